@@ -32,8 +32,10 @@ GPU = torch.cuda.is_available()
 PROTOCOL: dict[str, Any] = {"network": "domainbed-cnn", "lr": 0.001, "schedule": "constant", "steps": 5000}
 RESNET = {"network": "resnet50", "pretrained": False, "lr": 5e-5, "steps": 5000, "freeze_bn": False}
 RESNET_BATCH = 32 if GPU else 4
-# A CPU does the job on a fourteenth of the digits, and evaluates fourteen times as often.
-DIGITS, PERIOD, CHECKPOINTS = ("full", 100, 50) if GPU else ("sample", 7, 10)
+# DomainBed's job has 70,000 digits, and evaluates 50 times, 100 steps apart. A CPU takes a fiftieth of the
+# digits and of the steps, which keeps the proportion of training to evaluation.
+SHRINK, CHECKPOINTS = 1 if GPU else 50, 50
+PERIOD = 100 // SHRINK
 
 
 def seconds(work: Callable[[], object], times: int = 1) -> float:
@@ -52,8 +54,17 @@ def line(label: str, ratios: Sequence[float], note: str = "") -> str:
 
 @cache
 def dataset(name: str) -> Benchmark:
+    if name == "colored-mnist":
+        data = data_prep.load(name, digits="full" if GPU else "sample")
+        count = sum(map(len, (data.splits | dict(data.further)).values()))
+
+        def thinned(splits: Any) -> dict[str, Any]:
+            places = {key: torch.arange(len(split) * 70_000 // SHRINK // count) for key, split in splits.items()}
+            return {key: splits[key][at * len(splits[key]) // len(at)] for key, at in places.items()}
+
+        return replace(data, **thinned(data.splits), further=thinned(data.further))
     if name != "photos":
-        return data_prep.load(name, digits=DIGITS if name == "colored-mnist" else "sample")
+        return data_prep.load(name, digits="sample")
     places = torch.arange(6 * RESNET_BATCH)  # noise takes as long as pictures do
     images = torch.randint(256, (len(places), 3, 224, 224), dtype=torch.uint8)
     split = Split(images, places % 7, places % 3, places % 3, places)

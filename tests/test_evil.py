@@ -128,12 +128,13 @@ def test_a_swap_in_the_loop_uses_the_objectives_gradient_and_the_domains(rotated
     assert same(network.featurizer.masks, swap(masks, task, domain, swap_share(5, 0.2, 20)))
 
 
-def test_the_head_is_regularised_logistic_regression():
+@pytest.mark.parametrize("width", [5, 300])
+def test_the_head_is_regularised_logistic_regression(width):
     from sklearn.linear_model import LogisticRegression
 
     generator = torch.Generator().manual_seed(0)
     targets = torch.arange(90) % 3
-    features = torch.randn(90, 5, generator=generator, dtype=torch.float64) + torch.eye(5)[targets]
+    features = torch.randn(90, width, generator=generator, dtype=torch.float64) + torch.eye(width)[targets]
     scaled = (features - features.mean(0)) / (features - features.mean(0)).std(correction=0)
     reference = LogisticRegression(C=1 / (2 * HEAD_DECAY * 90), tol=1e-8).fit(scaled, targets)
     fitted = fit_head(1e-3 * features + 5, targets, 3)(1e-3 * features + 5).softmax(1)

@@ -92,7 +92,7 @@ def test_the_most_salient_channels_on_the_training_set_stay_for_good(coloured):
         maps = block(maps)
         expected.append(maps.detach().abs().mean((0, 2, 3)))
     before = state(trainer.network)
-    torch.testing.assert_close(saliency(trainer.network, trainer.data.all_images()), expected)
+    torch.testing.assert_close(saliency(trainer.network, trainer.data.survey(10**6)), expected)
     assert same(trainer.network, before)
 
     for _ in range(10):

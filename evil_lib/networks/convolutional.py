@@ -27,7 +27,7 @@ def domainbed_cnn(image_shape: Sequence[int], width: int) -> nn.Module:
     """DomainBed's MNIST network, at its own size when `width` is 16."""
     sizes = [image_shape[0], 4 * width, 8 * width, 8 * width, 8 * width]
     blocks = [
-        Block(nn.Conv2d(inputs, outputs, 3, stride, padding=1), nn.ReLU(), nn.GroupNorm(8, outputs))
+        Block(nn.Conv2d(inputs, outputs, 3, stride, padding=1), nn.ReLU(True), nn.GroupNorm(8, outputs))
         for inputs, outputs, stride in zip(sizes, sizes[1:], (1, 2, 1, 1), strict=False)
     ]
     return _chain(blocks, nn.AdaptiveAvgPool2d(1))

@@ -15,6 +15,8 @@ from evil_lib.sparsity.channels import channel_counts, keep_channels, saliency
 if TYPE_CHECKING:
     from evil_lib.training.loop import Trainer
 
+LEAST_SURVEYED = 1024  # training images behind the saliencies
+
 
 def threshold(mean_loss: Tensor, prior: float, sigma: float) -> Tensor:
     """Eq. 9: Δ = |mean loss - p_o (p_i - p_o)(1 - σ)|, with p_i = `prior` and p_o = 1 - p_i."""
@@ -72,8 +74,9 @@ class NoPenalty(Gated):
 
     def before_step(self, trainer: "Trainer") -> None:
         if trainer.step == self.settled_at():
-            network = trainer.network
-            keep_channels(network, saliency(network, trainer.data.all_images()), self.counts)
+            network, seen = trainer.network, self.steps * self.run.batch_size * self.domain_count
+            images = trainer.data.survey(max(LEAST_SURVEYED, seen // 16))  # about 2% of the run's time
+            keep_channels(network, saliency(network, images), self.counts)
             trainer.record("prune")
 
 

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
 from data_prep.errors import InputError
 from evil_lib.networks.masked import Masked, batch_statistics
@@ -50,19 +53,32 @@ def explore_variant(
 
 
 def fit_head(features: Tensor, targets: Tensor, count: int) -> Callable[[Tensor], Tensor]:
-    """Logistic regression with weight decay, by L-BFGS, on centred features of unit mean variance."""
+    """Logistic regression with weight decay, on centred features of unit mean variance."""
     centre = features.mean(0)
     scale = (features - centre).square().mean().sqrt().clamp_min(1e-12)
     inputs = (features - centre) / scale
-    weight = features.new_zeros(features.shape[1], count, requires_grad=True)
-    bias = features.new_zeros(count, requires_grad=True)
-    optimizer = torch.optim.LBFGS([weight, bias], max_iter=HEAD_STEPS, line_search_fn="strong_wolfe")
+    # The solution lies in the span of the samples, which are often far fewer than the features.
+    energies, directions = torch.linalg.eigh((inputs @ inputs.T).cpu().double())
+    spanned = energies > 1e-6 * energies.max()
+    directions, lengths = directions[:, spanned], energies[spanned].sqrt()
+    within, bias = _logistic_regression(directions * lengths, targets.cpu(), count)
+    weight = inputs.T @ (directions / lengths @ within).to(inputs)
+    return lambda new: (new - centre) / scale @ weight + bias.to(weight)
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        value = cross_entropy(inputs @ weight + bias, targets) + HEAD_DECAY * weight.square().sum()
-        value.backward()
-        return value.detach()
 
-    optimizer.step(loss)
-    return lambda new: (new - centre) / scale @ weight.detach() + bias.detach()
+def _logistic_regression(inputs: Tensor, targets: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """By SciPy's L-BFGS: on a problem this small, torch's spends its time in Python."""
+    samples, wanted = np.c_[inputs.numpy(), np.ones(len(inputs))], one_hot(targets, count).numpy()
+    decay = np.r_[np.full(inputs.shape[1], HEAD_DECAY), 0][:, None]
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weight = flat.reshape(-1, count)
+        log_chances = log_softmax(samples @ weight, axis=1)
+        loss = (decay * weight**2).sum() - (wanted * log_chances).sum() / len(samples)
+        gradient = 2 * decay * weight + samples.T @ (np.exp(log_chances) - wanted) / len(samples)
+        return loss, gradient.ravel()
+
+    start = np.zeros(samples.shape[1] * count)
+    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": HEAD_STEPS})
+    solution = torch.from_numpy(found.x).reshape(-1, count)
+    return solution[:-1], solution[-1]

@@ -12,7 +12,6 @@ from evil_lib.parts import Batch
 from evil_lib.randomness import stream
 from evil_lib.training.augmentation import augment
 
-MOST_SURVEYED = 60_000  # images behind a statistic of the whole training set
 
 
 def chunk_size(images: Images) -> int:
@@ -56,9 +55,9 @@ class TrainingSet:
         orders = [members[torch.randperm(len(members), generator=generator)] for members in self.members]
         return [self._gather([order[n * size : (n + 1) * size] for order in orders]) for n in range(batches)]
 
-    def all_images(self) -> Iterator[Tensor]:
-        """In pieces, without augmentation. Of a very large set, evenly spaced ones."""
-        images = self.images[:: -(-len(self.images) // MOST_SURVEYED)]
+    def survey(self, most: int) -> Iterator[Tensor]:
+        """Up to `most` evenly spaced images, in pieces and without augmentation."""
+        images = self.images[:: -(-len(self.images) // most)]
         return (read(chunk).to(self.device) / 255 for chunk in images.split(chunk_size(images)))
 
     def rows(self, domain: int, start: int, count: int) -> Tensor:

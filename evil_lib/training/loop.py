@@ -21,6 +21,8 @@ from evil_lib.training.batches import TrainingSet
 from evil_lib.training.evaluation import mean_loss, predict
 from evil_lib.training.options import MachineOptions, RunOptions
 
+CHECKED_IMAGES = 8
+
 
 class DivergedError(InputError):
     """The loss or the network is no longer finite."""
@@ -131,7 +133,7 @@ class Trainer:
         if broken:
             raise self._diverged(f"the loss became NaN or infinite at step {broken[0] + 1}")
         # The last update has had no loss taken after it, and evaluation uses other BatchNorm statistics.
-        logits = predict(self.network, self.data.images[: self.options.batch_size])
+        logits = predict(self.network, self.data.images[:CHECKED_IMAGES])
         if not all(tensor.isfinite().all() for tensor in (logits, *self.network.state_dict().values())):
             raise self._diverged(f"the network's values became NaN or infinite by step {self.step}")
 
