@@ -59,7 +59,9 @@ def dataset(name: str) -> Benchmark:
         count = sum(map(len, (data.splits | dict(data.further)).values()))
 
         def thinned(splits: Any) -> dict[str, Any]:
-            places = {key: torch.arange(len(split) * 70_000 // SHRINK // count) for key, split in splits.items()}
+            places = {
+                key: torch.arange(len(split) * 70_000 // SHRINK // count) for key, split in splits.items()
+            }
             return {key: splits[key][at * len(splits[key]) // len(at)] for key, at in places.items()}
 
         return replace(data, **thinned(data.splits), further=thinned(data.further))

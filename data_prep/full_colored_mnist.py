@@ -9,7 +9,7 @@ from torch import Tensor
 from data_prep.benchmark import Benchmark, Split
 from data_prep.bias import check_ratios, choose_attributes
 from data_prep.digits import SOURCE_NAMES, DigitOptions, load_digits
-from data_prep.options import Share, option
+from data_prep.options import Count, Share, option
 
 # The colours of classes 0 to 9: SFP's for the background, MRM's for the digit.
 PALETTES = {
@@ -31,6 +31,10 @@ class FullColoredOptions(DigitOptions):
     bias: tuple[Share, ...] = option(
         (0.8, 0.6, 0.0), "Share of each domain given its class's colour; the last is the test domain's"
     )
+    samples: Count | None = option(None, "Most training images in a domain; all if unset")
+    label_noise: Share = option(0.0, "Share of training and validation labels changed to another class")
+    colour_follows: Literal["digit", "label"] = option("digit", "Which of them, where a label is wrong")
+    test_on: Literal["test", "validation"] = option("test", "Whose digits the test domain has; for tuning")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,14 +50,24 @@ def paint(digits: Tensor, colours: Tensor, where: str) -> Tensor:
     return torch.addcmul(rgb.float(), (255 - rgb) / 255, ink.float()).round_().to(torch.uint8)
 
 
+def mislabel(labels: Tensor, share: float, generator: torch.Generator) -> Tensor:
+    """Exactly that share becomes one of the nine other classes."""
+    changed = torch.randperm(len(labels), generator=generator) < round(share * len(labels))
+    return (labels + changed * torch.randint(1, 10, labels.shape, generator=generator)) % 10
+
+
 def build(options: FullColoredOptions) -> Benchmark:
     digits = load_digits(options.digits)
     generator = torch.Generator().manual_seed(options.data_seed)
     count = len(options.bias) - 1
 
+    noise = torch.Generator().manual_seed(options.data_seed ^ 1)  # its own, so that the colours stay
+
     def colour_domain(rows: Tensor, domain: int) -> Split:
-        labels = digits.labels[rows]
-        colours = choose_attributes(labels, options.bias[domain], 10, generator)
+        true = digits.labels[rows]
+        labels = mislabel(true, options.label_noise, noise) if domain < count else true
+        followed = labels if options.colour_follows == "label" else true
+        colours = choose_attributes(followed, options.bias[domain], 10, generator)
         images = paint(digits.images[rows], colours, options.paint)
         return Split(images, labels, torch.full_like(labels, domain), colours, rows)
 
@@ -63,16 +77,18 @@ def build(options: FullColoredOptions) -> Benchmark:
     pool = torch.nonzero(~digits.reserved)[:, 0]
     pool = pool[torch.randperm(len(pool), generator=generator)]
     held_out = round(VALIDATION_SHARE * len(pool))
+    tested = pool[:held_out] if options.test_on == "validation" else torch.nonzero(digits.reserved)[:, 0]
     ratios = ", ".join(f"{ratio:g}" for ratio in options.bias[:-1])
     return Benchmark(
         name="full-colored-mnist",
         options=asdict(options),
         source=SOURCE_NAMES[options.digits],
-        recipe=f"Coloured {options.paint}; bias {ratios} in training and {options.bias[-1]:g} in the test.",
+        recipe=f"Coloured {options.paint}; bias {ratios} in training and {options.bias[-1]:g} in the test."
+        + (f" {100 * options.label_noise:g}% of training labels are wrong." if options.label_noise else ""),
         classes=tuple("0123456789"),
         domains=(*(f"train-{number + 1}" for number in range(count)), "test"),
-        train=deal(pool[held_out:]),
+        train=deal(pool[held_out:][: options.samples and options.samples * count]),
         validation=deal(pool[:held_out]),
-        test=colour_domain(torch.nonzero(digits.reserved)[:, 0], count),
+        test=colour_domain(tested, count),
         has_shortcut=True,
     )

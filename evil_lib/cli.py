@@ -66,6 +66,14 @@ def build_parser() -> argparse.ArgumentParser:
     engine.add_argument("--slurm", action="store_true", help="submit the runs to Slurm, and wait for them")
     sweep.add_argument("--dry-run", action="store_true", help="count the runs and estimate their cost")
 
+    study = command("study", run_study, "Run the experiments behind the shipped results again.")
+    study.add_argument("names", nargs="+", metavar="NAME", help="docs/results.md names each table's")
+    study.add_argument(
+        "--out", required=True, metavar="DIR", help="gets NAME.jsonl; what it holds is skipped"
+    )
+    study.add_argument("--workers", metavar="N", help="runs at once; one a GPU, or else 1, if unset")
+    study.add_argument("--dry-run", action="store_true", help="count the runs that are left")
+
     inspect = command(
         "inspect", run_inspect, "Count a dataset's images, and list duplicates and skipped files."
     )
@@ -149,6 +157,13 @@ def run_sweep(arguments: argparse.Namespace) -> int:
     workers = convert("--workers", arguments.workers, Count | None)
     plan, out = Path(arguments.plan).expanduser(), Path(arguments.out).expanduser()
     return RUNS_FAILED if sweep(plan, out, workers, arguments.slurm, arguments.dry_run) else 0
+
+
+def run_study(arguments: argparse.Namespace) -> int:
+    from evil_lib.studies.running import run_studies
+
+    workers, out = convert("--workers", arguments.workers, Count | None), Path(arguments.out).expanduser()
+    return RUNS_FAILED if run_studies(arguments.names, out, workers, arguments.dry_run) else 0
 
 
 def gather_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A method's options: checked, filled in, and made into a network and parts."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from data_prep.catalogue import OPTIONS, Source, find
@@ -20,7 +20,9 @@ def option_classes(method: str) -> list[type[Options]]:
 
 
 def option_names(method: str) -> list[str]:
-    names = [name for options in option_classes(method) for name in options.names()]
+    # Two parts may inherit one option, as those with a scout do.
+    declared = {entry: entry.name for options in option_classes(method) for entry in fields(options)}
+    names = list(declared.values())
     if shared := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two parts of {method} have an option called {shared[0]}. Rename your own.")
     return names
@@ -62,14 +64,18 @@ class Config:
             values |= asdict(options)
         return values
 
+    def domain_count(self, in_data: int) -> int:
+        return next(filter(None, (PARTS[name].makes_domains for name in self.parts)), in_data)
+
     def check_fits(self, domain_count: int) -> None:
         for name in self.parts:
             part = PARTS[name]
-            if domain_count < part.least_domains:
+            if self.domain_count(domain_count) < part.least_domains:
                 raise InputError(
                     f"{name} compares domains and needs at least {part.least_domains} training domains, "
                     f"but the data has {domain_count} besides the test domain. Add one, as a folder or as in "
-                    "bias=0.8,0.6,0.0, or use sfp."
+                    f"bias=0.8,0.6,0.0; or have two found, with {self.method}+inferred-domains; "
+                    "or use rebalance or sfp."
                 )
             if self.run.batch_size < part.least_batch_size:
                 raise InputError(f"{name} needs a batch_size of at least {part.least_batch_size}.")
@@ -81,7 +87,7 @@ class Config:
 
         A `blank` one is for stored weights, and fetches no pretrained ones.
         """
-        run = self.run
+        run, domain_count = self.run, self.domain_count(domain_count)
         with seeded(run.seed, "initial weights"):
             start = (False, None) if blank else (run.pretrained, run.weights)
             network = build_network(run.network, run.width, image_shape, class_count, *start)

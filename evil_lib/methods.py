@@ -44,6 +44,10 @@ BUILT_IN = {
     "rigl": "sparsity.rigl:RigL",
     "mrm": "sparsity.mrm:MRM",
     "sparseirm": "sparsity.sparse_irm:SparseIRM",
+    "rebalance": "sampling.rebalance:Rebalance",
+    "jtt": "sampling.jtt:JTT",
+    "lff": "sampling.lff:LfF",
+    "inferred-domains": "sampling.inferred_domains:InferredDomains",
 }
 PARTS: dict[str, type[Part]] = {
     name: pkgutil.resolve_name(f"evil_lib.{place}") for name, place in BUILT_IN.items()
@@ -55,7 +59,7 @@ ALIASES = {
     "sparse-irm": "sparseirm",
     **{f"mod{objective}": f"mrm+{objective}" for objective in ("irm", "rex", "dro")},
 }
-KINDS = ("sparsifier", "objective", "step rule", "averaging")
+KINDS = ("sparsifier", "objective", "domains", "sampler", "step rule", "averaging")
 
 
 def parse_method(method: str) -> tuple[str, ...]:
@@ -70,6 +74,9 @@ def parse_method(method: str) -> tuple[str, ...]:
                 raise InputError(f"A method has one {kind}, but {method!r} has {chosen[kind]} and {name}.")
             chosen[kind] = name
     chosen.setdefault("objective", _usual_objective(chosen.get("sparsifier")))
+    for name in chosen.values():
+        for other in PARTS[name].clashes.keys() & chosen.values():
+            raise InputError(f"{name} cannot join {other}: {PARTS[name].clashes[other]}.")
     return tuple(chosen[kind] for kind in KINDS if kind in chosen)
 
 

@@ -1,10 +1,10 @@
-"""A method is parts: one objective, and optionally a sparsifier, a step rule and an averaging rule.
+"""A method is parts: one objective, and optionally one of each other kind in `methods.KINDS`.
 
 The loop calls these hooks and knows no part by name. A part keeps its state in buffers, which puts it in
 checkpoints, and never changes it in `forward` or `loss`: those may run twice a step.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     images: Tensor
     labels: Tensor
     domains: Tensor
+    rows: Tensor | None = None  # each sample's place in the training set
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class Part(nn.Module):
     least_domains: ClassVar[int] = 1
     least_batch_size: ClassVar[int] = 1
     compilable: ClassVar[bool] = True  # not if it runs the network again before the first pass is done with
+    makes_domains: ClassVar[int | None] = None  # how many, if it replaces the data's
+    clashes: ClassVar[Mapping[str, str]] = {}  # the parts that it cannot join, each with the reason
 
     def __init__(self, options: Any, run: RunOptions, domain_count: int) -> None:
         super().__init__()
@@ -92,12 +95,19 @@ class Part(nn.Module):
         """For this part's own parameters, when the network's is `lr`."""
         return lr
 
+    def arrange(self, trainer: "Trainer") -> None:
+        """Weigh or regroup `trainer.data`: before the first step, and again when a run is resumed."""
+
     def before_step(self, trainer: "Trainer") -> None:
         """Change masks or ask for a fresh optimiser."""
 
     def around(self, network: Network) -> AbstractContextManager[Any]:
         """Holds while the task's pass and its losses are computed: the place for forward hooks."""
         return nullcontext()
+
+    def reweigh(self, forward: Pass) -> Pass:
+        """Change the logits or the samples' losses that every part's `loss` then sees."""
+        return forward
 
     def loss(self, forward: Pass, step: int) -> Tensor | float:
         """This part's term of the task's loss. `step` runs from 0 to `steps` in every stage."""
@@ -115,6 +125,10 @@ class Part(nn.Module):
 
     def after_step(self, trainer: "Trainer") -> None:
         """The weights are updated, and `trainer.step` counts the step."""
+
+    def flags(self, labels: Tensor) -> dict[str, Tensor]:
+        """Columns that describe the training samples that this part singled out, for `Run.flags`."""
+        return {}
 
 
 class Objective(Part):

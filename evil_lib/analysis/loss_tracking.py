@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.errors import InputError
 from evil_lib.analysis.snapshot import snapshot
-from evil_lib.networks.masked import batch_statistics
+from evil_lib.networks.batch_norm import batch_statistics
 from evil_lib.sparsity.sfp import ThresholdOptions, threshold
 
 

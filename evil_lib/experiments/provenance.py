@@ -13,7 +13,17 @@ from evil_lib.version import __version__
 
 LIBRARY = Path(__file__).parents[1]
 # Editing these cannot change what a run stores, so it does not empty the cache.
-PRESENTATION = ("plots", "theory", "lessons", "reports", "sweeps", "cli.py", "tables.py", "compare.py")
+PRESENTATION = (
+    "plots",
+    "theory",
+    "lessons",
+    "reports",
+    "sweeps",
+    "studies",
+    "cli.py",
+    "tables.py",
+    "compare.py",
+)
 
 
 @cache

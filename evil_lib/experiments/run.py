@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +34,12 @@ class Run:
     """What `train` returns.
 
     `model` is a `torch.nn.Module` on the CPU, in evaluation mode, that takes images as floats from 0 to 1.
-    `result` is the content of `result.json`.
+    `result` is the content of `result.json`. `flags` is empty unless the method has a scout; see `flagged`.
     """
 
     model: Network
     result: dict[str, Any]
+    flags: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class Run:
 
     @property
     def events(self) -> pd.DataFrame:
-        """One row each time that the mask changed."""
+        """One row each time that the mask changed, and one for a scout."""
         return pd.DataFrame(self.result["events"] or {"step": [], "event": []})
 
     def __repr__(self) -> str:
@@ -64,13 +65,15 @@ class Run:
         )
 
 
-def assemble(result: dict[str, Any], weights: dict[str, Tensor]) -> Run:
+def assemble(result: dict[str, Any], weights: dict[str, Tensor], flags: dict[str, Tensor]) -> Run:
     config, data = result["config"], result["data"]
     network, _ = Config.resolve(config["method"], config).build(
         data["image_shape"], len(data["classes"]), len(data["training_domains"]), blank=True
     )
     network.load_state_dict(weights)
-    return Run(network.eval(), result)
+    return Run(
+        network.eval(), result, pd.DataFrame({name: flags[name].cpu().numpy() for name in sorted(flags)})
+    )
 
 
 def read_result(folder: Path) -> dict[str, Any]:
@@ -84,17 +87,21 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     path = Path(folder).expanduser()
     if not (path / store.RESULT).is_file():
         raise InputError(f"{path} holds no finished run: it has no {store.RESULT}.")
-    result = read_result(path)
+    return open_run(path, read_result(path))
+
+
+def open_run(path: Path, result: dict[str, Any]) -> Run:
     weights, _ = store.read_tensors(path / store.MODEL)
+    flags = store.read_tensors(path / store.FLAGS)[0] if "flagged_share" in result else {}
     own = result["own_code"]
     if any(name not in PARTS and name.removeprefix("network ") not in OWN_NETWORKS for name in own):
         raise InputError(f"The run in {path} needs your own code. First run what defines {', '.join(own)}.")
     if own and own != own_code(result["config"]["method"], result["config"]["network"]):
         warnings.warn(
-            f"Your own code has been edited since the run in {path}, and may predict otherwise.", stacklevel=2
+            f"Your own code has been edited since the run in {path}, and may predict otherwise.", stacklevel=3
         )
     try:
-        return assemble(result, weights)
+        return assemble(result, weights, flags)
     except (RuntimeError, KeyError, TypeError) as error:
         raise InputError(
             f"{store.MODEL} and {store.RESULT} in {path} do not describe one network."

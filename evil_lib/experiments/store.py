@@ -21,7 +21,7 @@ from data_prep.files import make_folder, write_atomically
 
 FORMAT = 1
 RESULT, MODEL, CHECKPOINT = "result.json", "model.safetensors", "checkpoint.safetensors"
-PREVIOUS, LOCK = "checkpoint.previous.safetensors", ".lock"
+PREVIOUS, FLAGS, LOCK = "checkpoint.previous.safetensors", "flags.safetensors", ".lock"
 
 
 class DamagedFileError(InputError):
@@ -110,7 +110,7 @@ def locked(folder: Path, wait: bool) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
     try:
-        for name in (RESULT, MODEL, CHECKPOINT):  # what a killed writer left
+        for name in (RESULT, MODEL, FLAGS, CHECKPOINT):  # what a killed writer left
             for partial in folder.glob(f".{name}.*.partial"):
                 partial.unlink()
         yield

@@ -22,16 +22,16 @@ from evil_lib.config import Config, check_option_names, option_classes
 from evil_lib.experiments import store
 from evil_lib.experiments.interruption import deferred_signals
 from evil_lib.experiments.provenance import provenance
-from evil_lib.experiments.run import Run, assemble, load_run, read_result
+from evil_lib.experiments.run import Run, assemble, open_run, read_result
 from evil_lib.extending.register import own_code
 from evil_lib.networks.gates import channel_density
 from evil_lib.training import checkpoints
 from evil_lib.training.batches import TrainingSet
-from evil_lib.training.defaults import draws, with_defaults
+from evil_lib.training.defaults import configure
 from evil_lib.training.evaluation import accuracy, evaluate
 from evil_lib.training.loop import Trainer
 from evil_lib.training.memory import keep_freed_memory
-from evil_lib.training.options import MachineOptions, RunOptions
+from evil_lib.training.options import MachineOptions
 from evil_lib.training.selection import Selector, oracle_split
 
 LONG_RUN_SECONDS = 10
@@ -75,16 +75,8 @@ class Job:
         if not isinstance(data, Benchmark):
             raise InputError(f"Expected what data_prep.load returns, but got {type(data).__name__}.")
         check_option_names(method, options)
-        usual = with_defaults(data.kind, options)
-        run = RunOptions.pick(usual)
-        drawn = draws(run, option_classes(method))
-        free = {name: value for name, value in drawn.items() if name not in options}
         self.data, self.machine = data, MachineOptions.pick(options)
-        self.config = Config.resolve(method, usual | free if run.trial else usual)
-        # What a search is free to vary. In trial 0, that is what is at its default, whether set or not.
-        unset = with_defaults(data.kind, {name: options[name] for name in options if name not in drawn})
-        defaults, chosen = Config.resolve(method, unset).flat(), self.config.flat()
-        searched = list(free) if run.trial else [name for name in drawn if chosen[name] == defaults[name]]
+        self.config, searched = configure(data.kind, method, options)
         training_domains = [data.domains[index] for index in data.train.domains.unique().tolist()]
         self.config.check_fits(len(training_domains))
         self.observer = Observer(data, self.config)
@@ -137,8 +129,8 @@ class Job:
             with store.locked(folder, wait):
                 if not (folder / store.RESULT).exists():
                     return self.execute(folder)
-        self.refuse_other(read_result(folder), folder)
-        run = load_run(folder)
+        self.refuse_other(result := read_result(folder), folder)
+        run = open_run(folder, result)
         if run.result["provenance"]["source"] != self.header["provenance"]["source"]:
             warnings.warn(
                 f"Other code trained the run in {folder}. Use a new folder to train it again.", stacklevel=3
@@ -199,14 +191,21 @@ class Job:
                 stacklevel=4,
             )
         selector.apply(trainer)
-        result = store.as_json({"format": store.FORMAT, **self.measure(trainer, selector), **record()})
+        labels = trainer.data.labels
+        flags = {name: column for part in trainer.parts for name, column in part.flags(labels).items()}
+        measures = self.measure(trainer, selector) | (
+            {"flagged_share": len(flags["row"]) / len(labels)} if flags else {}
+        )
+        result = store.as_json({"format": store.FORMAT, **measures, **record()})
         weights = trainer.network.state_dict()
         if folder:
             store.write_tensors(folder / store.MODEL, weights, self.header)
+            if flags:
+                store.write_tensors(folder / store.FLAGS, flags, {})
             store.write_record(folder / store.RESULT, result)  # last: it marks the run as finished
             for name in (store.CHECKPOINT, store.PREVIOUS):
                 (folder / name).unlink(missing_ok=True)
-        return assemble(result, weights)
+        return assemble(result, weights, flags)
 
     def new_trainer(self) -> Trainer:
         split, options = self.data.train, self.config.run

@@ -139,34 +139,3 @@ class Masked(nn.Module):
         if stored or whole:  # a partial load says nothing about the masks
             self.set_masks({name.replace("/", "."): mask.clone() for name, mask in stored.items()})
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
-
-
-@contextmanager
-def throwaway_buffers(module: nn.Module) -> Iterator[None]:
-    """Passes in here write their BatchNorm statistics to copies, which are then dropped."""
-    originals = [
-        (layer, name, buffer)
-        for layer in module.modules()
-        for name, buffer in layer.named_buffers(recurse=False)
-    ]
-    for layer, name, buffer in originals:
-        setattr(layer, name, buffer.clone())
-    try:
-        yield
-    finally:
-        for layer, name, buffer in originals:
-            setattr(layer, name, buffer)
-
-
-@contextmanager
-def batch_statistics(module: nn.Module) -> Iterator[None]:
-    """Passes in here normalise by their own batch, without dropout, and leave the module as it was."""
-    modes = {layer: layer.training for layer in module.modules()}
-    for layer in modes:
-        layer.training = isinstance(layer, nn.modules.batchnorm._BatchNorm)
-    try:
-        with throwaway_buffers(module):
-            yield
-    finally:
-        for layer, mode in modes.items():
-            layer.training = mode

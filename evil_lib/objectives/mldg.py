@@ -8,7 +8,7 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
 from data_prep.options import Options, Weight, option
-from evil_lib.networks.masked import throwaway_buffers
+from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.parts import Objective, Pass
 
 ADAM_EPSILON = 1e-8

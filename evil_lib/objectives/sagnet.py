@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.options import Options, Weight, option
 from evil_lib.devices import send
-from evil_lib.networks.masked import throwaway_buffers
+from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
 from evil_lib.parts import Batch, Objective, Pass, Phase
 

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
 from data_prep.options import Period, Share, option
-from evil_lib.networks.masked import throwaway_buffers
+from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
 from evil_lib.parts import Batch
 from evil_lib.randomness import seeded

@@ -10,7 +10,8 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.errors import InputError
 from data_prep.options import Options, ShareBelowOne, TwoOrMore, convert, option
-from evil_lib.networks.masked import Masks, batch_statistics
+from evil_lib.networks.batch_norm import batch_statistics
+from evil_lib.networks.masked import Masks
 from evil_lib.networks.network import Network
 from evil_lib.parts import Batch, Sparsifier
 from evil_lib.randomness import stream

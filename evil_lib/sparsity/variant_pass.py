@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from data_prep.errors import InputError
-from evil_lib.networks.masked import Masked, batch_statistics
+from evil_lib.networks.batch_norm import batch_statistics
+from evil_lib.networks.masked import Masked
 
 HEAD_STEPS = 30
 HEAD_DECAY = 0.01

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from data_prep.options import Options
+from evil_lib.config import Config, option_classes
 from evil_lib.networks.catalogue import is_timm
 from evil_lib.randomness import stream
 from evil_lib.training.options import RunOptions
@@ -20,6 +21,20 @@ FOR_DATA: dict[str, dict[str, Any]] = {
 FOR_PRETRAINED = {"lr": 0.0001, "freeze_bn": True}
 FOR_RESNET_18 = {"lr": 0.001}  # tuned; timm's weights for it are large, and adapt slowly
 LR_SPAN = 5  # a search tries learning rates from the default over this to the default times this
+
+
+def configure(kind: str, method: str, options: Mapping[str, Any]) -> tuple[Config, list[str]]:
+    """The config for a kind of data, and the options that a search is free to vary."""
+    usual = with_defaults(kind, options)
+    run = RunOptions.pick(usual)
+    drawn = draws(run, option_classes(method))
+    if run.trial:
+        free = {name: value for name, value in drawn.items() if name not in options}
+        return Config.resolve(method, usual | free), list(free)
+    # In trial 0, those are the ones at their defaults, whether set or not.
+    unset = with_defaults(kind, {name: options[name] for name in options if name not in drawn})
+    config, defaults = Config.resolve(method, usual), Config.resolve(method, unset).flat()
+    return config, [name for name in drawn if config.flat()[name] == defaults[name]]
 
 
 def with_defaults(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:

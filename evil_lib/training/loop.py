@@ -5,6 +5,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from data_prep.benchmark import Split
 from data_prep.errors import InputError
-from evil_lib.networks.masked import throwaway_buffers
+from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
 from evil_lib.parts import Batch, Objective, Part, Pass
 from evil_lib.randomness import seeded
@@ -59,10 +60,14 @@ class Trainer:
         self.events: list[dict[str, Any]] = []
         # Kept on the device, so that a step need not wait to read its own loss.
         self.losses = torch.zeros(options.steps, device=self.device)
+        self._arranged = False
         self.reset_optimizer()
 
     def advance(self) -> None:
         """Take one step."""
+        for part in [] if self._arranged else self.parts:
+            part.arrange(self)
+        self._arranged = True
         if self.step in self._stages[1:]:
             self.reset_optimizer()
         for part in self.parts:
@@ -144,7 +149,8 @@ class Trainer:
         )
 
     def _active(self) -> list[Part]:
-        return self.parts if self.step >= self.warmup_steps else []
+        """A warm-up is plain ERM, but on the samples that the method would draw and with their weights."""
+        return [part for part in self.parts if self.step >= self.warmup_steps or part.kind == "sampler"]
 
     def _moved(self) -> list[nn.Parameter]:
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
@@ -155,17 +161,18 @@ class Trainer:
     def _loss(self, batch: Batch) -> tuple[Pass, Tensor]:
         # Seeded by the step, so that a second pass replays the first one's random draws.
         with seeded(self.seed, "step", self.step, device=self.device), ExitStack() as hooks:
-            if not (parts := self._active()):
-                forward = Objective.forward(self.objective, self.network, batch)
-                return forward, forward.losses.mean()
+            parts, warming_up = self._active(), self.step < self.warmup_steps
             for part in parts:
                 hooks.enter_context(part.around(self.network))
-            forward, clock = self.objective(self.network, batch), self.clock(self.step)
-            terms = [part.loss(forward, clock) for part in parts]
+            run = partial(Objective.forward, self.objective) if warming_up else self.objective
+            forward = run(self.network, batch)
+            for part in parts:
+                forward = part.reweigh(forward)
+            terms = [part.loss(forward, self.clock(self.step)) for part in parts]
         for part, term in zip(parts, terms, strict=True):
             if term is None or torch.as_tensor(term).ndim:
                 raise InputError(f"The loss of {type(part).__name__} must be one number, such as a mean.")
-        return forward, torch.as_tensor(sum(terms))
+        return forward, torch.as_tensor(sum(terms, forward.losses.mean() if warming_up else 0))
 
     def _backward(self, batch: Batch, moved: list[nn.Parameter]) -> tuple[Pass, Tensor]:
         with self._accelerator.engaged():

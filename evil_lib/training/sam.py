@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from data_prep.options import Options, Weight, option
-from evil_lib.networks.masked import throwaway_buffers
+from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
 from evil_lib.parts import Part
 

@@ -6,10 +6,11 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from data_prep.options import Options, Period, Weight, option
+from evil_lib.networks.batch_norm import measure_statistics
 from evil_lib.networks.network import Network
 from evil_lib.parts import Part
 from evil_lib.randomness import seeded
@@ -87,24 +88,11 @@ class SWAD(Part):
         weights = list(trainer.network.parameters())
         for weight, values in zip(weights, total.split([weight.numel() for weight in weights]), strict=True):
             weight.copy_(values.view_as(weight) / length)
-        measure_statistics(trainer)
+        # BatchNorm's stored statistics belong to the last weights, not to the average.
+        later = range(trainer.step, trainer.step + max(1, round(STATISTICS_SHARE * trainer.step)))
+        with seeded(trainer.seed, "statistics", device=trainer.device):
+            measure_statistics(
+                trainer.network, (trainer.data.batch(at, self.run.batch_size).images for at in later)
+            )
         first = trainer.settled_at + chosen.start * self.period
         trainer.record("average", first_step=first + 1, last_step=first + length)
-
-
-def measure_statistics(trainer: "Trainer") -> None:
-    """BatchNorm's stored statistics belong to the last weights, not to the average."""
-    layers = [
-        layer
-        for layer in trainer.network.modules()
-        if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training
-    ]
-    momenta = [layer.momentum for layer in layers]
-    for layer in layers:
-        layer.reset_running_stats()
-        layer.momentum = None  # a plain mean over the batches
-    with seeded(trainer.seed, "statistics", device=trainer.device):
-        for step in range(max(1, round(STATISTICS_SHARE * trainer.step)) if layers else 0):
-            trainer.network(trainer.data.batch(trainer.step + step, trainer.options.batch_size).images)
-    for layer, momentum in zip(layers, momenta, strict=True):
-        layer.momentum = momentum

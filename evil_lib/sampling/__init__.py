@@ -1,0 +1,1 @@
+"""Which samples count, and how much: the methods that need no group or domain labels."""

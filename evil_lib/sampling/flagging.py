@@ -1,0 +1,76 @@
+"""The base of the parts that send a scout ahead, and flag the training samples that it gets wrong."""
+
+import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from data_prep.options import Options, option
+from evil_lib.networks.network import Network
+from evil_lib.parts import Part
+from evil_lib.randomness import seeded
+from evil_lib.sampling.scout import SMALL_BATCH, SMALL_LR, Scouting, generalised, small_scout
+from evil_lib.training.batches import TrainingSet
+from evil_lib.training.evaluation import predict
+
+if TYPE_CHECKING:
+    from evil_lib.training.loop import Trainer
+
+LONGEST_SCOUTING = 0.3  # of the run's steps
+
+
+@dataclass(frozen=True)
+class ScoutOptions(Options):
+    scout: Literal["small", "network"] = option(
+        "small", "What looks for the shortcut: two convolutions on a thumbnail, or a copy of the network"
+    )
+
+
+class Flagging(Part):
+    kind = "sampler"
+    options_class: ClassVar[type[Options]] = ScoutOptions
+    guesses: Tensor  # the scout's class for each training sample
+    chances: Tensor  # the probability that it gave the label
+
+    def prepare(self, network: Network) -> None:
+        self.class_count = network.class_count
+        self.register_buffer("guesses", torch.zeros(0, dtype=torch.long))
+        self.register_buffer("chances", torch.zeros(0))
+
+    def arrange(self, trainer: "Trainer") -> None:
+        if not len(self.guesses):
+            with seeded(trainer.seed, "scout", device=trainer.device):
+                scouting, notes = self.send_scout(trainer)
+            logits, labels = predict(scouting.network, trainer.data.images), trainer.data.labels
+            self.guesses = logits.argmax(1).to(labels)
+            self.chances = logits.softmax(1).to(labels.device).gather(1, labels[:, None])[:, 0]
+            trainer.record("scout", flagged=int((self.guesses != labels).sum()), **notes)
+        self.use_flags(trainer.data)
+
+    def send_scout(self, trainer: "Trainer") -> tuple[Scouting, dict[str, float]]:
+        if self.options.scout == "network":
+            scouting = self.copy_as_scout(trainer, generalised)
+        else:
+            small = small_scout(trainer.network.image_shape[0], self.class_count)
+            scouting = Scouting(small, trainer.data, SMALL_BATCH, SMALL_LR, generalised)
+        steps, churn = scouting.train_until_settled(int(LONGEST_SCOUTING * self.steps))
+        return scouting, {"scout_steps": steps, "churn": churn}
+
+    def copy_as_scout(self, trainer: "Trainer", soften: Any) -> Scouting:
+        size, lr = self.run.batch_size * self.domain_count, self.run.lr * self.run.adam_share
+        return Scouting(copy.deepcopy(trainer.network), trainer.data, size, lr, soften)
+
+    def use_flags(self, data: TrainingSet) -> None:
+        raise NotImplementedError
+
+    def flags(self, labels: Tensor) -> dict[str, Tensor]:
+        rows = torch.nonzero(self.guesses != labels)[:, 0]
+        return {"row": rows, "guess": self.guesses[rows], "chance": self.chances[rows]}
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **more: Any) -> None:
+        # A fresh part does not know yet how many samples there are.
+        for name, buffer in list(self.named_buffers(recurse=False)):
+            setattr(self, name, buffer.new_empty(state_dict[prefix + name].shape))
+        super()._load_from_state_dict(state_dict, prefix, *args, **more)

@@ -1,0 +1,103 @@
+"""`evil study`: train what a study lacks, and record each run as it ends."""
+
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from data_prep.benchmark import Benchmark
+from data_prep.errors import InputError, unknown
+from data_prep.files import cache_folder
+from evil_lib.experiments.provenance import LIBRARY, source_hash
+from evil_lib.experiments.run import Run, load_run
+from evil_lib.experiments.train import Job
+from evil_lib.studies.catalogue import STUDIES
+from evil_lib.studies.records import Cell, Record, Records
+from evil_lib.studies.settings import find_setting
+from evil_lib.sweeps.pool import run_on_pool, share_out
+from evil_lib.sweeps.tasks import Loader, Task
+
+
+def run_studies(names: Sequence[str], out: Path, workers: int | None, dry_run: bool) -> int:
+    """Returns how many runs failed or lacked their data."""
+    for name in (name for name in names if name not in STUDIES):
+        raise unknown("study", name, STUDIES)
+    records, failed = Records(out), 0
+    for name in names:
+        # A stage may depend on the records of the one before, as a comparison does on its tuning.
+        for number, stage in enumerate(STUDIES[name](records), start=1):
+            planned = {cell.key(): cell for cell in stage}
+            missing = [cell for cell in planned.values() if not records.get(cell)]
+            print(f"{name}, stage {number}: {len(missing)} of {len(planned)} runs to go", flush=True)
+            if not dry_run and (failures := _complete(name, missing, records, workers)):
+                failed += failures
+                break
+    return failed
+
+
+def _complete(study: str, missing: Sequence[Cell], records: Records, workers: int | None) -> int:
+    loader, tasks, cells_of = Loader(), [], {}  # type: ignore[var-annotated]
+    for name in dict.fromkeys(cell.setting for cell in missing):
+        try:
+            for cell in (cell for cell in missing if cell.setting == name):
+                tasks.append(task := task_of(cell, loader))
+                cells_of.setdefault(task.name, []).append(cell)
+        except InputError as error:
+            print(f"{name} is left out: {error}", flush=True)
+    folder, commit = cache_folder() / "studies" / source_hash()[:12], _commit()
+
+    def announce(task: Task, failure: str | None) -> None:
+        if failure:
+            print(f"{task.name} failed: {failure}", flush=True)
+            return
+        run, data = load_run(folder / task.name), loader.load(task.dataset, task.data_options)
+        for cell in cells_of[task.name]:
+            records.add(study, record_of(cell, run, data) | commit)
+        print(f"{cell.setting}: {run}", flush=True)
+
+    run_on_pool(
+        list({task.name: task for task in tasks}.values()), folder, None, share_out(workers), announce
+    )
+    return sum(not records.get(cell) for cell in missing)
+
+
+def task_of(cell: Cell, loader: Loader) -> Task:
+    dataset, data_options, usual = find_setting(cell.setting)
+    options = {"log_every": 10**6, **usual, **cell.options}  # the last step alone is evaluated
+    job = Job(loader.load(dataset, data_options), cell.method, options)
+    return Task(job.name(), dataset, dict(data_options), cell.method, options, job.header["config"])
+
+
+def record_of(cell: Cell, run: Run, data: Benchmark) -> Record:
+    record = {"setting": cell.setting, "options": cell.options, **run.result}
+    record["data"] = {key: record["data"][key] for key in ("source", "recipe", "fingerprint")}
+    for key in ("searched", "own_code", "events", "history"):
+        del record[key]
+    if "head_accuracy" in run.events:
+        record |= run.events[["head_accuracy", "head_chance"]].mean().to_dict()
+    if "scout_steps" in run.events:
+        record["scout_steps"] = int(run.events.scout_steps.max())
+    if len(run.flags) and data.has_shortcut:
+        conflicting = data.train.attributes != data.train.labels
+        found = int(conflicting[torch.tensor(run.flags.row.to_numpy())].sum())
+        record |= {"precision": found / len(run.flags), "recall": found / max(1, int(conflicting.sum()))}
+    return record
+
+
+def _commit() -> dict[str, Any]:
+    """Of a checkout whose library is as committed."""
+    if not (LIBRARY.parent / ".git").exists():
+        return {}
+
+    def git(*words: str) -> str:
+        return subprocess.run(
+            ["git", *words], cwd=LIBRARY.parent, capture_output=True, text=True
+        ).stdout.strip()
+
+    try:
+        edited = git("status", "--porcelain", "evil_lib", "data_prep")
+        return {} if edited else {"commit": git("rev-parse", "--short=12", "HEAD")}
+    except OSError:  # no git
+        return {}
