@@ -9,6 +9,7 @@ from evil_lib.experiments.train import train
 from evil_lib.extending.conformance import check
 from evil_lib.extending.register import register
 from evil_lib.parts import Objective, Sparsifier
+from evil_lib.reports.flagged import flagged
 from evil_lib.reports.formats import render
 from evil_lib.version import __version__
 
@@ -21,6 +22,7 @@ __all__ = [
     "analysis",
     "check",
     "compare",
+    "flagged",
     "load_run",
     "option",
     "penalties",

@@ -20,6 +20,7 @@ from data_prep.preview import contact_sheet
 from evil_lib import __version__, compare, render, train
 from evil_lib.config import Config, check_option_names
 from evil_lib.methods import catalogue
+from evil_lib.reports.flagged import PICTURE, TABLE, flagged
 from evil_lib.training.options import MachineOptions, RunOptions
 
 RUNS_FAILED, INTERRUPTED = 1, 130
@@ -145,10 +146,14 @@ def run_train(arguments: argparse.Namespace) -> None:
         arguments.method, options | {"pretrained": False, "weights": None, "freeze_bn": False}
     )  # a wrong value shows before any download
     data_options = {name: options.pop(name) for name in data_names if name in options}
-    run = train(
-        data_prep.load(arguments.dataset, **data_options), arguments.method, out=arguments.out, **options
-    )
+    data = data_prep.load(arguments.dataset, **data_options)
+    run = train(data, arguments.method, out=arguments.out, **options)
     print(f"{run}\nStored in {arguments.out}")
+    if "row" in run.flags:
+        mistakes = flagged(run, data)
+        if not (Path(arguments.out).expanduser() / TABLE).exists():  # the user may have made notes in it
+            mistakes.save(arguments.out)
+        print(f"{mistakes} See {TABLE} and {PICTURE} there.")
 
 
 def run_sweep(arguments: argparse.Namespace) -> int:
@@ -183,7 +188,7 @@ def run_methods(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(parts, indent=1))
         return
-    print("A method is an objective, and optionally a sparsifier, sam and swad: evil+rex+sam.\n")
+    print("A method is an objective, and optionally one part of each other kind: evil+rex+sam.\n")
     meanings: dict[str, str] = {}
     for part in parts:
         print(f"{part['name']:<26}{part['kind']:<12}{part['summary']}")

@@ -89,7 +89,7 @@ def test_mldg_learns_with_two_domains(coloured):
 def test_the_discriminator_descends_the_loss_that_the_network_ascends(method):
     trainer = linear_trainer(method, dann_weight=3)
     network, part = copy.deepcopy(trainer.network), copy.deepcopy(trainer.objective)
-    images, labels, domains = trainer.data.batch()
+    images, labels, domains, _ = trainer.data.batch()
     optimizers = [torch.optim.Adam(each.parameters(), lr=0.05, betas=(0.5, 0.9)) for each in (network, part)]
     for _ in range(3):
         trainer.advance()

@@ -20,6 +20,7 @@ STEADY = {
         [*OBJECTIVES, "rex+sam", "evil+dro", "rigl", "evil-released", "sfp-released", "swad"], 201
     ),
     **{"mrm": 251, "sparseirm": 301, "sfp": 501},
+    **dict.fromkeys(["rebalance", "jtt", "lff", "dro+inferred-domains"], 201),
 }
 gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 
@@ -44,6 +45,7 @@ class Waits(TorchDispatchMode):
 def at_step(data, method, device, **options):
     """A trainer on `device` that has its masks, without the steps before."""
     cpu, step = tiny_trainer(data, method, steps=1000, **options), STEADY[method]
+    cpu.parts[-1].arrange(cpu)
     for earlier in sorted({0, cpu.warmup_steps, min(cpu.settled_at, step)}):
         cpu.step = earlier
         for part in cpu.parts:
@@ -51,7 +53,9 @@ def at_step(data, method, device, **options):
     samples = TrainingSet(
         data.train.images, data.train.labels, data.train.domains, 0, torch.device(device), True
     )
+    samples.regroup(cpu.data.domains)
     trainer = Trainer(cpu.network, cpu.parts, samples, cpu.options)
+    trainer._arranged = True  # that reads the device, once
     trainer.step = step
     return trainer
 

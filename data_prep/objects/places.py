@@ -42,6 +42,8 @@ class Places(NamedTuple):
 
 def find_places(setting: str | Path | None, scenes: Sequence[str]) -> Places:
     folder = usual_folder() if setting is None else Path(os.path.expanduser(setting))  # noqa: PTH111
+    if not folder.is_dir() and (data := data_folder()):
+        folder = data / folder
     if not folder.is_dir():
         raise InputError(f"places is {str(setting)!r}, which is not a folder. {ADVICE}")
     root = next((folder / inner for inner in INNER_FOLDERS if (folder / inner).is_dir()), folder)

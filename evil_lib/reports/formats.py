@@ -39,7 +39,7 @@ def render(table: pd.DataFrame, format: str = "markdown") -> str:
     if not isinstance(table, pd.DataFrame) or not {"baseline", "selection", "difference"} <= set(table):
         raise InputError("render takes the table that compare returns, with all its columns.")
     if chosen == "csv":
-        return table.reset_index().map(_not_a_formula).to_csv(index=False, lineterminator="\n")
+        return table.reset_index().map(not_a_formula).to_csv(index=False, lineterminator="\n")
     notes = [*table.attrs.get("notes", []), LEGEND]
     if chosen == "markdown":
         header, *rows = _lines(table, _markdown, " | ")
@@ -101,6 +101,6 @@ def _latex(text: str) -> str:
     return "".join(LATEX.get(symbol, symbol) for symbol in " ".join(text.split()))
 
 
-def _not_a_formula(cell: object) -> object:
+def not_a_formula(cell: object) -> object:
     """A spreadsheet would run text that starts like one."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

@@ -11,14 +11,15 @@ from data_prep.options import Options, option
 from evil_lib.networks.network import Network
 from evil_lib.parts import Part
 from evil_lib.randomness import seeded
-from evil_lib.sampling.scout import SMALL_BATCH, SMALL_LR, Scouting, generalised, small_scout
+from evil_lib.sampling.scout import Scouting, generalised, small_scout
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.evaluation import predict
 
 if TYPE_CHECKING:
     from evil_lib.training.loop import Trainer
 
-LONGEST_SCOUTING = 0.3  # of the run's steps
+SMALL_BATCH, SMALL_LR, SMALL_STEPS = 128, 0.01, 300
+COPY_SHARE = 0.3  # of the run's steps: the most that a copy of the network takes as a scout
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ class Flagging(Part):
 
     def send_scout(self, trainer: "Trainer") -> tuple[Scouting, dict[str, float]]:
         if self.options.scout == "network":
-            scouting = self.copy_as_scout(trainer, generalised)
+            scouting, most = self.copy_as_scout(trainer, generalised), int(COPY_SHARE * self.steps)
         else:
             small = small_scout(trainer.network.image_shape[0], self.class_count)
-            scouting = Scouting(small, trainer.data, SMALL_BATCH, SMALL_LR, generalised)
-        steps, churn = scouting.train_until_settled(int(LONGEST_SCOUTING * self.steps))
+            scouting, most = Scouting(small, trainer.data, SMALL_BATCH, SMALL_LR, generalised), SMALL_STEPS
+        steps, churn = scouting.train_until_settled(most)
         return scouting, {"scout_steps": steps, "churn": churn}
 
     def copy_as_scout(self, trainer: "Trainer", soften: Any) -> Scouting:
@@ -71,6 +72,6 @@ class Flagging(Part):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **more: Any) -> None:
         # A fresh part does not know yet how many samples there are.
-        for name, buffer in list(self.named_buffers(recurse=False)):
+        for name, buffer in self.state_dict().items():
             setattr(self, name, buffer.new_empty(state_dict[prefix + name].shape))
         super()._load_from_state_dict(state_dict, prefix, *args, **more)

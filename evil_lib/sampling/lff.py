@@ -28,7 +28,10 @@ class LfF(Part):
 
     kind = "sampler"
     options_class = LfFOptions
-    clashes: ClassVar = {"mixup": "a blend of two images has no one difficulty"}
+    clashes: ClassVar = {
+        "mixup": "a blend of two images has no one difficulty",
+        "mrm": "after the rewind, the twin would find every sample the easier",
+    }
 
     def prepare(self, network: Network) -> None:
         self.twin = copy.deepcopy(network).train()

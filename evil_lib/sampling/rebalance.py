@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from data_prep.options import Share, Weight, option
+from data_prep.options import Positive, Share, Weight, option
 from evil_lib.networks.network import Network
 from evil_lib.parts import Pass
 from evil_lib.sampling.flagging import Flagging, ScoutOptions
 from evil_lib.training.batches import TrainingSet
 
-TEMPERATURE = 0.1
+TEMPERATURE, MIXTURES = 0.1, 26
 TRUST_PACE = 20  # the running mean of the trust spans one such part of the run
 LEAST_TRUST, MOST_TRUST = 0.01, 0.999
 
@@ -46,7 +46,10 @@ def contrast(features: Tensor, labels: Tensor, guesses: Tensor, weights: Tensor)
 
 @dataclass(frozen=True)
 class RebalanceOptions(ScoutOptions):
-    evenness: Share = option(0.5, "0 draws all samples alike, and 1 all groups of guess and label")
+    evenness: Share = option(0.5, "At most: 0 draws all samples alike, and 1 all groups of guess and label")
+    repeats: Positive = option(
+        15.0, "Draws of a flagged sample before it counts as memorised", search=(5, 100)
+    )
     margin: Weight = option(1.0, "Weight of the groups' log-shares, added to the logits in training")
     contrast_weight: Weight = option(0.5, "Weight of the contrastive term", search=(0.1, 3))
     doubt: bool = option(True, "Weight a flagged sample by the probability that its label is right")
@@ -59,6 +62,8 @@ class Rebalance(Flagging):
     clashes: ClassVar = {"mixup": "a blend of two images is in no one group"}
     trusts: Tensor  # of each sample, when it was last drawn
     mean_trust: Tensor  # of the flagged samples
+    log_sizes: Tensor  # of the groups, in the training set
+    log_shares: Tensor  # and in the batches
 
     def prepare(self, network: Network) -> None:
         super().prepare(network)
@@ -68,12 +73,21 @@ class Rebalance(Flagging):
     def use_flags(self, data: TrainingSet) -> None:
         guesses, labels = self.guesses.cpu(), data.labels.cpu()
         sizes = group_totals(guesses, labels, torch.ones(len(labels)), self.class_count)
-        data.weigh(sizes[guesses, labels] ** -self.options.evenness)
+        flagged, draws = guesses != labels, self.steps * self.run.batch_size * self.domain_count
+        # The evenest mixture that does not wear the flagged samples out.
+        for evenness in torch.linspace(self.options.evenness, 0, MIXTURES):
+            data.weigh(sizes[guesses, labels] ** -evenness)
+            repeats = draws * data.chances()[flagged].sum().item() / max(1, int(flagged.sum()))
+            if repeats <= self.options.repeats:
+                break
+        self.contrast_until = self.steps * self.options.repeats / max(repeats, self.options.repeats)
         drawn = group_totals(guesses, labels, data.chances(), self.class_count)
         # An empty group counts as one as small as the smallest.
-        self.log_sizes = sizes.clamp_min(1).log().to(self.chances)
-        self.log_shares = drawn.clamp_min(drawn[drawn > 0].min()).log().to(self.chances)
-        self.flagged_share = (guesses != labels).double().mean().item()
+        for name, totals in {"log_sizes": sizes, "log_shares": drawn}.items():
+            self.register_buffer(
+                name, totals.clamp_min(totals[totals > 0].min()).log().to(self.chances), False
+            )
+        self.flagged_share = flagged.double().mean().item()
         if not len(self.trusts):
             self.trusts = torch.full_like(self.chances, torch.nan)
 
@@ -99,7 +113,8 @@ class Rebalance(Flagging):
         return replace(forward, logits=logits, losses=losses * self.weights(forward, forward.logits))
 
     def loss(self, forward: Pass, step: int) -> Tensor | float:
-        if not self.options.contrast_weight:
+        # Once the flagged samples are memorised, the shortcut is the easiest way to reach them.
+        if step >= self.contrast_until or not self.options.contrast_weight:
             return 0.0
         weights = self.weights(forward, forward.logits - self.margins(forward))
         guesses = self.guesses[forward.batch.rows]

@@ -15,7 +15,6 @@ from evil_lib.training.batches import TrainingSet
 from evil_lib.training.evaluation import predict
 
 SIDE, WIDTH = 14, 32  # of the small scout's input, and its channels
-SMALL_BATCH, SMALL_LR = 128, 0.01
 LOOKS, WATCHED_IMAGES, STATISTICS_BATCHES = 10, 4096, 4
 SETTLED = 0.1  # the churn below which a scout has found its rule
 

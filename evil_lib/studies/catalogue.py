@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from evil_lib.studies import rebalancing
+from evil_lib.studies import papers, rebalancing
 from evil_lib.studies.records import Cell, Records
 
 STUDIES: dict[str, Callable[[Records], Iterator[list[Cell]]]] = {
-    "rebalance-tuning": rebalancing.tuning,
+    "comparison": papers.comparison,
+    "defaults": papers.defaults,
+    "rebalance": rebalancing.on_digits,
+    "rebalance-photographs": rebalancing.on_photographs,
 }

@@ -2,12 +2,25 @@
 
 from collections.abc import Iterator
 
-from evil_lib.studies.records import Cell, Records
+from evil_lib.studies.records import Cell, Records, cells
 from evil_lib.studies.settings import TUNING
 from evil_lib.studies.tuning import Search
 
-STRONG, EXTREME = "digit 1.0, 0.9", "digit 0.99, 0.99"
-SEEDS, FEWER_SEEDS = range(5), range(3)
+MILD, STRONG, EXTREME = "background 0.8, 0.6", "digit 1.0, 0.9", "digit 0.99, 0.99"
+SEEDS, FEWER_SEEDS, PHOTO_SEEDS = range(5), range(3), range(2)
+# Each setting with its seeds, and the unbiased data on which ERM sets its ceiling.
+COMPARED: dict[str, tuple[range, str | None]] = {
+    MILD: (SEEDS, "background unbiased"),
+    STRONG: (SEEDS, "digit unbiased"),
+    EXTREME: (SEEDS, "digit unbiased"),
+    "digit unbiased": (SEEDS, None),
+    f"{STRONG}, noisy": (SEEDS, None),
+    f"{MILD}, noisy": (FEWER_SEEDS, None),
+    "digit unbiased, noisy": (FEWER_SEEDS, None),
+    f"{STRONG}, few": (FEWER_SEEDS, "digit unbiased, few"),
+}
+PHOTOGRAPHS = {"objects on colours": FEWER_SEEDS, "objects on scenes": FEWER_SEEDS, "PACS": PHOTO_SEEDS}
+
 ERM = Search(
     STRONG + TUNING,
     "erm",
@@ -18,7 +31,86 @@ ERM = Search(
         *({"optimizer": "sgd", "lr": lr} for lr in (0.01, 0.05)),
     ],
 )
+# These choose nothing: they show what each piece of `rebalance` adds.
+DESIGNS = [
+    Search(
+        STRONG + TUNING,
+        "rebalance",
+        [
+            {},
+            {"margin": 0},
+            {"contrast_weight": 0},
+            {"margin": 0, "contrast_weight": 0},
+            {"scout": "network"},
+        ],
+    ),
+    Search(f"{STRONG}, noisy{TUNING}", "rebalance", [{}, {"doubt": False}]),
+]
+ON_INFERRED_DOMAINS = [
+    Search(STRONG + TUNING, f"{method}+inferred-domains", [{name: value} for value in values])
+    for method, name, values in (
+        ("irm", "irm_weight", (0.1, 10.0)),
+        ("rex", "rex_weight", (1.0, 100.0)),
+        ("dro", "dro_eta", (0.001, 0.1)),
+        ("evil", "alpha", (0.02, 0.2)),
+    )
+]
 
 
-def tuning(_: Records) -> Iterator[list[Cell]]:
+def baselines(records: Records) -> dict[tuple[str, str], Search]:
+    """JTT and LfF start from ERM's best options. JTT is tuned for each bias, on which its weight depends."""
+    erm = ERM.best(records)
+
+    def jtt(setting: str, *weights: float) -> Search:
+        grid = [{"jtt_length": length, "jtt_weight": weight} for length in (0.02, 0.06) for weight in weights]
+        return Search(setting + TUNING, "jtt", [{**erm, **each} for each in grid])
+
+    lff = Search(STRONG + TUNING, "lff", [{**erm, "lff_q": 0.7}, {**erm, "lff_q": 1.0}, {"lff_q": 0.7}])
+    searches = {(STRONG, "jtt"): jtt(STRONG, 5.0, 30.0), (EXTREME, "jtt"): jtt(EXTREME, 20.0, 100.0)}
+    return searches | {(STRONG, "lff"): lff, (EXTREME, "lff"): lff}
+
+
+def searches(records: Records) -> list[Search]:
+    distinct = {(each.setting, each.method): each for each in baselines(records).values()}
+    return [ERM, *distinct.values(), *ON_INFERRED_DOMAINS]
+
+
+def runs_of(setting: str, method: str, seeds: range, records: Records) -> list[Cell]:
+    """`rebalance` has its defaults everywhere, and the others what their tuning chose."""
+    if method == "rebalance" or setting in PHOTOGRAPHS:
+        return cells(setting, method, seeds)
+    search = ERM if method == "erm" else baselines(records)[setting, method]
+    return cells(setting, method, seeds, **search.best(records))
+
+
+def on_inferred_domains(records: Records) -> dict[str, list[Cell]]:
+    tuned = {
+        each.method: cells(STRONG, each.method, FEWER_SEEDS, **each.best(records))
+        for each in ON_INFERRED_DOMAINS
+    }
+    return {"inferred-domains": cells(STRONG, "inferred-domains", FEWER_SEEDS)} | tuned
+
+
+def on_digits(records: Records) -> Iterator[list[Cell]]:
     yield ERM.cells()
+    yield [
+        cell
+        for setting, (seeds, ceiling) in COMPARED.items()
+        for data, method in ((setting, "rebalance"), (setting, "erm"), (ceiling or setting, "erm"))
+        for cell in runs_of(data, method, seeds, records)
+    ]
+    yield [cell for search in (*DESIGNS, *searches(records)) for cell in search.cells()]
+    yield [
+        cell
+        for setting, method in baselines(records)
+        for cell in runs_of(setting, method, FEWER_SEEDS, records)
+    ] + [cell for each in on_inferred_domains(records).values() for cell in each]
+
+
+def on_photographs(records: Records) -> Iterator[list[Cell]]:
+    yield [
+        cell
+        for setting, seeds in PHOTOGRAPHS.items()
+        for method in ("erm", "rebalance")
+        for cell in runs_of(setting, method, seeds, records)
+    ]

@@ -32,7 +32,6 @@ SETTINGS = {
     "digit 0.99, 0.99": coloured("digit", 0.99, 0.99),
     "digit unbiased": coloured("digit", 0.0, 0.0),
     "digit 1.0, 0.9, noisy": coloured("digit", 1.0, 0.9, label_noise=0.1),
-    "digit 1.0, 0.9, noisy colours": coloured("digit", 1.0, 0.9, label_noise=0.1, colour_follows="label"),
     "digit unbiased, noisy": coloured("digit", 0.0, 0.0, label_noise=0.1),
     "background 0.8, 0.6, noisy": coloured("background", 0.8, 0.6, label_noise=0.1),
     "digit 1.0, 0.9, few": coloured("digit", 1.0, 0.9, samples=2000),
