@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.evil-installed
 
-.PHONY: figures test test-slow gpu lab lint notebooks
+.PHONY: figures test test-slow gpu lab lint notebooks tables
 
 figures: $(INSTALLED)
 	$(BIN)/evil reproduce
@@ -35,6 +35,10 @@ notebooks: $(INSTALLED)
 	EVIL_PROGRESS=off $(BIN)/jupyter nbconvert --execute --inplace \
 		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 	cp notebooks/outputs/quick/figures/mnist_shortcut.png docs/shortcut.png
+
+# Refreshes the docs' tables from the records in results/.
+tables: $(INSTALLED)
+	$(BIN)/python -m evil_lib.studies.pages README.md docs/*.md
 
 $(INSTALLED): pyproject.toml
 	@test -x $(BIN)/python || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

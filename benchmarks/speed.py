@@ -136,9 +136,9 @@ def job(arguments: argparse.Namespace, other: Any) -> Iterator[str]:
 
 
 def methods(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
-    """Whole runs of the default network, step by step in turns, with every swap and pruning counted."""
-    data = data_prep.load("full-colored-mnist", digits=arguments.digits)
-    pairs = {"evil": "erm", "sfp": "gated", "sam": "erm"}
+    """Whole runs of the default network, in turns, with every swap, pruning and scout counted."""
+    data = data_prep.load("full-colored-mnist", digits=arguments.digits, paint="digit", bias=(0.99, 0.99, 0))
+    pairs = {"evil": "erm", "sfp": "gated", "sam": "erm", "rebalance": "erm"}
     ratios: dict[str, list[float]] = {name: [] for name in pairs}
     for _turn in range(arguments.jobs):
         trainers = {
@@ -154,7 +154,7 @@ def methods(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
         yield line(
             f"`{name}`'s mean step over `{base}`'s",
             ratios[name],
-            f"{1000 * spent[base] * 10 / trainers[base].step:.1f} ms",
+            f"{1000 * spent[base] * 10 / trainers[base].step:.1f} ms a step for `{base}`",
         )
 
 

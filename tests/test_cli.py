@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from evil_lib.cli import main
+from evil_lib.lessons.notebooks import packaged
 from evil_lib.methods import PARTS
 
 TRAIN = "train --out run --steps 10 --set digits=sample --set width=2 --set batch_size=4"
@@ -94,7 +95,7 @@ def test_methods_lists_every_part(capsys):
 def test_init_copies_the_notebooks_and_keeps_edits():
     assert evil("init course/lessons") == 0
     first, *others = sorted(Path("course/lessons").iterdir())
-    assert len(others) == 9
+    assert len(others) + 1 == len(packaged())
     first.write_text("edited")
     assert evil("init course/lessons") == 0
     assert first.read_text() == "edited"

@@ -1,4 +1,3 @@
-import importlib.util
 import re
 
 import pytest
@@ -6,6 +5,8 @@ from helpers import ROOT
 
 import evil_lib
 from evil_lib.methods import BUILT_IN, catalogue
+from evil_lib.studies.pages import TABLES, refreshed
+from evil_lib.studies.records import Records
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,6 +23,7 @@ def test_python_examples_run(page, capsys, registry):
         exec(example, {})
     expected = {"README.md": "sfp", "data.md": "validation", "analyses.md": "density 0.40"}
     expected |= {"comparing.md": "| evil+coral | last step; best of 2", "extending.md": "evil+above-average"}
+    expected |= {"rebalance.md": "trust"}
     assert expected[page.name] in capsys.readouterr().out
 
 
@@ -47,10 +49,7 @@ def test_the_page_of_methods_has_every_part_with_its_defaults():
 
 
 def test_the_tables_of_results_are_those_of_the_records():
-    spec = importlib.util.spec_from_file_location("accuracy", ROOT / "benchmarks" / "accuracy.py")
-    accuracy = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(accuracy)
-    page = text_of(ROOT / "docs" / "results.md")
-    for table in accuracy.TABLES.values():
-        assert table() in page
-    assert evil_lib.render(evil_lib.compare(ROOT / "results" / "pacs")) in page
+    text, records = "".join(map(text_of, PAGES)), Records()
+    assert set(re.findall(r"<!-- table: (\S+) -->", text)) == TABLES.keys()
+    assert refreshed(text, records) == text, "run: make tables"
+    assert evil_lib.render(evil_lib.compare(ROOT / "results" / "pacs")) in text

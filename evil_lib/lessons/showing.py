@@ -9,6 +9,8 @@ import pandas as pd
 from IPython.display import Markdown, display
 
 from evil_lib.experiments.run import Run
+from evil_lib.studies import pages
+from evil_lib.studies.records import Records
 from evil_lib.tables import scores, summarise
 
 
@@ -16,6 +18,11 @@ def show_source(*names: str) -> None:
     """Show the code that really runs, by dotted name, as in `evil_lib.sparsity.evil.swap_share`."""
     sources = [textwrap.dedent(inspect.getsource(pkgutil.resolve_name(name))) for name in names]
     display(Markdown("```python\n" + "\n\n".join(sources) + "```"))
+
+
+def show_shipped(name: str) -> None:
+    """Show one of the manual's tables, from the records of the longer runs that the package carries."""
+    display(Markdown(pages.table(name, Records())))
 
 
 def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:

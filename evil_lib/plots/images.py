@@ -5,10 +5,9 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from data_prep.preview import mosaic
-from evil_lib.plots.style import COLOURS, panels, styled
+from evil_lib.plots.style import paired_bars, panels, styled
 
 
 def _show(axes: Axes, pictures: pd.DataFrame) -> None:
@@ -46,20 +45,9 @@ def shortcut(table: pd.DataFrame) -> Figure:
         grid[str(column)].set_title(f"Bias {bias}")
     grid["0"].set_ylabel("Training\nimages")
     bars = grid["bars"]
-    kinds = {
-        "validation_accuracy": "validation: coloured as in training",
-        "test_accuracy": "test: random colours",
-    }
-    for (measure, label), colour, shift in zip(kinds.items(), COLOURS, (-0.17, 0.17), strict=False):
-        means = scores.groupby("bias", sort=False)[measure].mean()
-        drawn = bars.bar(np.arange(len(biases)) + shift, means, 0.32, color=colour, label=label)
-        bars.bar_label(
-            drawn, [f"{mean:.0%}" for mean in means], label_type="center", color="white", weight="bold"
-        )
-        bars.plot(scores.bias.map(biases.index) + shift, scores[measure], ".", color="black")
-    bars.set(xticks=range(len(biases)), xticklabels=biases, xlim=(-0.5, len(biases) - 0.5), ylim=(0, 1.2))
+    paired_bars(bars, scores, ("coloured as in training", "random colours"))
+    bars.set(xlim=(-0.5, len(biases) - 0.5), ylim=(0, 1.2))
     bars.set(xlabel="Share of each training domain in its class's colour", ylabel="Accuracy of ERM")
     bars.set_yticks(np.linspace(0, 1, 5))
-    bars.yaxis.set_major_formatter(PercentFormatter(1))
     bars.legend(ncols=2, loc="upper center")
     return figure

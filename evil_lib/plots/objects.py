@@ -1,11 +1,9 @@
 """How the object benchmarks are made, and what their backgrounds cost."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
-from evil_lib.plots.style import COLOURS, panels, styled
+from evil_lib.plots.style import paired_bars, panels, styled
 
 
 @styled
@@ -29,23 +27,10 @@ def construction(steps: pd.DataFrame) -> Figure:
 def background_cost(scores: pd.DataFrame) -> Figure:
     """From `tables.scores`, with `dataset` and `bias` columns: a panel a dataset, two bars a bias."""
     figure, grid = panels(1, scores.dataset.nunique(), sharey=True)
-    kinds = {
-        "validation_accuracy": "validation: backgrounds as in training",
-        "test_accuracy": "test: random backgrounds",
-    }
     for axes, (dataset, rows) in zip(grid, scores.groupby("dataset", sort=False), strict=True):
-        biases = list(rows.bias.unique())
-        for (measure, label), colour, shift in zip(kinds.items(), COLOURS, (-0.19, 0.19), strict=False):
-            means = rows.groupby("bias", sort=False)[measure].mean()
-            bars = axes.bar(np.arange(len(biases)) + shift, means, 0.36, color=colour, label=label)
-            axes.bar_label(
-                bars, [f"{mean:.0%}" for mean in means], label_type="center", color="white", weight="bold"
-            )
-            axes.plot(rows.bias.map(biases.index) + shift, rows[measure], ".", color="black")
+        paired_bars(axes, rows, ("backgrounds as in training", "random backgrounds"))
         axes.set_title(str(dataset), parse_math=False)
-        axes.set_xticks(range(len(biases)), biases, parse_math=False)
         axes.set(xlabel="Bias of the training domains", ylim=(0, 1.05))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.axes[0].set_ylabel("Accuracy")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), ncols=2, loc="outside upper center")
     return figure

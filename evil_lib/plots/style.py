@@ -9,6 +9,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -45,6 +46,25 @@ def curve(axes: Axes, table: pd.DataFrame, x: str, y: str, **look: Any) -> None:
 def curves_by_method(axes: Axes, table: pd.DataFrame, y: str, **look: Any) -> None:
     for method, colour in palette(table.method).items():
         curve(axes, table[table.method == method], "step", y, color=colour, label=method, **look)
+
+
+def paired_bars(axes: Axes, scores: pd.DataFrame, labels: tuple[str, str]) -> None:
+    """Validation beside test accuracy for each bias, with a dot a seed."""
+    biases = list(scores.bias.unique())
+    for split, label, colour, shift in zip(
+        ("validation", "test"), labels, COLOURS, (-0.18, 0.18), strict=False
+    ):
+        values = scores[f"{split}_accuracy"]
+        means = values.groupby(scores.bias, sort=False).mean()
+        bars = axes.bar(
+            [at + shift for at in range(len(biases))], means, 0.34, color=colour, label=f"{split}: {label}"
+        )
+        axes.bar_label(
+            bars, [f"{mean:.0%}" for mean in means], label_type="center", color="white", weight="bold"
+        )
+        axes.plot(scores.bias.map(biases.index) + shift, values, ".", color="black")
+    axes.set_xticks(range(len(biases)), biases, parse_math=False)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def curves_by_column(axes: Axes, table: pd.DataFrame, labels: Mapping[str, str]) -> None:

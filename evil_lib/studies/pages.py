@@ -1,0 +1,42 @@
+"""Keeps the docs' tables in step with the records: `python -m evil_lib.studies.pages PAGE...`."""
+
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from data_prep.errors import unknown
+from evil_lib.studies import tables
+from evil_lib.studies.records import Records
+
+TABLES: dict[str, Callable[[Records], str]] = {
+    table.__name__.replace("_", "-"): table
+    for table in (
+        tables.comparison,
+        tables.tuning,
+        tables.defaults,
+        tables.rebalance,
+        tables.rebalance_baselines,
+        tables.inferred_domains,
+        tables.rebalance_photographs,
+        tables.rebalance_tuning,
+        tables.rebalance_designs,
+    )
+}
+MARKED = re.compile(r"^(<!-- table: (\S+) -->\n)(?:\n*(?:\|.*\n)+)?", re.MULTILINE)
+
+
+def table(name: str, records: Records) -> str:
+    if name not in TABLES:
+        raise unknown("table", name, TABLES)
+    return TABLES[name](records)
+
+
+def refreshed(page: str, records: Records) -> str:
+    """With a table under each line `<!-- table: NAME -->`, in place of the one that was there."""
+    return MARKED.sub(lambda found: f"{found[1]}\n{table(found[2], records)}\n", page)
+
+
+if __name__ == "__main__":
+    for path in map(Path, sys.argv[1:]):
+        path.write_text(refreshed(path.read_text(encoding="utf-8"), Records()), encoding="utf-8")
