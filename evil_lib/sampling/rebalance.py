@@ -92,10 +92,11 @@ class Rebalance(Flagging):
             self.trusts = torch.full_like(self.chances, torch.nan)
 
     def margins(self, forward: Pass) -> Tensor:
-        return self.options.margin * self.log_shares[self.guesses[forward.batch.rows]].log_softmax(1)
+        """What the guess alone says of each class, among the drawn samples."""
+        return self.log_shares[self.guesses[forward.batch.rows]].log_softmax(1)
 
     def trust_in(self, forward: Pass, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Which samples are flagged, and the trust in each one's label."""
+        """Which samples are flagged, and the trust in each one's label, by logits that ignore the guess."""
         labels, guesses = forward.batch.labels, self.guesses[forward.batch.rows]
         unguessed = torch.arange(self.class_count, device=labels.device) != guesses[:, None]
         log_prior = self.log_sizes[guesses] + unguessed * self.mean_trust.log()
@@ -108,9 +109,12 @@ class Rebalance(Flagging):
         return torch.where(flagged & self.options.doubt, trusts / self.mean_trust, 1.0)
 
     def reweigh(self, forward: Pass) -> Pass:
-        logits = forward.logits + self.margins(forward)
+        margins, margin = self.margins(forward), self.options.margin
+        logits = forward.logits + margin * margins
         losses = cross_entropy(logits, forward.batch.labels, reduction="none")
-        return replace(forward, logits=logits, losses=losses * self.weights(forward, forward.logits))
+        # What the margins do not give, the network learns for itself.
+        weights = self.weights(forward, forward.logits - (1 - margin) * margins)
+        return replace(forward, logits=logits, losses=losses * weights)
 
     def loss(self, forward: Pass, step: int) -> Tensor | float:
         # Once the flagged samples are memorised, the shortcut is the easiest way to reach them.
