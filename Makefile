@@ -36,9 +36,10 @@ notebooks: $(INSTALLED)
 		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 	cp notebooks/outputs/quick/figures/mnist_shortcut.png docs/shortcut.png
 
-# Refreshes the docs' tables from the records in results/.
+# Refreshes the docs' tables and figures/ from the records in results/.
 tables: $(INSTALLED)
 	$(BIN)/python -m evil_lib.studies.pages README.md docs/*.md
+	$(BIN)/evil figures
 
 $(INSTALLED): pyproject.toml
 	@test -x $(BIN)/python || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -32,9 +32,9 @@ GPU = torch.cuda.is_available()
 PROTOCOL: dict[str, Any] = {"network": "domainbed-cnn", "lr": 0.001, "schedule": "constant", "steps": 5000}
 RESNET = {"network": "resnet50", "pretrained": False, "lr": 5e-5, "steps": 5000, "freeze_bn": False}
 RESNET_BATCH = 32 if GPU else 4
-# DomainBed's job has 70,000 digits, and evaluates 50 times, 100 steps apart. A CPU takes a fiftieth of the
+# DomainBed's job has 70,000 digits, and evaluates 50 times, 100 steps apart. A CPU takes a hundredth of the
 # digits and of the steps, which keeps the proportion of training to evaluation.
-SHRINK, CHECKPOINTS = 1 if GPU else 50, 50
+SHRINK, CHECKPOINTS = 1 if GPU else 100, 50
 PERIOD = 100 // SHRINK
 
 

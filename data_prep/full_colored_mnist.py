@@ -56,6 +56,18 @@ def mislabel(labels: Tensor, share: float, generator: torch.Generator) -> Tensor
     return (labels + changed * torch.randint(1, 10, labels.shape, generator=generator)) % 10
 
 
+def describe(options: FullColoredOptions) -> str:
+    ratios = ", ".join(f"{ratio:g}" for ratio in options.bias[:-1])
+    sentences = {
+        f"Coloured {options.paint}; bias {ratios} in training and {options.bias[-1]:g} in the test.": True,
+        f"At most {options.samples} images a domain.": options.samples,
+        f"{100 * options.label_noise:g}% of training labels are wrong.": options.label_noise,
+        "Colours follow the wrong labels.": options.label_noise and options.colour_follows == "label",
+        "The test has the validation digits.": options.test_on == "validation",
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
 def build(options: FullColoredOptions) -> Benchmark:
     digits = load_digits(options.digits)
     generator = torch.Generator().manual_seed(options.data_seed)
@@ -78,13 +90,11 @@ def build(options: FullColoredOptions) -> Benchmark:
     pool = pool[torch.randperm(len(pool), generator=generator)]
     held_out = round(VALIDATION_SHARE * len(pool))
     tested = pool[:held_out] if options.test_on == "validation" else torch.nonzero(digits.reserved)[:, 0]
-    ratios = ", ".join(f"{ratio:g}" for ratio in options.bias[:-1])
     return Benchmark(
         name="full-colored-mnist",
         options=asdict(options),
         source=SOURCE_NAMES[options.digits],
-        recipe=f"Coloured {options.paint}; bias {ratios} in training and {options.bias[-1]:g} in the test."
-        + (f" {100 * options.label_noise:g}% of training labels are wrong." if options.label_noise else ""),
+        recipe=describe(options),
         classes=tuple("0123456789"),
         domains=(*(f"train-{number + 1}" for number in range(count)), "test"),
         train=deal(pool[held_out:][: options.samples and options.samples * count]),

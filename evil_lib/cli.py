@@ -75,6 +75,17 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument("--workers", metavar="N", help="runs at once; one a GPU, or else 1, if unset")
     study.add_argument("--dry-run", action="store_true", help="count the runs that are left")
 
+    claims = command("claims", run_claims, "Give a verdict on each claim of the papers, from the records.")
+    claims.add_argument("ids", nargs="*", metavar="ID", help="show these claims case by case, as in: E3 S2")
+    claims.add_argument("--json", action="store_true", help="a JSON list, with every case")
+
+    figures = command("figures", run_figures, "Redraw the figures and tables from the records.")
+    figures.add_argument("--out", default="figures", metavar="DIR", help="figures if unset")
+    for each in (claims, figures):
+        each.add_argument(
+            "--records", metavar="DIR", help="of your own `evil study`; the shipped ones if unset"
+        )
+
     inspect = command(
         "inspect", run_inspect, "Count a dataset's images, and list duplicates and skipped files."
     )
@@ -151,9 +162,12 @@ def run_train(arguments: argparse.Namespace) -> None:
     print(f"{run}\nStored in {arguments.out}")
     if "row" in run.flags:
         mistakes = flagged(run, data)
-        if not (Path(arguments.out).expanduser() / TABLE).exists():  # the user may have made notes in it
-            mistakes.save(arguments.out)
-        print(f"{mistakes} See {TABLE} and {PICTURE} there.")
+        try:
+            if not (Path(arguments.out).expanduser() / TABLE).exists():  # the user may have made notes in it
+                mistakes.save(arguments.out)
+            print(f"{mistakes} See {TABLE} and {PICTURE} there.")
+        except InputError as error:  # a finished run opens from a read-only folder too
+            print(mistakes, error)
 
 
 def run_sweep(arguments: argparse.Namespace) -> int:
@@ -169,6 +183,21 @@ def run_study(arguments: argparse.Namespace) -> int:
 
     workers, out = convert("--workers", arguments.workers, Count | None), Path(arguments.out).expanduser()
     return RUNS_FAILED if run_studies(arguments.names, out, workers, arguments.dry_run) else 0
+
+
+def run_claims(arguments: argparse.Namespace) -> None:
+    from evil_lib.studies.claims.listing import listing, verdicts
+    from evil_lib.studies.records import open_records
+
+    found = verdicts(open_records(arguments.records), arguments.ids)
+    print(json.dumps(found, indent=1) if arguments.json else listing(found, by_case=bool(arguments.ids)))
+
+
+def run_figures(arguments: argparse.Namespace) -> None:
+    from evil_lib.studies.figures import redraw
+    from evil_lib.studies.records import open_records
+
+    redraw(open_records(arguments.records), Path(arguments.out).expanduser())
 
 
 def gather_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Waits(TorchDispatchMode):
 def at_step(data, method, device, **options):
     """A trainer on `device` that has its masks, without the steps before."""
     cpu, step = tiny_trainer(data, method, steps=1000, **options), STEADY[method]
-    cpu.parts[-1].arrange(cpu)
+    cpu.arrange()
     for earlier in sorted({0, cpu.warmup_steps, min(cpu.settled_at, step)}):
         cpu.step = earlier
         for part in cpu.parts:

@@ -1,6 +1,7 @@
 """Showing users what a scout flagged."""
 
 import io
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -56,6 +57,15 @@ def test_the_table_has_every_mistake_with_the_classes_in_turn(coloured, tmp_path
     assert table.label[: table.label.nunique()].is_unique
     assert all(chances.is_monotonic_increasing for _, chances in table.groupby("label").chance)
     assert (shown.images == coloured.train.images[table.row[:30].tolist()]).all()
+
+
+def test_a_name_is_drawn_if_the_font_has_it_and_else_numbered(coloured):
+    run = tiny_run(coloured, "jtt")
+
+    def drawn(name):
+        return evil_lib.flagged(run, replace(coloured, classes=(name, *coloured.classes[1:]))).picture()
+
+    assert drawn("猫") == drawn("class 0") != drawn("кот")
 
 
 def test_a_scout_that_makes_no_mistake(tmp_path):

@@ -53,7 +53,7 @@ def test_generalised_cross_entropy_and_churn():
 
 @pytest.mark.parametrize(("churns", "stop"), [([0.9, 0.05, 0.0], 3), ([0.9, 0.3, 0.2, *[0.4] * 6], 4)])
 def test_a_scout_ends_where_its_mistakes_settle_or_else_change_least(churns, stop):
-    scouting = Scouting(small_scout(1, 2), numbered_set(4), 4, 0.01, generalised)
+    scouting = Scouting(small_scout(1, 2, 8), numbered_set(4), 4, 0.01, generalised)
 
     def looks(_):
         for look, value in enumerate(churns, start=2):
@@ -63,6 +63,32 @@ def test_a_scout_ends_where_its_mistakes_settle_or_else_change_least(churns, sto
     scouting._churns = looks
     assert scouting.train_until_settled(100) == (10 * stop, churns[stop - 2])
     assert scouting.network[-1].bias[0] == stop
+
+
+def test_a_small_set_is_not_learned_by_heart():
+    data = biased(samples=200)
+    flags = tiny_run(data, "rebalance").flags
+    conflicting = (data.train.attributes != data.train.labels).numpy()
+    assert conflicting[flags.row].sum() > 0.6 * conflicting.sum()
+
+
+def test_trust_is_fixed_before_labels_can_be_memorised_and_contrast_counts_from_a_rewind(coloured):
+    trainer = tiny_trainer(coloured, "mrm+rebalance", steps=100, batch_size=24, repeats=1, width=2)
+    part, course = trainer.parts[-1], []
+    for _ in range(100):
+        trainer.advance()
+        course.append((part.contrasting, part.trusts.clone()))
+    assert [on for on, _ in course[40:]] == [age < part.contrast_until for age in range(60)]
+    early, last_judged, final = (course[step][1] for step in (60, 64, 99))  # 25 steps are three epochs
+    judged = last_judged.isfinite()
+    assert torch.equal(final[judged], last_judged[judged])
+    assert not torch.equal(early[judged], last_judged[judged])
+
+
+def test_two_parts_share_one_scout(coloured):
+    assert tiny_run(coloured, "rebalance+inferred-domains").events.event.tolist() == ["scout"]
+    with pytest.raises(InputError, match="at least 2 training images"):
+        tiny_run(replace(coloured, train=coloured.train[:1]), "rex+inferred-domains")
 
 
 def test_trust_is_bayes_rule():

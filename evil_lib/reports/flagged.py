@@ -4,7 +4,9 @@ import base64
 import os
 from dataclasses import dataclass
 from html import escape
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -24,12 +26,24 @@ COLUMNS, SHOWN, TILE, CAPTION = 10, 30, 84, 32
 TABLE, PICTURE = "flagged.csv", "flagged.png"
 
 
+def _font() -> Any:
+    """matplotlib's has many scripts. It is not imported: a GPU node may lack it."""
+    package = find_spec("matplotlib")
+    files = (
+        Path(package.origin).parent.glob("mpl-data/fonts/ttf/DejaVuSans.ttf")
+        if package and package.origin
+        else ()
+    )
+    return next((ImageFont.truetype(file, 11) for file in files), ImageFont.load_default(11))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Flagged:
     """`table` has a row for each flagged image. Jupyter shows the first thirty, whose pixels are `images`."""
 
     table: pd.DataFrame
     images: Tensor
+    classes: tuple[str, ...]
     total: int
 
     def __repr__(self) -> str:
@@ -40,15 +54,25 @@ class Flagged:
         """A PNG of the first images, each above its label and the scout's guess."""
         rows = max(1, -(-len(self.images) // COLUMNS))
         sheet = Image.new("RGB", (COLUMNS * (TILE + 4), rows * (TILE + CAPTION)), "white")
-        font = ImageFont.load_default(11)
+        font = _font()
         for place, (image, row) in enumerate(zip(self.images, self.table.itertuples(), strict=False)):
             tile = Image.new("RGB", (TILE, TILE + CAPTION), "white")  # it clips a long name
             pixels = Image.fromarray(mosaic(image[None], rows=1)[:-1, :-1].numpy())
             tile.paste(pixels.resize((TILE, TILE), Image.Resampling.NEAREST))
-            caption = "\n".join(" ".join(line.split()) for line in (row.label, f"guess: {row.guess}"))
+            label, guess = (self._legible(name, font) for name in (row.label, row.guess))
+            caption = f"{label}\nguess: {guess}"
             ImageDraw.Draw(tile).text((0, TILE + 1), caption, "black", font, spacing=1)
             sheet.paste(tile, (place % COLUMNS * (TILE + 4), place // COLUMNS * (TILE + CAPTION)))
         return as_png(sheet)
+
+    def _legible(self, name: str, font: Any) -> str:
+        """The class's number, if the font lacks a letter of its name."""
+        text, box = " ".join(name.split()), bytes(font.getmask("\uffff"))
+        return (
+            f"class {self.classes.index(name)}"
+            if any(bytes(font.getmask(each)) == box for each in text)
+            else text
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes flagged.csv and flagged.png."""
@@ -106,4 +130,6 @@ def flagged(run: Run, data: Benchmark) -> Flagged:
     turns = table.groupby("label").cumcount().to_numpy() * len(data.classes) + labels
     table = table.iloc[turns.argsort()].reset_index(drop=True)
     shown = torch.tensor(table.row[:SHOWN].to_numpy())
-    return Flagged(table, read(train.images[shown]) if len(shown) else torch.zeros(0), len(train))
+    return Flagged(
+        table, read(train.images[shown]) if len(shown) else torch.zeros(0), data.classes, len(train)
+    )

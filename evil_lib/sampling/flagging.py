@@ -18,7 +18,7 @@ from evil_lib.training.evaluation import predict
 if TYPE_CHECKING:
     from evil_lib.training.loop import Trainer
 
-SMALL_BATCH, SMALL_LR, SMALL_STEPS = 128, 0.01, 300
+SMALL_LR, SMALL_STEPS = 0.01, 300
 COPY_SHARE = 0.3  # of the run's steps: the most that a copy of the network takes as a scout
 
 
@@ -41,6 +41,9 @@ class Flagging(Part):
         self.register_buffer("chances", torch.zeros(0))
 
     def arrange(self, trainer: "Trainer") -> None:
+        for other in (part for part in trainer.parts if isinstance(part, Flagging) and len(part.guesses)):
+            if isinstance(self.options, ScoutOptions):  # the same scout has been sent already
+                self.guesses, self.chances = other.guesses, other.chances
         if not len(self.guesses):
             with seeded(trainer.seed, "scout", device=trainer.device):
                 scouting, notes = self.send_scout(trainer)
@@ -54,8 +57,10 @@ class Flagging(Part):
         if self.options.scout == "network":
             scouting, most = self.copy_as_scout(trainer, generalised), int(COPY_SHARE * self.steps)
         else:
-            small = small_scout(trainer.network.image_shape[0], self.class_count)
-            scouting, most = Scouting(small, trainer.data, SMALL_BATCH, SMALL_LR, generalised), SMALL_STEPS
+            # Below about a thousand images, a wider one would learn the exceptions by heart.
+            width = min(32, max(8, len(trainer.data.labels) // 32))
+            small = small_scout(trainer.network.image_shape[0], self.class_count, width)
+            scouting, most = Scouting(small, trainer.data, 4 * width, SMALL_LR, generalised), SMALL_STEPS
         steps, churn = scouting.train_until_settled(most)
         return scouting, {"scout_steps": steps, "churn": churn}
 

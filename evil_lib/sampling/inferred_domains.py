@@ -2,6 +2,7 @@
 
 import torch
 
+from data_prep.errors import InputError
 from evil_lib.sampling.flagging import Flagging
 from evil_lib.training.batches import TrainingSet
 
@@ -14,6 +15,8 @@ class InferredDomains(Flagging):
 
     def use_flags(self, data: TrainingSet) -> None:
         wrong, total = (self.guesses != data.labels).cpu(), len(self.guesses)
+        if total < 2:
+            raise InputError("inferred-domains makes two domains, and needs at least 2 training images.")
         # Each domain must fill a batch, so the nearest samples cross over if one is too small.
         least = min(max(4, self.run.batch_size), total // 2)
         hardest_first = (self.chances.cpu() - wrong.float()).argsort(stable=True)

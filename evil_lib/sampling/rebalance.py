@@ -4,7 +4,7 @@ It is of the family of LfF, JTT, EIIL and DFR, and its pieces are known ones; do
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,8 +16,12 @@ from evil_lib.parts import Pass
 from evil_lib.sampling.flagging import Flagging, ScoutOptions
 from evil_lib.training.batches import TrainingSet
 
+if TYPE_CHECKING:
+    from evil_lib.training.loop import Trainer
+
 TEMPERATURE, MIXTURES = 0.1, 26
 TRUST_PACE = 20  # the running mean of the trust spans one such part of the run
+TRUSTED_EPOCHS = 3  # after these, the network starts to agree with wrong labels too
 LEAST_TRUST, MOST_TRUST = 0.01, 0.999
 
 
@@ -64,6 +68,7 @@ class Rebalance(Flagging):
     mean_trust: Tensor  # of the flagged samples
     log_sizes: Tensor  # of the groups, in the training set
     log_shares: Tensor  # and in the batches
+    contrasting = judging = True
 
     def prepare(self, network: Network) -> None:
         super().prepare(network)
@@ -91,6 +96,12 @@ class Rebalance(Flagging):
         if not len(self.trusts):
             self.trusts = torch.full_like(self.chances, torch.nan)
 
+    def before_step(self, trainer: "Trainer") -> None:
+        age = trainer.steps_in_stage()
+        # Once the flagged samples are memorised, the shortcut is the easiest way to reach them.
+        self.contrasting = age < self.contrast_until and self.options.contrast_weight > 0
+        self.judging = age * self.run.batch_size * self.domain_count < TRUSTED_EPOCHS * len(self.guesses)
+
     def margins(self, forward: Pass) -> Tensor:
         """What the guess alone says of each class, among the drawn samples."""
         return self.log_shares[self.guesses[forward.batch.rows]].log_softmax(1)
@@ -101,7 +112,8 @@ class Rebalance(Flagging):
         unguessed = torch.arange(self.class_count, device=labels.device) != guesses[:, None]
         log_prior = self.log_sizes[guesses] + unguessed * self.mean_trust.log()
         noise = self.flagged_share * (1 - self.mean_trust)
-        return guesses != labels, trust(logits.detach(), labels, log_prior, noise)
+        now, earlier = trust(logits.detach(), labels, log_prior, noise), self.trusts[forward.batch.rows]
+        return guesses != labels, now if self.judging else earlier.where(earlier.isfinite(), now)
 
     def weights(self, forward: Pass, logits: Tensor) -> Tensor:
         """Divided by their mean, so that doubt moves weight among the flagged samples, and not away."""
@@ -117,8 +129,7 @@ class Rebalance(Flagging):
         return replace(forward, logits=logits, losses=losses * weights)
 
     def loss(self, forward: Pass, step: int) -> Tensor | float:
-        # Once the flagged samples are memorised, the shortcut is the easiest way to reach them.
-        if step >= self.contrast_until or not self.options.contrast_weight:
+        if not self.contrasting:
             return 0.0
         weights = self.weights(forward, forward.logits - self.margins(forward))
         guesses = self.guesses[forward.batch.rows]

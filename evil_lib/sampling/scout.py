@@ -14,17 +14,17 @@ from evil_lib.randomness import stream
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.evaluation import predict
 
-SIDE, WIDTH = 14, 32  # of the small scout's input, and its channels
+SIDE = 14  # of the small scout's input
 LOOKS, WATCHED_IMAGES, STATISTICS_BATCHES = 10, 4096, 4
 SETTLED = 0.1  # the churn below which a scout has found its rule
 
 
-def small_scout(channels: int, class_count: int) -> nn.Module:
+def small_scout(channels: int, class_count: int, width: int) -> nn.Module:
     """Two convolutions on a thumbnail, and a global mean: quick with colour and texture, slow with shape."""
     layers: list[nn.Module] = [ChannelsLast(), nn.AdaptiveAvgPool2d(SIDE)]
-    for inputs in (channels, WIDTH):
-        layers += [nn.Conv2d(inputs, WIDTH, 3, 2, 1, bias=False), nn.BatchNorm2d(WIDTH), nn.ReLU(True)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(WIDTH, class_count))
+    for inputs in (channels, width):
+        layers += [nn.Conv2d(inputs, width, 3, 2, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, class_count))
 
 
 def generalised(losses: Tensor, q: float = 0.7) -> Tensor:
@@ -72,6 +72,10 @@ class Scouting:
             self.train(period)
             wrong = predict(self.network, images).argmax(1) != labels
             if before is not None:
+                # With no mistake left, it has either nothing to find, or the exceptions by heart.
+                if not wrong.any():
+                    yield 1.0
+                    return
                 yield churn(before, wrong)
             before = wrong
 

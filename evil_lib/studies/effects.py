@@ -20,8 +20,11 @@ class Effect(NamedTuple):
     def of(values: Sequence[float]) -> "Effect | None":
         return Effect(fmean(values), *interval(values), len(values)) if len(values) > 1 else None
 
+    def __format__(self, digits: str) -> str:
+        return "{} [{}, {}]".format(*(format(value, f"+{digits or '.1f'}") for value in self[:3]))
+
     def __str__(self) -> str:
-        return f"{self.mean:+.1f} [{self.low:+.1f}, {self.high:+.1f}]"
+        return format(self)
 
 
 def by_seed(records: Records, runs: Sequence[Cell], measure: str = "test_accuracy") -> dict[int, float]:

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from data_prep.errors import unknown
 from evil_lib.studies import tables
+from evil_lib.studies.claims.listing import claims
 from evil_lib.studies.records import Records
 
 TABLES: dict[str, Callable[[Records], str]] = {
     table.__name__.replace("_", "-"): table
     for table in (
+        claims,
         tables.comparison,
         tables.tuning,
         tables.defaults,

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from filelock import FileLock
 
 from data_prep.errors import InputError
-from data_prep.files import make_folder, write_atomically
+from data_prep.files import write_atomically
 from evil_lib.experiments.provenance import LIBRARY
-from evil_lib.experiments.store import FORMAT, as_json
+from evil_lib.experiments.store import FORMAT, as_json, locked
 
 Record = dict[str, Any]
 
@@ -54,11 +53,18 @@ class Records:
 
     def add(self, study: str, record: Record) -> None:
         path = self.folder / f"{study}.jsonl"
-        make_folder(self.folder)
-        with FileLock(self.folder / ".lock"):
+        with locked(self.folder, wait=True):
             line = json.dumps(as_json(record), separators=(",", ":")).encode() + b"\n"
             write_atomically(path, (path.read_bytes() if path.exists() else b"") + line)
         self._by_key[_cell_of(record).key()] = as_json(record)
+
+
+def open_records(folder: str | None) -> Records:
+    """The shipped ones, or those in a folder that a user named."""
+    path = None if folder is None else Path(folder).expanduser()
+    if path and not any(path.glob("*.jsonl")):
+        raise InputError(f"{path} holds no records. `evil study NAME --out DIR` makes them.")
+    return Records(path)
 
 
 def _cell_of(record: Record) -> Cell:
@@ -66,7 +72,11 @@ def _cell_of(record: Record) -> Cell:
 
 
 def _read(path: Path) -> Iterable[Record]:
-    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
+    try:
+        lines = path.read_bytes().splitlines()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    for number, line in enumerate(lines, start=1):
         try:
             record = json.loads(line)
             newer, _ = record["format"] > FORMAT, _cell_of(record)

@@ -12,18 +12,25 @@ from data_prep.errors import InputError, unknown
 from data_prep.files import cache_folder
 from evil_lib.experiments.provenance import LIBRARY, source_hash
 from evil_lib.experiments.run import Run, load_run
+from evil_lib.experiments.store import locked
 from evil_lib.experiments.train import Job
 from evil_lib.studies.catalogue import STUDIES
 from evil_lib.studies.records import Cell, Record, Records
 from evil_lib.studies.settings import find_setting
 from evil_lib.sweeps.pool import run_on_pool, share_out
 from evil_lib.sweeps.tasks import Loader, Task
+from evil_lib.tables import spectra
+
+HESSIAN_IMAGES = 1000
 
 
 def run_studies(names: Sequence[str], out: Path, workers: int | None, dry_run: bool) -> int:
     """Returns how many runs failed or lacked their data."""
     for name in (name for name in names if name not in STUDIES):
         raise unknown("study", name, STUDIES)
+    if not dry_run:
+        with locked(out, wait=True):  # a folder that cannot be written shows now, and not after a run
+            pass
     records, failed = Records(out), 0
     for name in names:
         # A stage may depend on the records of the one before, as a comparison does on its tuning.
@@ -66,6 +73,7 @@ def _complete(study: str, missing: Sequence[Cell], records: Records, workers: in
 def task_of(cell: Cell, loader: Loader) -> Task:
     dataset, data_options, usual = find_setting(cell.setting)
     options = {"log_every": 10**6, **usual, **cell.options}  # the last step alone is evaluated
+    options.pop("spectrum", None)  # measured after the run
     job = Job(loader.load(dataset, data_options), cell.method, options)
     return Task(job.name(), dataset, dict(data_options), cell.method, options, job.header["config"])
 
@@ -73,8 +81,10 @@ def task_of(cell: Cell, loader: Loader) -> Task:
 def record_of(cell: Cell, run: Run, data: Benchmark) -> Record:
     record = {"setting": cell.setting, "options": cell.options, **run.result}
     record["data"] = {key: record["data"][key] for key in ("source", "recipe", "fingerprint")}
-    for key in ("searched", "own_code", "events", "history"):
+    for key in ("searched", "own_code", "events", *([] if run.config["probes"] else ["history"])):
         del record[key]
+    if cell.options.get("spectrum"):
+        record["spectrum"] = _spectra(run, data)
     if "head_accuracy" in run.events:
         record |= run.events[["head_accuracy", "head_chance"]].mean().to_dict()
     if "scout_steps" in run.events:
@@ -84,6 +94,18 @@ def record_of(cell: Cell, run: Run, data: Benchmark) -> Record:
         found = int(conflicting[torch.tensor(run.flags.row.to_numpy())].sum())
         record |= {"precision": found / len(run.flags), "recall": found / max(1, int(conflicting.sum()))}
     return record
+
+
+def _spectra(run: Run, data: Benchmark) -> dict[str, Any]:
+    table = spectra([run], data.train.sample(HESSIAN_IMAGES // len(data.train.domains.unique())))
+    table = table.set_index("over")[["rank", "eigenvalue", "density"]].map(
+        lambda value: float(f"{value:.4g}")
+    )
+    return {
+        over: {"top": rows.dropna(subset="rank").eigenvalue.tolist()}
+        | rows.dropna(subset="density")[["eigenvalue", "density"]].to_dict("list")
+        for over, rows in table.groupby("over")
+    }
 
 
 def _commit() -> dict[str, Any]:

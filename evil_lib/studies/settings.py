@@ -38,10 +38,16 @@ SETTINGS = {
     "digit unbiased, few": coloured("digit", 0.0, 0.0, samples=2000),
     # Five domains of 26 make a step about as large as two of 64.
     "rotated": Setting("rotated-mnist", {}, {"batch_size": 26}),
+    **{
+        f"rotated, {network}": Setting(
+            "rotated-mnist", {}, {"batch_size": 26, "network": network, "width": 4}
+        )
+        for network in ("wrn-20", "wrn-32")
+    },
     "colored": Setting("colored-mnist", {}),
     "objects on colours": objects("colored-object", 0.8, 0.6),
     "objects on scenes": objects("scene-object", 0.9, 0.7),
-    "PACS": Setting("pacs", {"test_domain": "cartoon", "image_size": 64}),
+    "PACS": Setting("pacs", {"test_domain": "cartoon", "image_size": 64}, {"steps": 300}),
 }
 
 

@@ -69,7 +69,7 @@ def comparison(records: Records) -> str:
 
 
 def tuning(records: Records) -> str:
-    rows = (row[1:] for row in searched(records, papers.SEARCHES.values()))
+    rows = (row[1:] for row in searched(records, papers.compared_searches()))
     return markdown(["Method", "Balanced validation accuracy (%)"], rows)
 
 

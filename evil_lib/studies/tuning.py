@@ -1,6 +1,7 @@
 """Choosing a method's options on development data."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from evil_lib.studies.records import Cell, Records, cells
@@ -22,10 +23,11 @@ class Search(NamedTuple):
 
     def scores(self, records: Records) -> list[float | None]:
         """None for a candidate that lacks a seed."""
-        tables = (
-            records.table(cells(self.setting, self.method, self.seeds, **each)) for each in self.candidates
+        found = (
+            [*map(records.get, cells(self.setting, self.method, self.seeds, **each))]
+            for each in self.candidates
         )
-        return [table[self.measure].mean() if len(table) == len(self.seeds) else None for table in tables]
+        return [fmean(run[self.measure] for run in runs if run) if all(runs) else None for runs in found]
 
     def best(self, records: Records) -> Mapping[str, Any]:
         scores = [score or 0.0 for score in self.scores(records)]

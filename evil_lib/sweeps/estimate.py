@@ -61,6 +61,7 @@ def seconds_of(task: Task, data: Benchmark) -> float:
             torch.cuda.synchronize(trainer.device)
         return time.perf_counter() - began
 
+    scouting = timed(trainer.arrange)
     # A warm-up's steps are plain ERM's, so skip them. The median leaves out the first step's set-up.
     trainer.step = min(trainer.warmup_steps, steps - 1)
     a_step = median(timed(trainer.advance) for _ in range(min(TIMED_STEPS, steps - trainer.step)))
@@ -72,4 +73,4 @@ def seconds_of(task: Task, data: Benchmark) -> float:
     looks = -(-steps // selector.period) if selector.active else 0
     images = rows * (len(data.validation) - len(sample)) + looks * len(selector.split)
     images += min(len(data.train), MOST_TRAINING_IMAGES) + len(data.validation) + len(data.test)
-    return steps * a_step + rows * a_row + images * an_image
+    return scouting + steps * a_step + rows * a_row + images * an_image

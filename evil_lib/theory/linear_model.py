@@ -102,6 +102,20 @@ def loss_gaps(p_i: float, sigmas: Iterable[float], steps: int = 150, seeds: int 
     return pd.DataFrame(rows)
 
 
+def penalised_errors(p_i: float, strengths: Iterable[float], steps: int = 20) -> list[float]:
+    """Lemma 2 for a feature that both groups share: the share of its error e that is left after `steps`.
+
+    The ID samples carry a penalty η f on the feature, with η = 2e times each of `strengths`.
+    """
+    errors = []
+    for strength in strengths:
+        error = 1.0
+        for _ in range(convert("steps", steps, Count)):
+            error -= RATE * (2 * error - convert("p_i", p_i, Majority) * strength * 2 * error)
+        errors.append(error)
+    return errors
+
+
 def truncation_ratios(p_i: float, sigmas: Iterable[float], steps: int = 20, seeds: int = 3) -> pd.DataFrame:
     """Eq. 12: the risk gap after `steps` steps over the gap after truncating to each `rank`.
 

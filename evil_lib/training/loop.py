@@ -63,11 +63,15 @@ class Trainer:
         self._arranged = False
         self.reset_optimizer()
 
-    def advance(self) -> None:
-        """Take one step."""
+    def arrange(self) -> None:
+        """Let the parts weigh or regroup the samples, unless they have."""
         for part in [] if self._arranged else self.parts:
             part.arrange(self)
         self._arranged = True
+
+    def advance(self) -> None:
+        """Take one step."""
+        self.arrange()
         if self.step in self._stages[1:]:
             self.reset_optimizer()
         for part in self.parts:
@@ -88,6 +92,9 @@ class Trainer:
         self.step += 1
         for part in self.parts:
             part.after_step(self)
+
+    def steps_in_stage(self) -> int:
+        return self.step - self._stages[bisect_right(self._stages, self.step) - 1]
 
     def clock(self, step: int) -> int:
         """What schedules read at `step`: it runs from 0 to `steps` in every stage."""

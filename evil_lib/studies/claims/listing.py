@@ -1,0 +1,53 @@
+"""The verdicts, for programs, for a terminal and for the docs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from data_prep.errors import unknown
+from evil_lib.studies.claims import CLAIMS
+from evil_lib.studies.claims.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN
+from evil_lib.studies.records import Records
+from evil_lib.studies.tables import markdown
+
+PLURALS = {HOLDS: "hold", FAILS: "do not", INCONCLUSIVE: "inconclusive", NOT_RUN: "not run"}
+
+
+def verdicts(records: Records, ids: Sequence[str] = ()) -> list[dict[str, Any]]:
+    chosen = [name.upper() for name in ids]
+    for name in (name for name in chosen if name not in CLAIMS):
+        raise unknown("claim", name, CLAIMS)
+    return [CLAIMS[name].weigh(records) for name in chosen or CLAIMS]
+
+
+def tally(claim: dict[str, Any]) -> str:
+    counts = Counter(case["verdict"] for case in claim["cases"])
+    return ", ".join(f"{word}: {counts[verdict]}" for verdict, word in PLURALS.items() if counts[verdict])
+
+
+def listing(claims: Sequence[dict[str, Any]], by_case: bool) -> str:
+    lines = []
+    for claim in claims:
+        lines.append(f"{claim['id']:<5}{claim['verdict']:<15}{claim['claim']} ({claim['where']})")
+        if claim["needs"]:
+            lines.append(f"{'':<20}Needs {claim['needs']}")
+        if by_case or not claim["needs"]:
+            lines.append(f"{'':<20}{claim['scale']}. Cases: {tally(claim) or 'none'}")
+        for case in claim["cases"] if by_case else []:
+            lines.append(f"{'':<7}{case['verdict']:<15}{case['case']}: {case['found']}".removesuffix(": "))
+    return "\n".join(lines)
+
+
+def claims(records: Records) -> str:
+    rows = (
+        [
+            each["id"],
+            each["where"],
+            each["claim"],
+            each["verdict"] if each["needs"] else f"**{each['verdict']}**",
+            tally(each),
+            each["scale"],
+        ]
+        for each in verdicts(records)
+    )
+    return markdown(["Id", "Where", "Claim", "Verdict", "Cases", "Scale"], rows)

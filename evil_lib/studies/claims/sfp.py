@@ -1,0 +1,91 @@
+"""SFP's claims about training."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from statistics import fmean
+
+from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Claim, Contrast
+from evil_lib.studies.papers import TUNED_ON, tuned, watched
+from evil_lib.studies.published import SFP_COLUMNS, published_gain
+from evil_lib.studies.records import Record, Records
+
+COLOURED = "background 0.8, 0.6"
+FIRST_FIFTH, SECOND_HALF, WHOLE = slice(4), slice(10, None), slice(None)  # of twenty rows
+SEPARATION = 10.0  # points by which aligned samples must be flagged more often than the others
+
+
+def mean_over(rows: slice, value: Callable[[Mapping[str, float]], float]) -> Callable[[Record], float]:
+    return lambda record: fmean(map(value, record["history"][rows]))
+
+
+def threshold(records: Records) -> Iterator[Contrast]:
+    for setting in (COLOURED, TUNED_ON):
+        runs = watched(setting, "sfp", "losses", records)
+        for name, rows in {"early": FIRST_FIFTH, "late": SECOND_HALF}.items():
+            # Where nothing is flagged there is no precision, and no gain over the base rate.
+            lift = mean_over(
+                rows, lambda row: 100 * ((row["precision"] or row["base_rate"]) - row["base_rate"])
+            )
+            apart = mean_over(rows, lambda row: 100 * (row["recall"] - row["other_flagged"]))
+            yield Contrast(f"Precision above the base rate, {name}", runs, measure=lift)
+            yield Contrast(f"Recall above the others' share flagged, {name}", runs, (), SEPARATION, apart)
+
+
+def losses(records: Records) -> Iterator[Contrast]:
+    ours, gated = (watched(COLOURED, method, "losses", records) for method in ("sfp", "gated"))
+    ratio = mean_over(WHOLE, lambda row: math.log2(row["loss_other"] / row["loss_aligned"]))
+    narrowness = mean_over(WHOLE, lambda row: -math.log2(row["loss_other"] / row["loss_aligned"]))
+    low_loss = mean_over(WHOLE, lambda row: -math.log2(row["loss_all"]))
+    yield Contrast("Aligned samples have the lower loss", gated, (), SLIGHT_RATIO, ratio, DOUBLINGS)
+    yield Contrast("SFP narrows the gap", ours, [gated], SLIGHT_RATIO, narrowness, DOUBLINGS)
+    yield Contrast("Its loss is within a tenth of ERM's", ours, [gated], 0, low_loss, DOUBLINGS, SLIGHT_RATIO)
+
+
+def beats_erm(records: Records) -> Iterator[Contrast]:
+    # The paper's ERM has the gates, and its MRM is the penalty on all samples.
+    stands_for = {"erm": "erm", "gated": "erm", "mrm": "mrm", "sfp-all-samples": "mrm"}
+    for setting, column in SFP_COLUMNS.items():
+        for method, row in stands_for.items():
+            gain = published_gain("SFP Table 1", column, "sfp", row)
+            yield Contrast(
+                f"Against {method}", tuned(setting, "sfp", records), [tuned(setting, method, records)], gain
+            )
+
+
+def improves(records: Records) -> Iterator[Contrast]:
+    for setting, column in SFP_COLUMNS.items():
+        for method in ("irm", "rex", "dro"):
+            ours, theirs = (tuned(setting, each, records) for each in (f"sfp+{method}", method))
+            yield Contrast(
+                f"SFP with {method}",
+                ours,
+                [theirs],
+                published_gain("SFP Table 1", column, f"sfp+{method}", method),
+            )
+    shortfall = published_gain("SFP Table 1", SFP_COLUMNS[COLOURED], "unbiased", "sfp+rex")
+    ours, ceiling = tuned(COLOURED, "sfp+rex", records), tuned("background unbiased", "erm", records)
+    yield Contrast(
+        f"With REx, within {shortfall} of unbiased training", ours, [ceiling], 0, allowance=shortfall
+    )
+
+
+MNIST = "small-cnn on full MNIST, 1,000 steps"
+AND_OBJECTS = f"{MNIST}; on 676 objects, 300 steps"
+CLAIMS = [
+    Claim("S4", "Fig. 2", "A threshold on the loss finds the bias-aligned samples", MNIST, threshold),
+    Claim(
+        "S5",
+        "Fig. 4",
+        "Aligned samples keep the lower loss; SFP narrows the gap, and converges as fast",
+        MNIST,
+        losses,
+    ),
+    Claim("S6", "Table 1", "SFP beats ERM and MRM on the three datasets", AND_OBJECTS, beats_erm),
+    Claim(
+        "S7",
+        "Table 1",
+        "SFP improves IRM, REx and DRO, and with REx nears unbiased training",
+        AND_OBJECTS,
+        improves,
+    ),
+]

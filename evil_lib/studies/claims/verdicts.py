@@ -1,0 +1,124 @@
+"""The rule that turns records into verdicts."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from evil_lib.studies.effects import Effect, percent
+from evil_lib.studies.records import Cell, Record, Records
+from evil_lib.studies.settings import find_setting
+from evil_lib.training.options import RunOptions
+
+HOLDS, FAILS, MIXED, INCONCLUSIVE, NOT_RUN = "holds", "does not hold", "mixed", "inconclusive", "not run"
+# Where a paper prints no number: EVIL's gain over ERM on Rotated MNIST, and a ratio of 1.1.
+SLIGHT_GAIN, SLIGHT_RATIO = 0.4, math.log2(1.1)
+POINTS, DOUBLINGS = "points", "doublings"
+# Points of validation accuracy that twice the steps may add. The photographs' validation sets are small.
+PLATEAU_ON_DIGITS, PLATEAU_ON_PHOTOGRAPHS = 0.5, 3.0
+
+
+def accuracy_in_test(record: Record) -> float:
+    return 100 * record["test_accuracy"]
+
+
+def judge(effect: Effect, published: float) -> str:
+    """`effect` is positive in the claimed direction, and `published` is the size that the paper reports."""
+    if effect.high < published:
+        return FAILS
+    return HOLDS if effect.low > 0 else INCONCLUSIVE
+
+
+def overall(verdicts: Sequence[str]) -> str:
+    counts = Counter(verdicts)
+    if counts[NOT_RUN] or not verdicts:
+        return NOT_RUN
+    if counts[HOLDS] and counts[FAILS]:
+        return MIXED
+    return INCONCLUSIVE if counts[INCONCLUSIVE] > len(verdicts) / 2 else HOLDS if counts[HOLDS] else FAILS
+
+
+def plateau_runs(setting: str) -> list[Cell]:
+    steps = find_setting(setting).options.get("steps", RunOptions.steps)
+    return [Cell(setting, "erm", {"seed": 100}), Cell(setting, "erm", {"seed": 100, "steps": 2 * steps})]
+
+
+def has_plateaued(setting: str, records: Records) -> bool:
+    usual, longer = (percent(records, [run], "validation_accuracy") or 0.0 for run in plateau_runs(setting))
+    on_digits = find_setting(setting).dataset.endswith("mnist")
+    return longer - usual <= (PLATEAU_ON_DIGITS if on_digits else PLATEAU_ON_PHOTOGRAPHS)
+
+
+class Fact(NamedTuple):
+    """A case that is computed, and needs no training."""
+
+    label: str
+    holds: bool
+    found: str
+
+    def needs(self) -> list[Cell]:
+        return []
+
+    def weigh(self, _: Records) -> dict[str, Any]:
+        return {"case": self.label, "verdict": HOLDS if self.holds else FAILS, "found": self.found}
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A case that says that `measure` is higher in `runs` than in the best of `rivals`, or than zero."""
+
+    label: str
+    runs: Sequence[Cell]
+    rivals: Sequence[Sequence[Cell]] = ()
+    published: float = SLIGHT_GAIN
+    measure: Callable[[Record], float] = accuracy_in_test
+    unit: str = POINTS
+    allowance: float = 0.0  # for "within so much of": added to the effect
+
+    def needs(self) -> list[Cell]:
+        return [
+            *plateau_runs(self.runs[0].setting),
+            *self.runs,
+            *(run for each in self.rivals for run in each),
+        ]
+
+    def weigh(self, records: Records) -> dict[str, Any]:
+        setting = self.runs[0].setting
+        case = {"case": f"{self.label}, on {setting}", "verdict": NOT_RUN, "found": ""}
+        if not all(map(records.get, self.needs())):
+            return case
+
+        def values(runs: Sequence[Cell]) -> list[float]:
+            return [self.measure(record) for record in filter(None, map(records.get, runs))]
+
+        rival = max(map(values, self.rivals), key=fmean, default=[0.0] * len(self.runs))
+        effect = Effect.of([a - b + self.allowance for a, b in zip(values(self.runs), rival, strict=True)])
+        assert effect
+        found = f"{effect:.2f} {self.unit} over {effect.seeds} seeds, against {self.published:+.2f}"
+        if not (plateaued := has_plateaued(setting, records)):
+            found += "; ERM has not plateaued here"
+        verdict = judge(effect, self.published) if plateaued else INCONCLUSIVE
+        return case | {"verdict": verdict, "found": found, **effect._asdict(), "published": self.published}
+
+
+class Claim(NamedTuple):
+    id: str
+    where: str
+    text: str
+    scale: str
+    cases: Callable[[Records], Iterable[Fact | Contrast]]
+    beyond_reach: str = ""  # what it needs, if no study here can test it
+
+    def needs(self, records: Records) -> list[Cell]:
+        return list({run.key(): run for case in self.cases(records) for run in case.needs()}.values())
+
+    def weigh(self, records: Records) -> dict[str, Any]:
+        planned = list(self.cases(records))
+        cases = [case.weigh(records) for case in planned]
+        missing = {run.key() for case in planned for run in case.needs() if not records.get(run)}
+        needs = f"{len(missing)} more runs: evil study {self.id} --out DIR" if missing else self.beyond_reach
+        verdict = overall([case["verdict"] for case in cases])
+        about = {"id": self.id, "claim": self.text, "where": self.where, "verdict": verdict}
+        return about | {"scale": self.scale, "needs": needs, "cases": cases}
