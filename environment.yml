@@ -27,6 +27,7 @@ dependencies:
   - seaborn>=0.13
   - submitit>=1.5.2
   - tabulate>=0.9
+  - threadpoolctl>=3.1
   - timm>=1.0.15
   - tqdm>=4.66
   - pip

@@ -31,6 +31,7 @@ from evil_lib.training.memory import keep_freed_memory
 GPU = torch.cuda.is_available()
 PROTOCOL: dict[str, Any] = {"network": "domainbed-cnn", "lr": 0.001, "schedule": "constant", "steps": 5000}
 RESNET = {"network": "resnet50", "pretrained": False, "lr": 5e-5, "steps": 5000, "freeze_bn": False}
+PAIRS = {"evil": "erm", "sfp": "gated", "sam": "erm", "rebalance": "erm"}
 RESNET_BATCH = 32 if GPU else 4
 # DomainBed's job has 70,000 digits, and evaluates 50 times, 100 steps apart. A CPU takes a hundredth of the
 # digits and of the steps, which keeps the proportion of training to evaluation.
@@ -138,14 +139,14 @@ def job(arguments: argparse.Namespace, other: Any) -> Iterator[str]:
 def methods(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
     """Whole runs of the default network, in turns, with every swap, pruning and scout counted."""
     data = data_prep.load("full-colored-mnist", digits=arguments.digits, paint="digit", bias=(0.99, 0.99, 0))
-    pairs = {"evil": "erm", "sfp": "gated", "sam": "erm", "rebalance": "erm"}
+    pairs = {name: PAIRS[name] for name in arguments.methods}
     ratios: dict[str, list[float]] = {name: [] for name in pairs}
     for _turn in range(arguments.jobs):
         trainers = {
             name: Job(data, name, arguments.options).new_trainer() for name in {*pairs, *pairs.values()}
         }
         spent = dict.fromkeys(trainers, 0.0)
-        for _block in range(trainers["erm"].options.steps // 10):
+        for _block in range(next(iter(trainers.values())).options.steps // 10):
             for name, trainer in trainers.items():
                 spent[name] += seconds(trainer.advance, 10)
         for name, base in pairs.items():
@@ -210,6 +211,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--jobs", type=int, default=2, help="turns of `job` and `methods`, which take minutes"
     )
+    parser.add_argument("--methods", nargs="+", default=list(PAIRS), choices=PAIRS, help="for `methods`")
     parser.add_argument("--digits", default="full", choices=["full", "sample"], help="for `methods`")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="an option for our side"

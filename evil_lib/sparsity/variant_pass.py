@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
@@ -16,6 +17,7 @@ from evil_lib.networks.masked import Masked
 
 HEAD_STEPS = 30
 HEAD_DECAY = 0.01
+THREAD_POOLS = ThreadpoolController()
 
 
 class Exploration(NamedTuple):
@@ -80,6 +82,10 @@ def _logistic_regression(inputs: Tensor, targets: Tensor, count: int) -> tuple[T
         return loss, gradient.ravel()
 
     start = np.zeros(samples.shape[1] * count)
-    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": HEAD_STEPS})
+    # Once woken, SciPy's threads would spin for several training steps, on the cores that those need.
+    with THREAD_POOLS.limit(limits=1, user_api="blas"):
+        found = minimize(
+            loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": HEAD_STEPS}
+        )
     solution = torch.from_numpy(found.x).reshape(-1, count)
     return solution[:-1], solution[-1]
