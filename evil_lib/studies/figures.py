@@ -135,7 +135,11 @@ def computed() -> Iterator[tuple[str, Plot, pd.DataFrame, str]]:
         "validation_per_class": 2,
         "test_per_class": 3,
     }
-    samples = {"full-colored-mnist": {"digits": "sample"}, "colored-object": few, "scene-object": few}
+    samples: dict[str, dict[str, Any]] = {
+        "full-colored-mnist": {"digits": "sample"},
+        "colored-object": few,
+        "scene-object": few,
+    }
     shown = pd.concat(
         pictures(data_prep.load(name, **options)).assign(dataset=name.replace("-", "-\n", 1))
         for name, options in samples.items()

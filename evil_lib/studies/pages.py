@@ -14,6 +14,7 @@ TABLES: dict[str, Callable[[Records], str]] = {
     table.__name__.replace("_", "-"): table
     for table in (
         claims,
+        tables.headline,
         tables.comparison,
         tables.tuning,
         tables.defaults,

@@ -49,6 +49,22 @@ def searched(records: Records, searches: Iterable[Search], marked: bool = True) 
         yield [search.setting.removesuffix(TUNING), f"`{search.method}`", "; ".join(results)]
 
 
+def headline(records: Records) -> str:
+    settings = {
+        "Coloured background, bias 0.8 and 0.6 (SFP's setting)": rebalancing.MILD,
+        "Coloured digit, bias 1.0 and 0.9": rebalancing.STRONG,
+        "Coloured digit, bias 0.99": rebalancing.EXTREME,
+        "Rotated, tested on 75°": "rotated",
+    }
+    rows = []
+    for label, setting in settings.items():
+        runs = [papers.tuned(setting, method, records) for method in ("erm", "evil", "sfp", "rebalance")]
+        seeds, unbiased = rebalancing.COMPARED.get(setting, (range(0), None))
+        ceiling = percent(records, rebalancing.runs_of(unbiased, "erm", seeds, records)) if unbiased else ""
+        rows.append([label, *(percent(records, each) for each in runs), ceiling])
+    return markdown(["Test accuracy (%)", "ERM", "EVIL", "SFP", "`rebalance`", "Unbiased data"], rows)
+
+
 def comparison(records: Records) -> str:
     rows = []
     for setting, methods in papers.COMPARED.items():
