@@ -158,6 +158,13 @@ def test_runs_stored_in_format_1_still_open(coloured, method):
     assert (len(run.history), run.events.event[0]) == (10, "prune")
 
 
+def test_flags_stored_in_format_1_still_open(coloured):
+    run = load_run(ROOT / "tests/stored/format-1/rebalance")
+    assert list(run.flags) == ["chance", "guess", "row", "trust"]
+    assert len(run.flags) == round(run.result["flagged_share"] * len(coloured.train)) > 0
+    assert (run.flags.guess != coloured.train.labels.numpy()[run.flags.row]).all()
+
+
 def test_a_checkpoint_in_format_1_still_resumes(coloured, tmp_path, steps_taken):
     shutil.copytree(ROOT / "tests/stored/format-1/unfinished", tmp_path / "run")
     with warnings.catch_warnings(action="ignore"):  # it began with other code
