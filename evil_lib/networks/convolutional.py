@@ -3,7 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from evil_lib.networks.network import Block, ChannelsLast
 
@@ -36,5 +37,19 @@ def domainbed_cnn(image_shape: Sequence[int], width: int) -> nn.Module:
 def _chain(blocks: Sequence[Block], *pool: nn.Module) -> nn.Module:
     stages: OrderedDict[str, nn.Module] = OrderedDict(layout=ChannelsLast())
     stages.update({f"block{number}": block for number, block in enumerate(blocks, start=1)})
-    stages["flatten"] = nn.Sequential(*pool, nn.Flatten())
+    stages["flatten"] = nn.Sequential(*pool, _Flatten())
     return nn.Sequential(stages)
+
+
+class _Flatten(nn.Flatten):
+    """Hands its gradient back channels-last. On mixed layouts, the ReLU before it takes a tenth of a step."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.requires_grad and not torch.compiler.is_compiling():
+            maps.register_hook(_channels_last)
+        return maps.flatten(1)
+
+
+def _channels_last(gradient: Tensor) -> Tensor:
+    # Not by `memory_format`, which the vectorised transforms lack.
+    return gradient.movedim(1, -1).contiguous().movedim(-1, 1)

@@ -3,24 +3,33 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from evil_lib.studies import papers, rebalancing
+from evil_lib.studies import comparison, papers, rebalancing
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.records import Cell, Records
 
+# The cheapest way to a verdict on every claim comes first.
+IN_ORDER = [
+    "rotated",
+    "rotated, wrn-20",
+    "rotated, wrn-32",
+    "full-colored backgrounds",
+    "full-colored backgrounds, unbiased",
+    "objects on colours",
+    "objects on scenes",
+    "colored",
+    "full-colored digits",
+    "PACS",
+]
+
 
 def behind(claims: Sequence[str], records: Records) -> Iterator[list[Cell]]:
-    """The tuning of the methods that these claims compare, and then their runs."""
-
-    def needed() -> list[Cell]:
-        return [run for claim in claims for run in CLAIMS[claim].needs(records)]
-
-    yield [run for search in papers.searches_for({run.method for run in needed()}) for run in search.cells()]
-    yield needed()
+    return papers.stages(
+        lambda: [run for claim in claims for run in CLAIMS[claim].needs(records)], IN_ORDER, records
+    )
 
 
 STUDIES: dict[str, Callable[[Records], Iterator[list[Cell]]]] = {
-    "comparison": papers.comparison,
-    "defaults": papers.defaults,
+    "comparison": comparison.study,
     "rebalance": rebalancing.on_digits,
     "rebalance-photographs": rebalancing.on_photographs,
     "claims": partial(behind, list(CLAIMS)),

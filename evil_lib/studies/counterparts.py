@@ -5,7 +5,7 @@ from functools import partial
 
 from evil_lib.studies.claims.evil import DEPTHS
 from evil_lib.studies.effects import percent
-from evil_lib.studies.papers import BENCHMARKS, SPARSITIES, TUNED_ON, at_sparsity, tuned
+from evil_lib.studies.papers import BACKGROUNDS, BENCHMARKS, ROTATED, SPARSITIES, at_sparsity, tuned
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
 from evil_lib.studies.records import Cell, Records
 from evil_lib.studies.tables import NOT_RUN, markdown
@@ -47,7 +47,7 @@ def sections(records: Records) -> Iterator[str]:
     def with_ceiling(setting: str, method: str) -> Sequence[Cell]:
         if method != "unbiased":
             return usual(setting, method)
-        return usual("background unbiased", "erm") if setting.startswith("background") else []
+        return usual(f"{setting}, unbiased", "erm") if setting == BACKGROUNDS else []
 
     yield beside("EVIL Table 1", EVIL_COLUMNS, usual, records)
     on_mnist = {setting: EVIL_COLUMNS[setting] for setting in BENCHMARKS}
@@ -56,7 +56,7 @@ def sections(records: Records) -> Iterator[str]:
             f"EVIL Table 2, {share}%", on_mnist, partial(at_sparsity, percent=share, records=records), records
         )
     yield beside("EVIL Table 3", {f"rotated, {network}": network for network in DEPTHS}, usual, records)
-    columns = {TUNED_ON: "Average", "PACS": "PACS"}
+    columns = {ROTATED: "Average", "PACS": "PACS"}
     yield beside("EVIL Table 4, ID", columns, usual, records, "validation_accuracy")
     yield beside("EVIL Table 4, OOD", columns, usual, records)
     yield beside("EVIL Table 5", columns, usual, records)

@@ -13,11 +13,11 @@ from data_prep.files import write_atomically
 from evil_lib import plots, theory
 from evil_lib.lessons.figure_files import save_figure
 from evil_lib.reports.statistics import MEANS
-from evil_lib.studies import papers, rebalancing
-from evil_lib.studies.claims import evil, sfp
+from evil_lib.studies import comparison, papers, rebalancing
+from evil_lib.studies.claims import evil
 from evil_lib.studies.claims.theory import MAJORITY, SIGMAS
 from evil_lib.studies.counterparts import counterparts
-from evil_lib.studies.papers import TUNED_ON, tuned, watched, with_spectrum
+from evil_lib.studies.papers import BACKGROUNDS, ROTATED, tuned, watched, with_spectrum
 from evil_lib.studies.records import Cell, Record, Records
 from evil_lib.tables import pictures
 
@@ -58,12 +58,19 @@ class Drawing(NamedTuple):
 
 def drawings(records: Records) -> Iterator[Drawing]:
     def compared(*methods: str) -> dict[str, Sequence[Cell]]:
-        return {method: tuned(TUNED_ON, method, records) for method in methods}
+        return {method: tuned(ROTATED, method, records) for method in methods}
 
     def probed(setting: str, probe: str, *methods: str) -> dict[str, Sequence[Cell]]:
         return {method: watched(setting, method, probe, records) for method in methods}
 
-    yield Drawing("methods_comparison", "comparison", compared(*papers.COMPARED[TUNED_ON]))
+    yield Drawing(
+        "methods_comparison",
+        "comparison",
+        {
+            name: comparison.tuned(comparison.TUNED_ON, name, records)
+            for name in comparison.COMPARED[comparison.TUNED_ON]
+        },
+    )
     for name, setting in {"strong": rebalancing.STRONG, "extreme": rebalancing.EXTREME}.items():
         rows = {method: (setting, method) for method in ("erm", "jtt", "lff", "rebalance")}
         rows["unbiased data"] = "digit unbiased", "erm"
@@ -75,7 +82,7 @@ def drawings(records: Records) -> Iterator[Drawing]:
     yield Drawing(
         "evil_fig1_gradient_variance",
         "E4",
-        probed("rotated", "gradient-variance", *evil.MASKS),
+        probed(ROTATED, "gradient-variance", *evil.MASKS),
         plots.gradient_variance,
         history,
     )
@@ -89,7 +96,7 @@ def drawings(records: Records) -> Iterator[Drawing]:
     yield Drawing(
         "evil_fig5_sharpness",
         "E12",
-        probed("rotated", "sharpness", "sam", "evil+sam"),
+        probed(ROTATED, "sharpness", "sam", "evil+sam"),
         plots.sharpness,
         history,
     )
@@ -102,9 +109,9 @@ def drawings(records: Records) -> Iterator[Drawing]:
         yield Drawing(f"evil_fig{number}_hessian_{methods[0]}", "E13", runs, plots.hessian, spectrum)
     pairs = (each for method in evil.FURTHER_OBJECTIVES for each in (method, evil.under_evil(method)))
     yield Drawing("evil_fig8_objectives", "E14", compared(*pairs))
-    yield Drawing("sfp_fig2_threshold", "S4", probed(sfp.COLOURED, "losses", "sfp"), plots.threshold, history)
+    yield Drawing("sfp_fig2_threshold", "S4", probed(BACKGROUNDS, "losses", "sfp"), plots.threshold, history)
     yield Drawing(
-        "sfp_fig4_losses", "S5", probed(sfp.COLOURED, "losses", "gated", "sfp"), plots.group_losses, history
+        "sfp_fig4_losses", "S5", probed(BACKGROUNDS, "losses", "gated", "sfp"), plots.group_losses, history
     )
 
 

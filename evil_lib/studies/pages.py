@@ -17,7 +17,6 @@ TABLES: dict[str, Callable[[Records], str]] = {
         tables.headline,
         tables.comparison,
         tables.tuning,
-        tables.defaults,
         tables.rebalance,
         tables.rebalance_baselines,
         tables.inferred_domains,

@@ -1,25 +1,27 @@
-"""The studies of the papers' methods and their baselines, on full MNIST."""
+"""The runs behind the papers' tables and figures, and their tuning."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from evil_lib.methods import parse_method
 from evil_lib.studies.records import Cell, Records, cells
 from evil_lib.studies.tuning import Search
 
-TUNED_ON, TUNING_SEEDS, SEEDS, COSTLY_SEEDS = "digit 1.0, 0.9", (100, 101), range(5), range(3)
-BENCHMARKS, SPARSITIES = (TUNED_ON, "colored", "rotated"), (20, 40, 60, 80)
-COSTLY = ("PACS", "objects", "rotated, wrn")
+ROTATED, DIGITS, BACKGROUNDS = "rotated", "full-colored digits", "full-colored backgrounds"
+BENCHMARKS, SPARSITIES = (ROTATED, "colored", DIGITS), (20, 40, 60, 80)
+SEEDS, COSTLY_SEEDS, COSTLY = range(5), range(3), ("PACS", "objects", "rotated, wrn")
+UNTUNED = "PACS"  # every method has its default options there
 # Every method gets four values of its main option. All share the learning rate that is best for ERM.
 GRID = {
-    "erm": ("lr", (0.001, 0.003, 0.01, 0.03)),
-    "sfp": ("eta", (0.05, 0.5, 5.0, 50.0)),
-    "sfp-all-samples": ("eta", (0.05, 0.5, 5.0, 50.0)),
+    "erm": ("lr", (0.001, 0.003, 0.006, 0.012)),
+    "sfp": ("eta", (0.005, 0.05, 0.5, 5.0)),
+    "sfp-all-samples": ("eta", (0.005, 0.05, 0.5, 5.0)),
+    "sfp-released": ("gate_weight", (0.005, 0.05, 0.5, 5.0)),
     "evil": ("alpha", (0.02, 0.05, 0.1, 0.2)),
     "irm": ("irm_weight", (0.1, 1.0, 10.0, 100.0)),
     "rex": ("rex_weight", (0.1, 1.0, 10.0, 100.0)),
     "dro": ("dro_eta", (0.001, 0.01, 0.1, 1.0)),
-    "sam": ("rho", (0.02, 0.05, 0.2, 0.5)),
+    "sam": ("rho", (0.005, 0.02, 0.05, 0.2)),
     "coral": ("coral_weight", (0.1, 1.0, 10.0, 100.0)),
     "mmd": ("mmd_weight", (0.1, 1.0, 10.0, 100.0)),
     "mixup": ("mixup_alpha", (0.05, 0.2, 1.0, 4.0)),
@@ -37,49 +39,48 @@ GRID = {
     "mrm": ("mrm_weight", (1e-7, 1e-6, 1e-5, 1e-4)),
     "sparseirm": ("probability_pace", (3.0, 9.0, 20.0, 50.0)),
 }
-SEARCHES = {
-    method: Search(
-        TUNED_ON, method, [{name: value} for value in values], TUNING_SEEDS, "balanced_validation_accuracy"
-    )
-    for method, (name, values) in GRID.items()
-}
-COMPARED = {
-    "digit unbiased": ["erm"],
-    "digit 0.99, 0.99": ["erm"],
-    TUNED_ON: [
-        "erm",
-        "irm",
-        "rex",
-        "dro",
-        "sam",
-        "evil",
-        "magnitude-mask",
-        "sfp",
-        "sfp-all-samples",
-        "sfp-no-penalty",
-    ],
-    "background 0.8, 0.6": ["erm", "evil", "sfp"],
-    "rotated": ["erm", "evil", "magnitude-mask"],
-    "colored": ["erm", "evil"],
-}
-UNTUNED = "coral mmd mixup mldg dann cdann mtl sagnet arm rsc mixstyle miro swad"
-UNTUNED += " evil-released rigl mrm sparseirm sparseirm+erm"
-GATE_WEIGHTS = (0.05, 0.5, 5.0)
 
 
-def searches_for(methods: Iterable[str]) -> list[Search]:
-    """Those of the methods' parts. A control of EVIL has EVIL's, and ERM's best is the default."""
+def search(setting: str, part: str, records: Records) -> Search:
+    """A setting's variants, named after a comma, share its tuning."""
+    name, values = GRID[part]
+    shared = {} if part == "erm" else search(setting, "erm", records).best(records)
+    candidates = [{**shared, name: value} for value in values]
+    return Search(setting.partition(",")[0], part, candidates, measure="balanced_validation_accuracy")
+
+
+def searches(setting: str, methods: Iterable[str], records: Records) -> list[Search]:
+    """ERM's, and those of the methods' parts. EVIL's variants and controls have EVIL's."""
     parts = {"evil" if part.startswith("evil-") else part for each in methods for part in parse_method(each)}
-    return [search for name, search in SEARCHES.items() if name in parts - {"erm"}]
+    return [search(setting, part, records) for part in GRID if part in {"erm", *parts} and setting != UNTUNED]
+
+
+def best_options(setting: str, method: str, records: Records) -> dict[str, Any]:
+    found = searches(setting, [method], records)
+    return {name: value for each in found for name, value in each.best(records).items()}
 
 
 def tuned(
     setting: str, method: str, records: Records, seeds: range | None = None, **changes: Any
 ) -> list[Cell]:
-    best = {name: value for search in searches_for([method]) for name, value in search.best(records).items()}
-    return cells(
-        setting, method, seeds or (COSTLY_SEEDS if setting.startswith(COSTLY) else SEEDS), **best | changes
-    )
+    seeds = seeds or (COSTLY_SEEDS if setting.startswith(COSTLY) else SEEDS)
+    return cells(setting, method, seeds, **best_options(setting, method, records) | changes)
+
+
+def tuning_stages(setting: str, methods: Iterable[str], records: Records) -> Iterator[list[Cell]]:
+    methods = list(methods)
+    for stage in (["erm"], methods):
+        yield [run for each in searches(setting, stage, records) for run in each.cells()]
+
+
+def stages(
+    needed: Callable[[], Iterable[Cell]], settings: Iterable[str], records: Records
+) -> Iterator[list[Cell]]:
+    """One setting after another: its tuning, and then its runs, which `needed` gives once they are tuned."""
+    for setting in settings:
+        if methods := {run.method for run in needed() if run.setting == setting}:
+            yield from tuning_stages(setting, methods, records)
+            yield [run for run in needed() if run.setting == setting]
 
 
 def at_sparsity(setting: str, method: str, percent: int, records: Records) -> list[Cell]:
@@ -87,34 +88,14 @@ def at_sparsity(setting: str, method: str, percent: int, records: Records) -> li
 
 
 def from_first_mask(name: str, records: Records) -> list[Cell]:
-    return tuned(TUNED_ON, "evil", records, None, **({} if name == "magnitude" else {"first_mask": name}))
+    return tuned(ROTATED, "evil", records, None, **({} if name == "magnitude" else {"first_mask": name}))
 
 
 def watched(setting: str, method: str, probe: str, records: Records) -> list[Cell]:
     """Runs whose records keep a history with that probe."""
-    period, samples = (100, 5000) if probe == "gradient-variance" else (50, 2000)
+    period, samples = (200, 5000) if probe == "gradient-variance" else (50, 1000)
     return tuned(setting, method, records, probes=[probe], log_every=period, probe_samples=samples)
 
 
 def with_spectrum(method: str, records: Records) -> list[Cell]:
-    return tuned("rotated", method, records, COSTLY_SEEDS, spectrum=True)
-
-
-def compared_searches() -> list[Search]:
-    return [SEARCHES["erm"], *searches_for(COMPARED[TUNED_ON])]
-
-
-def comparison(records: Records) -> Iterator[list[Cell]]:
-    yield [cell for search in compared_searches() for cell in search.cells()]
-    yield [
-        cell
-        for setting, methods in COMPARED.items()
-        for method in methods
-        for cell in tuned(setting, method, records)
-    ]
-
-
-def defaults(_: Records) -> Iterator[list[Cell]]:
-    seed = {"seed": TUNING_SEEDS[0]}
-    released = [Cell(TUNED_ON, "sfp-released", seed | {"gate_weight": value}) for value in GATE_WEIGHTS]
-    yield released + [Cell(TUNED_ON, method, seed) for method in ["erm", *UNTUNED.split()]]
+    return tuned(ROTATED, method, records, COSTLY_SEEDS, spectrum=True)

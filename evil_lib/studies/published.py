@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 # For each of our settings, the nearest column. EVIL has no full-colored MNIST, so its average stands in.
-EVIL_COLUMNS = {"digit 1.0, 0.9": "Average", "colored": "CMNIST", "rotated": "RMNIST", "PACS": "PACS"}
+EVIL_COLUMNS = {"rotated": "RMNIST", "colored": "CMNIST", "full-colored digits": "Average", "PACS": "PACS"}
 SFP_COLUMNS = {
-    "background 0.8, 0.6": "Full-colored-mnist",
+    "full-colored backgrounds": "Full-colored-mnist",
     "objects on colours": "Colored-object",
     "objects on scenes": "Scene-object",
 }

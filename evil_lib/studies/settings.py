@@ -11,6 +11,9 @@ class Setting(NamedTuple):
     data: Mapping[str, Any]
     options: Mapping[str, Any] = {}
 
+    def changed(self, data: Mapping[str, Any] = {}, **options: Any) -> "Setting":
+        return Setting(self.dataset, {**self.data, **data}, {**self.options, **options})
+
 
 def coloured(paint: str, *bias: float, **data: Any) -> Setting:
     return Setting("full-colored-mnist", {"paint": paint, "bias": (*bias, 0.0), **data})
@@ -25,6 +28,7 @@ def objects(dataset: str, *bias: float) -> Setting:
     return Setting(dataset, data, {"steps": 300})
 
 
+ROTATED = Setting("rotated-mnist", {}, {"batch_size": 13})
 SETTINGS = {
     "background 0.8, 0.6": coloured("background", 0.8, 0.6),
     "background unbiased": coloured("background", 0.0, 0.0),
@@ -36,15 +40,13 @@ SETTINGS = {
     "background 0.8, 0.6, noisy": coloured("background", 0.8, 0.6, label_noise=0.1),
     "digit 1.0, 0.9, few": coloured("digit", 1.0, 0.9, samples=2000),
     "digit unbiased, few": coloured("digit", 0.0, 0.0, samples=2000),
-    # Five domains of 26 make a step about as large as two of 64.
-    "rotated": Setting("rotated-mnist", {}, {"batch_size": 26}),
-    **{
-        f"rotated, {network}": Setting(
-            "rotated-mnist", {}, {"batch_size": 26, "network": network, "width": 4}
-        )
-        for network in ("wrn-20", "wrn-32")
-    },
-    "colored": Setting("colored-mnist", {}),
+    # The papers' grids take about 64 images a step. `colored` has the 16 a domain of EVIL's code.
+    "rotated": ROTATED,
+    **{f"rotated, {name}": ROTATED.changed(network=name, width=2) for name in ("wrn-20", "wrn-32")},
+    "colored": Setting("colored-mnist", {}, {"batch_size": 16}),
+    "full-colored digits": coloured("digit", 1.0, 0.9).changed(batch_size=32),
+    "full-colored backgrounds": coloured("background", 0.8, 0.6).changed(batch_size=32),
+    "full-colored backgrounds, unbiased": coloured("background", 0.0, 0.0).changed(batch_size=32),
     "objects on colours": objects("colored-object", 0.8, 0.6),
     "objects on scenes": objects("scene-object", 0.9, 0.7),
     "PACS": Setting("pacs", {"test_domain": "cartoon", "image_size": 64}, {"steps": 300}),

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import stdev
 from typing import Any
 
-from evil_lib.studies import papers, rebalancing
+from evil_lib.studies import comparison as compared
+from evil_lib.studies import rebalancing
 from evil_lib.studies.effects import by_seed, gain, percent
 from evil_lib.studies.records import Cell, Records
 from evil_lib.studies.settings import TUNING
@@ -54,11 +55,10 @@ def headline(records: Records) -> str:
         "Coloured background, bias 0.8 and 0.6 (SFP's setting)": rebalancing.MILD,
         "Coloured digit, bias 1.0 and 0.9": rebalancing.STRONG,
         "Coloured digit, bias 0.99": rebalancing.EXTREME,
-        "Rotated, tested on 75°": "rotated",
     }
     rows = []
     for label, setting in settings.items():
-        runs = [papers.tuned(setting, method, records) for method in ("erm", "evil", "sfp", "rebalance")]
+        runs = [compared.tuned(setting, method, records) for method in ("erm", "evil", "sfp", "rebalance")]
         seeds, unbiased = rebalancing.COMPARED.get(setting, (range(0), None))
         ceiling = percent(records, rebalancing.runs_of(unbiased, "erm", seeds, records)) if unbiased else ""
         rows.append([label, *(percent(records, each) for each in runs), ceiling])
@@ -67,9 +67,9 @@ def headline(records: Records) -> str:
 
 def comparison(records: Records) -> str:
     rows = []
-    for setting, methods in papers.COMPARED.items():
+    for setting, methods in compared.COMPARED.items():
         for method in methods:
-            runs, erm = (papers.tuned(setting, each, records) for each in (method, "erm"))
+            runs, erm = (compared.tuned(setting, each, records) for each in (method, "erm"))
             measures = (
                 share(records, runs, "density"),
                 spread(records, runs),
@@ -85,23 +85,8 @@ def comparison(records: Records) -> str:
 
 
 def tuning(records: Records) -> str:
-    rows = (row[1:] for row in searched(records, papers.compared_searches()))
+    rows = (row[1:] for row in searched(records, compared.SEARCHES.values()))
     return markdown(["Method", "Balanced validation accuracy (%)"], rows)
-
-
-def defaults(records: Records) -> str:
-    rows = []
-    for cell in next(papers.defaults(records)):
-        options = {name: value for name, value in cell.options.items() if name != "seed"}
-        scores = (percent(records, [cell], f"{kind}validation_accuracy") for kind in ("", "balanced_"))
-        rows.append(
-            [
-                f"`{cell.method}`" + f", {spelt(options)}" * bool(options),
-                share(records, [cell], "density"),
-                *scores,
-            ]
-        )
-    return markdown(["Method", "Density", "Validation (%)", "Balanced validation (%)"], rows)
 
 
 def rebalance(records: Records) -> str:
@@ -142,7 +127,7 @@ def inferred_domains(records: Records) -> str:
     rows, inferred = [], rebalancing.on_inferred_domains(records)
     for name, runs in inferred.items():
         method = name.removesuffix("inferred-domains").rstrip("+") or "erm"
-        given = papers.tuned(rebalancing.STRONG, method, records, rebalancing.FEWER_SEEDS)
+        given = compared.tuned(rebalancing.STRONG, method, records, rebalancing.FEWER_SEEDS)
         over_erm = "" if method == "erm" else gain(records, runs, inferred["inferred-domains"])
         rows.append(
             [

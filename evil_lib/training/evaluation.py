@@ -12,7 +12,7 @@ from evil_lib.devices import send
 from evil_lib.randomness import stream
 from evil_lib.training.batches import chunk_size
 
-MOST_TRAINING_IMAGES = 60_000  # a larger training set's accuracy is measured on a sample of this size
+MOST_TRAINING_IMAGES = 10_000  # a larger training set's accuracy is measured on a sample of this size
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from evil_lib.studies import papers
 from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Claim, Contrast
-from evil_lib.studies.papers import BENCHMARKS, TUNED_ON, at_sparsity, tuned, watched, with_spectrum
+from evil_lib.studies.papers import BENCHMARKS, ROTATED, at_sparsity, tuned, watched, with_spectrum
 from evil_lib.studies.published import EVIL_COLUMNS, published, published_gain
 from evil_lib.studies.records import Cell, Record, Records
 
@@ -38,7 +38,7 @@ def quieter(kind: str) -> Callable[[Record], float]:
 
 
 def variance(records: Records) -> Iterator[Contrast]:
-    ours, *others = (watched("rotated", method, "gradient-variance", records) for method in MASKS)
+    ours, *others = (watched(ROTATED, method, "gradient-variance", records) for method in MASKS)
     ratio = partial(Contrast, runs=ours, measure=quieter("variance"), unit=DOUBLINGS, published=SLIGHT_RATIO)
     yield ratio("Kept weights vary less than pruned ones", published=MUCH_LOWER)
     yield ratio("The same, free of scale", measure=quieter("relative_variance"))
@@ -97,10 +97,10 @@ def starts(records: Records) -> Iterator[Contrast]:
 
 def scheduled(records: Records) -> dict[str, list[Cell]]:
     """The paper's choice, and then one change at a time. A period is a share of the run."""
-    runs = {"α = 0.2, period 0.06": tuned(TUNED_ON, "evil", records, alpha=0.2)}
-    runs |= {f"α = {alpha}": tuned(TUNED_ON, "evil", records, alpha=alpha) for alpha in (0.1, 0.3)}
+    runs = {"α = 0.2, period 0.06": tuned(ROTATED, "evil", records, alpha=0.2)}
+    runs |= {f"α = {alpha}": tuned(ROTATED, "evil", records, alpha=alpha) for alpha in (0.1, 0.3)}
     return runs | {
-        f"period {share}": tuned(TUNED_ON, "evil", records, alpha=0.2, swap_every=share)
+        f"period {share}": tuned(ROTATED, "evil", records, alpha=0.2, swap_every=share)
         for share in (0.02, 0.04, 0.08, 0.1)
     }
 
@@ -120,7 +120,7 @@ def flatness(over: str) -> Callable[[Record], float]:
 
 
 def sharpness(records: Records) -> Iterator[Contrast]:
-    ours, theirs = (watched("rotated", method, "sharpness", records) for method in ("evil+sam", "sam"))
+    ours, theirs = (watched(ROTATED, method, "sharpness", records) for method in ("evil+sam", "sam"))
     for over in COORDINATES:
         yield Contrast(f"Over {over} coordinates", ours, [theirs], SLIGHT_RATIO, flatness(over), DOUBLINGS)
 
@@ -166,59 +166,40 @@ def with_sam(records: Records) -> Iterator[Contrast]:
     for other in (f"{method}+sam" for method in WITH_SAM):
         gain = published_gain("EVIL Table 5", "Average", "evil+sam", other)
         yield Contrast(
-            f"Against {other}", tuned(TUNED_ON, "evil+sam", records), [tuned(TUNED_ON, other, records)], gain
+            f"Against {other}", tuned(ROTATED, "evil+sam", records), [tuned(ROTATED, other, records)], gain
         )
 
 
-MNIST = "small-cnn on full MNIST, 1,000 steps"
-AND_PACS = f"{MNIST}; ResNet-18 on PACS at 64 px, 300 steps"
 CLAIMS = [
     Claim(
         "E4",
         "Fig. 1",
         "EVIL's kept weights vary far less across domains than its pruned ones; MRM's and SparseIRM's do not",
-        MNIST,
         variance,
     ),
-    Claim("E5", "Table 1", "EVIL improves ERM, DRO, IRM, REx, CORAL, SWAD, MIRO and SAM", AND_PACS, improves),
-    Claim(
-        "E6", "Table 1", "EVIL with SAM is the best method that does not average weights", MNIST, best_of_all
-    ),
-    Claim(
-        "E8", "Table 2", "EVIL beats MRM and SparseIRM at each sparsity, and 60% is best", MNIST, sparsities
-    ),
-    Claim("E9", "Fig. 3a", "Domain knowledge is what helps: EVIL beats RigL", MNIST, domain_knowledge),
-    Claim("E10", "Fig. 3b", "Magnitude and Fisher starts beat sensitivity and random ones", MNIST, starts),
-    Claim("E11", "Fig. 4", "α = 0.2 and a period of 300 in 5,000 steps are best", MNIST, schedules),
-    Claim("E12", "Fig. 5", "EVIL with SAM is less sharp than SAM", MNIST, sharpness),
+    Claim("E5", "Table 1", "EVIL improves ERM, DRO, IRM, REx, CORAL, SWAD, MIRO and SAM", improves),
+    Claim("E6", "Table 1", "EVIL with SAM is the best method that does not average weights", best_of_all),
+    Claim("E8", "Table 2", "EVIL beats MRM and SparseIRM at each sparsity, and 60% is best", sparsities),
+    Claim("E9", "Fig. 3a", "Domain knowledge is what helps: EVIL beats RigL", domain_knowledge),
+    Claim("E10", "Fig. 3b", "Magnitude and Fisher starts beat sensitivity and random ones", starts),
+    Claim("E11", "Fig. 4", "α = 0.2 and a period of 300 in 5,000 steps are best", schedules),
+    Claim("E12", "Fig. 5", "EVIL with SAM is less sharp than SAM", sharpness),
     Claim(
         "E13",
         "Figs. 6, 9, 10",
         "EVIL lowers the Hessian's top eigenvalue, and its ratio to the fifth",
-        MNIST,
         hessians,
     ),
-    Claim("E14", "Fig. 8", "EVIL improves MMD, SagNet, MixStyle and ARM", MNIST, further_objectives),
+    Claim("E14", "Fig. 8", "EVIL improves MMD, SagNet, MixStyle and ARM", further_objectives),
+    Claim("E15", "Table 3", "The gain holds across depths", depths),
     Claim(
-        "E15",
-        "Table 3",
-        "The gain holds across depths",
-        "Narrow Wide ResNets on full MNIST, 1,000 steps",
-        depths,
-    ),
-    Claim(
-        "E16",
-        "Tables 4, 5",
-        "SAM helps more in than out of distribution, and does best with EVIL",
-        AND_PACS,
-        with_sam,
+        "E16", "Tables 4, 5", "SAM helps more in than out of distribution, and does best with EVIL", with_sam
     ),
     Claim(
         "E17",
         "Table 6",
         "EVIL improves CLIP ViT-B/16 on ImageNet's variants, iWildCam and FMoW",
-        "The paper's",
         lambda _: [],
-        "a GPU and the data: evil train --dataset fmow --method evil --set network=clip-vit-b16 --out DIR",
+        beyond_reach="a GPU and the data: evil sweep plans/evil_table6.yaml --out DIR",
     ),
 ]

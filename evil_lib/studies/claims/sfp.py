@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 
 from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Claim, Contrast
-from evil_lib.studies.papers import TUNED_ON, tuned, watched
+from evil_lib.studies.papers import BACKGROUNDS, DIGITS, tuned, watched
 from evil_lib.studies.published import SFP_COLUMNS, published_gain
 from evil_lib.studies.records import Record, Records
 
-COLOURED = "background 0.8, 0.6"
 FIRST_FIFTH, SECOND_HALF, WHOLE = slice(4), slice(10, None), slice(None)  # of twenty rows
 SEPARATION = 10.0  # points by which aligned samples must be flagged more often than the others
 
@@ -19,7 +18,7 @@ def mean_over(rows: slice, value: Callable[[Mapping[str, float]], float]) -> Cal
 
 
 def threshold(records: Records) -> Iterator[Contrast]:
-    for setting in (COLOURED, TUNED_ON):
+    for setting in (BACKGROUNDS, DIGITS):
         runs = watched(setting, "sfp", "losses", records)
         for name, rows in {"early": FIRST_FIFTH, "late": SECOND_HALF}.items():
             # Where nothing is flagged there is no precision, and no gain over the base rate.
@@ -32,7 +31,7 @@ def threshold(records: Records) -> Iterator[Contrast]:
 
 
 def losses(records: Records) -> Iterator[Contrast]:
-    ours, gated = (watched(COLOURED, method, "losses", records) for method in ("sfp", "gated"))
+    ours, gated = (watched(BACKGROUNDS, method, "losses", records) for method in ("sfp", "gated"))
     ratio = mean_over(WHOLE, lambda row: math.log2(row["loss_other"] / row["loss_aligned"]))
     narrowness = mean_over(WHOLE, lambda row: -math.log2(row["loss_other"] / row["loss_aligned"]))
     low_loss = mean_over(WHOLE, lambda row: -math.log2(row["loss_all"]))
@@ -62,30 +61,21 @@ def improves(records: Records) -> Iterator[Contrast]:
                 [theirs],
                 published_gain("SFP Table 1", column, f"sfp+{method}", method),
             )
-    shortfall = published_gain("SFP Table 1", SFP_COLUMNS[COLOURED], "unbiased", "sfp+rex")
-    ours, ceiling = tuned(COLOURED, "sfp+rex", records), tuned("background unbiased", "erm", records)
+    shortfall = published_gain("SFP Table 1", SFP_COLUMNS[BACKGROUNDS], "unbiased", "sfp+rex")
+    ours, ceiling = tuned(BACKGROUNDS, "sfp+rex", records), tuned(f"{BACKGROUNDS}, unbiased", "erm", records)
     yield Contrast(
         f"With REx, within {shortfall} of unbiased training", ours, [ceiling], 0, allowance=shortfall
     )
 
 
-MNIST = "small-cnn on full MNIST, 1,000 steps"
-AND_OBJECTS = f"{MNIST}; on 676 objects, 300 steps"
 CLAIMS = [
-    Claim("S4", "Fig. 2", "A threshold on the loss finds the bias-aligned samples", MNIST, threshold),
+    Claim("S4", "Fig. 2", "A threshold on the loss finds the bias-aligned samples", threshold),
     Claim(
         "S5",
         "Fig. 4",
         "Aligned samples keep the lower loss; SFP narrows the gap, and converges as fast",
-        MNIST,
         losses,
     ),
-    Claim("S6", "Table 1", "SFP beats ERM and MRM on the three datasets", AND_OBJECTS, beats_erm),
-    Claim(
-        "S7",
-        "Table 1",
-        "SFP improves IRM, REx and DRO, and with REx nears unbiased training",
-        AND_OBJECTS,
-        improves,
-    ),
+    Claim("S6", "Table 1", "SFP beats ERM and MRM on the three datasets", beats_erm),
+    Claim("S7", "Table 1", "SFP improves IRM, REx and DRO, and with REx nears unbiased training", improves),
 ]

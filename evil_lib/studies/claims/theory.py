@@ -115,27 +115,27 @@ CLAIMS = [
         "E1",
         "Prop. 1",
         "Labels leave the invariant mask as it was; domains keep a weight with chance 1 - q/2",
-        PROPOSITION,
         masks,
+        PROPOSITION,
     ),
-    Claim("E2", "Prop. 1", "Domain knowledge lowers the error when p is small", PROPOSITION, lower_error),
-    Claim("E3", "App. A", "The two printed bounds on the error hold", PROPOSITION, bounds),
+    Claim("E2", "Prop. 1", "Domain knowledge lowers the error when p is small", lower_error, PROPOSITION),
+    Claim("E3", "App. A", "The two printed bounds on the error hold", bounds, PROPOSITION),
     Claim(
         "E7",
         "Tables 1, 2",
         "EVIL costs 0.42 of ERM's FLOPs at 60% sparsity",
-        "ResNet-50 at 224 px; counted",
         flops,
+        "ResNet-50 at 224 px; counted",
     ),
     Claim(
-        "S1", "Prop. 2", "The gap in learning speed is of second order in the groups' shares", LINEAR, speeds
+        "S1", "Prop. 2", "The gap in learning speed is of second order in the groups' shares", speeds, LINEAR
     ),
-    Claim("S2", "Prop. 3", "The gap in loss follows (p_i² - p_o²)(1 - σ)", LINEAR, gaps),
+    Claim("S2", "Prop. 3", "The gap in loss follows (p_i² - p_o²)(1 - σ)", gaps, LINEAR),
     Claim(
         "S3",
         "Lemmas 1, 2",
         "Truncation narrows the gap in risk, and η up to 2e spares invariant features",
-        LINEAR,
         lemmas,
+        LINEAR,
     ),
 ]

@@ -32,22 +32,25 @@ def judge(effect: Effect, published: float) -> str:
 
 
 def overall(verdicts: Sequence[str]) -> str:
-    counts = Counter(verdicts)
-    if counts[NOT_RUN] or not verdicts:
+    """Of the cases that have been run."""
+    verdicts = [verdict for verdict in verdicts if verdict != NOT_RUN]
+    if not (counts := Counter(verdicts)):
         return NOT_RUN
     if counts[HOLDS] and counts[FAILS]:
         return MIXED
     return INCONCLUSIVE if counts[INCONCLUSIVE] > len(verdicts) / 2 else HOLDS if counts[HOLDS] else FAILS
 
 
-def plateau_runs(setting: str) -> list[Cell]:
-    steps = find_setting(setting).options.get("steps", RunOptions.steps)
-    return [Cell(setting, "erm", {"seed": 100}), Cell(setting, "erm", {"seed": 100, "steps": 2 * steps})]
+def plateau_runs(like: Cell) -> list[Cell]:
+    """ERM in that run's setting and at its learning rate, for the usual steps and for twice as many."""
+    steps = find_setting(like.setting).options.get("steps", RunOptions.steps)
+    options = {name: value for name, value in like.options.items() if name == "lr"} | {"seed": 100}
+    return [Cell(like.setting, "erm", options), Cell(like.setting, "erm", options | {"steps": 2 * steps})]
 
 
-def has_plateaued(setting: str, records: Records) -> bool:
-    usual, longer = (percent(records, [run], "validation_accuracy") or 0.0 for run in plateau_runs(setting))
-    on_digits = find_setting(setting).dataset.endswith("mnist")
+def has_plateaued(like: Cell, records: Records) -> bool:
+    usual, longer = (percent(records, [run], "validation_accuracy") or 0.0 for run in plateau_runs(like))
+    on_digits = find_setting(like.setting).dataset.endswith("mnist")
     return longer - usual <= (PLATEAU_ON_DIGITS if on_digits else PLATEAU_ON_PHOTOGRAPHS)
 
 
@@ -79,14 +82,14 @@ class Contrast:
 
     def needs(self) -> list[Cell]:
         return [
-            *plateau_runs(self.runs[0].setting),
+            *plateau_runs(self.runs[0]),
             *self.runs,
             *(run for each in self.rivals for run in each),
         ]
 
     def weigh(self, records: Records) -> dict[str, Any]:
         setting = self.runs[0].setting
-        case = {"case": f"{self.label}, on {setting}", "verdict": NOT_RUN, "found": ""}
+        case = {"case": f"{self.label}, on {setting}", "setting": setting, "verdict": NOT_RUN, "found": ""}
         if not all(map(records.get, self.needs())):
             return case
 
@@ -97,7 +100,7 @@ class Contrast:
         effect = Effect.of([a - b + self.allowance for a, b in zip(values(self.runs), rival, strict=True)])
         assert effect
         found = f"{effect:.2f} {self.unit} over {effect.seeds} seeds, against {self.published:+.2f}"
-        if not (plateaued := has_plateaued(setting, records)):
+        if not (plateaued := has_plateaued(self.runs[0], records)):
             found += "; ERM has not plateaued here"
         verdict = judge(effect, self.published) if plateaued else INCONCLUSIVE
         return case | {"verdict": verdict, "found": found, **effect._asdict(), "published": self.published}
@@ -107,8 +110,8 @@ class Claim(NamedTuple):
     id: str
     where: str
     text: str
-    scale: str
     cases: Callable[[Records], Iterable[Fact | Contrast]]
+    scale: str = ""  # of computed cases; that of trained ones is read from their records
     beyond_reach: str = ""  # what it needs, if no study here can test it
 
     def needs(self, records: Records) -> list[Cell]:
@@ -121,4 +124,17 @@ class Claim(NamedTuple):
         needs = f"{len(missing)} more runs: evil study {self.id} --out DIR" if missing else self.beyond_reach
         verdict = overall([case["verdict"] for case in cases])
         about = {"id": self.id, "claim": self.text, "where": self.where, "verdict": verdict}
-        return about | {"scale": self.scale, "needs": needs, "cases": cases}
+        measured = [
+            each.runs[0]
+            for each, case in zip(planned, cases, strict=True)
+            if isinstance(each, Contrast) and case["verdict"] != NOT_RUN
+        ]
+        return about | {"scale": self.scale or scale_of(measured, records), "needs": needs, "cases": cases}
+
+
+def scale_of(runs: Iterable[Cell], records: Records) -> str:
+    settings: dict[str, dict[str, None]] = {}
+    for record in filter(None, map(records.get, runs)):
+        scale = f"{record['config']['network']}, {record['config']['steps']:,} steps"
+        settings.setdefault(scale, {})[record["setting"].partition(",")[0]] = None
+    return "; ".join(f"{scale}: {', '.join(names)}" for scale, names in settings.items())
