@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from IPython.display import Image, display
 from matplotlib.figure import Figure
 
 import data_prep
@@ -17,9 +16,10 @@ from evil_lib import tables
 from evil_lib.config import option_names
 from evil_lib.experiments.compare import run_all
 from evil_lib.experiments.run import Run
-from evil_lib.lessons.figure_files import protect_longer_runs, render, save_figure
 from evil_lib.lessons.parameters import executed_cells, refuse_unknown_parameters
 from evil_lib.lessons.profiles import find_profile
+from evil_lib.lessons.showing import show_figure
+from evil_lib.plots.files import protect_longer_runs, save_figure
 from evil_lib.training.options import RunOptions
 
 
@@ -98,4 +98,4 @@ class Lesson:
         note = f"Data: {described}\n{'; '.join(scale)}."
         figure = plot(table)
         save_figure(self._figures, name, figure, table, self._profile.name, note)
-        display(Image(render(figure, "png", dpi=100), alt=name.replace("_", " ")))
+        show_figure(figure, name)

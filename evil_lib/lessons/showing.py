@@ -1,4 +1,4 @@
-"""Source code and comparisons, as a notebook shows them."""
+"""Source code, results and diagrams, as a notebook shows them."""
 
 import inspect
 import pkgutil
@@ -6,23 +6,62 @@ import textwrap
 from collections.abc import Iterable
 
 import pandas as pd
-from IPython.display import Markdown, display
+from IPython.display import Image, Markdown, display
+from matplotlib.figure import Figure
 
+from data_prep.errors import unknown
 from evil_lib.experiments.run import Run
+from evil_lib.plots.files import add_note, render
+from evil_lib.plots.flows import FLOWS, flow
 from evil_lib.studies import pages
+from evil_lib.studies.claims import CLAIMS, listing
+from evil_lib.studies.figures import shipped
 from evil_lib.studies.records import Records
 from evil_lib.tables import scores, summarise
 
 
 def show_source(*names: str) -> None:
-    """Show the code that really runs, by dotted name, as in `evil_lib.sparsity.evil.swap_share`."""
+    """Show the code that really runs, by dotted name, as in `evil_lib.sparsity.evil.swap_share`.
+
+    >>> show_source("evil_lib.sparsity.evil.swap_share")
+    <IPython.core.display.Markdown object>
+    """
     sources = [textwrap.dedent(inspect.getsource(pkgutil.resolve_name(name))) for name in names]
     display(Markdown("```python\n" + "\n\n".join(sources) + "```"))
 
 
+def show_figure(figure: Figure, name: str) -> None:
+    display(Image(render(figure, "png", dpi=100), alt=name.replace("_", " ")))
+
+
 def show_shipped(name: str) -> None:
-    """Show one of the manual's tables, from the records of the longer runs that the package carries."""
-    display(Markdown(pages.table(name, Records())))
+    """Show a result of the longer runs that the package carries: a claim, a table of the manual, or a figure.
+
+    >>> show_shipped("E3")
+    <IPython.core.display.Markdown object>
+    """
+    records = Records()
+    if name in CLAIMS:
+        display(Markdown(listing.cases(CLAIMS[name].weigh(records))))
+    elif name in pages.TABLES:
+        display(Markdown(pages.table(name, records)))
+    elif name not in (figures := shipped(records)):
+        raise unknown("result", name, [*CLAIMS, *pages.TABLES, *figures])
+    elif found := figures[name].table():
+        show_figure(add_note(figures[name].plot(found[0]), f"Shipped records. {found[1]}"), name)
+    else:
+        print(f"{name} is not run. It needs: evil study {figures[name].study} --out DIR")
+
+
+def show_flow(method: str) -> None:
+    """Show a diagram of `evil`, `sfp` or `rebalance`.
+
+    >>> show_flow("sfp")
+    <IPython.core.display.Image object>
+    """
+    if method not in FLOWS:
+        raise unknown("diagram", method, FLOWS)
+    show_figure(flow(FLOWS[method]), f"The steps of {method}")
 
 
 def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from evil_lib.studies import comparison, papers, rebalancing
+from evil_lib.studies import baselines, comparison, counterparts, papers, rebalancing, regimes
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.records import Cell, Records
 
@@ -33,5 +33,8 @@ STUDIES: dict[str, Callable[[Records], Iterator[list[Cell]]]] = {
     "rebalance": rebalancing.on_digits,
     "rebalance-photographs": rebalancing.on_photographs,
     "claims": partial(behind, list(CLAIMS)),
+    "map": regimes.study,
+    "published-baselines": baselines.study,
+    "tables": lambda records: papers.stages(partial(counterparts.runs_behind, records), IN_ORDER, records),
     **{claim: partial(behind, [claim]) for claim in CLAIMS},
 }

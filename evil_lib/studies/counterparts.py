@@ -2,66 +2,95 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from evil_lib.studies.claims.evil import DEPTHS
+from evil_lib.studies.claims.evil import DEPTHS, PAIRED_ON_PACS, under_evil
 from evil_lib.studies.effects import percent
-from evil_lib.studies.papers import BACKGROUNDS, BENCHMARKS, ROTATED, SPARSITIES, at_sparsity, tuned
+from evil_lib.studies.papers import (
+    BACKGROUNDS,
+    BENCHMARKS,
+    GRID,
+    ROTATED,
+    SPARSITIES,
+    at_sparsity,
+    search,
+    tuned,
+)
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
 from evil_lib.studies.records import Cell, Records
-from evil_lib.studies.tables import NOT_RUN, markdown
+from evil_lib.studies.tables import NOT_RUN, markdown, searched
 
 HEADING = """# The papers' tables, and ours
 
 A cell has our mean test accuracy in percent and, in brackets, the paper's for the column named. Ours
 are from far smaller networks and runs, so compare the differences within a column, and not the levels.
-`evil claims` gives the scale, the intervals, and the command that runs what is missing.
+`evil claims` gives the scale, the intervals, and the command that runs what is missing. The papers' figures
+are in evil_lib/studies/published.json. In SFP's table, `mrm` is the real MRM for us; the paper's
+code has a penalty on all samples there.
 """
 
 
-def beside(
-    name: str,
-    columns: Mapping[str, str],
-    runs: Callable[[str, str], Sequence[Cell]],
-    records: Records,
-    measure: str = "test_accuracy",
-) -> str:
-    def cell(setting: str, method: str) -> str:
-        wanted = runs(setting, method)
-        ours = (
-            f"{percent(records, wanted, measure):.1f}"
-            if wanted and all(map(records.get, wanted))
-            else NOT_RUN
+class Counterpart(NamedTuple):
+    name: str  # in published.json
+    columns: Mapping[str, str]  # for each of our settings, the paper's column
+    runs: Callable[[str, str], Sequence[Cell]]  # of a setting and a method
+    measure: str = "test_accuracy"
+
+    def text(self, records: Records) -> str:
+        theirs = published(self.name)
+
+        def cell(setting: str, method: str) -> str:
+            wanted = self.runs(setting, method)
+            ours = percent(records, wanted, self.measure) if all(map(records.get, wanted)) else None
+            printed = theirs[self.columns[setting]][method]
+            return f"{NOT_RUN if ours is None else format(ours, '.1f')} ({printed:.1f})"
+
+        header = ["Method", *(f"{setting} ({column})" for setting, column in self.columns.items())]
+        rows = (
+            [f"`{method}`", *(cell(setting, method) for setting in self.columns)] for method in theirs.index
         )
-        return f"{ours} ({published(name).loc[method, columns[setting]]:.1f})"
-
-    header = ["Method", *(f"{setting} ({column})" for setting, column in columns.items())]
-    rows = (
-        [f"`{method}`", *(cell(setting, method) for setting in columns)] for method in published(name).index
-    )
-    return f"## {name}\n\n{markdown(header, rows)}\n"
+        return f"## {self.name}\n\n{markdown(header, rows)}\n"
 
 
-def sections(records: Records) -> Iterator[str]:
-    usual = partial(tuned, records=records)
+def all_counterparts(records: Records) -> Iterator[Counterpart]:
+    def usual(setting: str, method: str) -> Sequence[Cell]:
+        if method == "unbiased":
+            return tuned(f"{setting}, unbiased", "erm", records) if setting == BACKGROUNDS else []
+        if setting == "PACS" and method not in (*PAIRED_ON_PACS, *map(under_evil, PAIRED_ON_PACS)):
+            return []
+        return tuned(setting, method, records)
 
-    def with_ceiling(setting: str, method: str) -> Sequence[Cell]:
-        if method != "unbiased":
-            return usual(setting, method)
-        return usual(f"{setting}, unbiased", "erm") if setting == BACKGROUNDS else []
-
-    yield beside("EVIL Table 1", EVIL_COLUMNS, usual, records)
+    yield Counterpart("EVIL Table 1", EVIL_COLUMNS, usual)
     on_mnist = {setting: EVIL_COLUMNS[setting] for setting in BENCHMARKS}
     for share in SPARSITIES:
-        yield beside(
-            f"EVIL Table 2, {share}%", on_mnist, partial(at_sparsity, percent=share, records=records), records
+        yield Counterpart(
+            f"EVIL Table 2, {share}%", on_mnist, partial(at_sparsity, percent=share, records=records)
         )
-    yield beside("EVIL Table 3", {f"rotated, {network}": network for network in DEPTHS}, usual, records)
+    yield Counterpart("EVIL Table 3", {f"rotated, {network}": network for network in DEPTHS}, usual)
     columns = {ROTATED: "Average", "PACS": "PACS"}
-    yield beside("EVIL Table 4, ID", columns, usual, records, "validation_accuracy")
-    yield beside("EVIL Table 4, OOD", columns, usual, records)
-    yield beside("EVIL Table 5", columns, usual, records)
-    yield beside("SFP Table 1", SFP_COLUMNS, with_ceiling, records)
+    yield Counterpart("EVIL Table 4, ID", columns, usual, "validation_accuracy")
+    yield Counterpart("EVIL Table 4, OOD", columns, usual)
+    yield Counterpart("EVIL Table 5", columns, usual)
+    yield Counterpart("SFP Table 1", SFP_COLUMNS, usual)
+
+
+def runs_behind(records: Records) -> list[Cell]:
+    return [
+        run
+        for table in all_counterparts(records)
+        for setting in table.columns
+        for method in published(table.name).index
+        for run in table.runs(setting, method)
+    ]
+
+
+def tuning(records: Records) -> str:
+    searches = (search(setting, part, records) for setting in (*BENCHMARKS, *SFP_COLUMNS) for part in GRID)
+    rows = searched(records, (each for each in searches if any(map(records.get, each.cells()))))
+    return f"## Our tuning\n\n{markdown(['Data', 'Method', 'Balanced validation accuracy (%)'], rows)}\n"
 
 
 def counterparts(records: Records) -> str:
-    return "\n".join([HEADING, *sections(records)])
+    return "\n".join(
+        [HEADING, *(table.text(records) for table in all_counterparts(records)), tuning(records)]
+    )

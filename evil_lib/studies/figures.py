@@ -1,6 +1,7 @@
 """`evil figures`: every figure that the records allow, with no download and no training."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ from matplotlib.figure import Figure
 import data_prep
 from data_prep.files import write_atomically
 from evil_lib import plots, theory
-from evil_lib.lessons.figure_files import save_figure
+from evil_lib.plots import findings
+from evil_lib.plots.files import save_figure
 from evil_lib.reports.statistics import MEANS
-from evil_lib.studies import comparison, papers, rebalancing
+from evil_lib.studies import comparison, papers, rebalancing, regimes
 from evil_lib.studies.claims import evil
+from evil_lib.studies.claims.listing import verdicts
 from evil_lib.studies.claims.theory import MAJORITY, SIGMAS
 from evil_lib.studies.counterparts import counterparts
 from evil_lib.studies.papers import BACKGROUNDS, ROTATED, tuned, watched, with_spectrum
@@ -177,6 +180,40 @@ def table_of(drawing: Drawing, records: Records) -> tuple[pd.DataFrame, str] | N
     return table, f"Data: {config['dataset']} from the {data['source']}. {data['recipe']}\n{scale}."
 
 
+def all_cases(records: Records) -> tuple[pd.DataFrame, str]:
+    rows = (
+        {"claim": claim["id"], "overall": claim["verdict"], **case}
+        for claim in verdicts(records)
+        for case in claim["cases"] or [{"verdict": claim["verdict"]}]
+    )
+    return pd.DataFrame(
+        rows
+    ), "E is EVIL and S is SFP. Each verdict is about its own scale, which `evil claims` gives."
+
+
+def all_gains(records: Records) -> tuple[pd.DataFrame, str] | None:
+    table = regimes.confirmed_gains(records)
+    note = "Means of two paired seeds on development data. Unless a row says otherwise: small-cnn of width 16; Adam; 1,000 steps;\n"
+    note += "all of MNIST; bias 1.0 and 0.9. Rotated digits are tested on 0°."
+    return (table, note) if len(table) else None
+
+
+class Shipped(NamedTuple):
+    study: str  # that makes its records
+    plot: Plot
+    table: Callable[[], tuple[pd.DataFrame, str] | None]
+
+
+def shipped(records: Records) -> dict[str, Shipped]:
+    return {
+        "verdicts": Shipped("claims", findings.verdicts, partial(all_cases, records)),
+        "gain_map": Shipped("map", findings.gain_map, partial(all_gains, records)),
+    } | {
+        each.name: Shipped(each.study, each.plot, partial(table_of, each, records))
+        for each in drawings(records)
+    }
+
+
 def redraw(records: Records, out: Path) -> None:
     def draw(name: str, plot: Plot, table: pd.DataFrame, note: str) -> None:
         save_figure(out, name, plot(table), table, PROFILE, note)
@@ -184,10 +221,10 @@ def redraw(records: Records, out: Path) -> None:
 
     for figure in computed():
         draw(*figure)
-    for drawing in drawings(records):
-        if found := table_of(drawing, records):
-            draw(drawing.name, drawing.plot, *found)
+    for name, (study, plot, table) in shipped(records).items():
+        if found := table():
+            draw(name, plot, *found)
         else:
-            print(f"{drawing.name} is not run. It needs: evil study {drawing.study} --out DIR")
+            print(f"{name} is not run. It needs: evil study {study} --out DIR")
     write_atomically(out / "tables.md", counterparts(records).encode())
     print(out / "tables.md")

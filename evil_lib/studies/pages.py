@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from data_prep.errors import unknown
-from evil_lib.studies import tables
+from evil_lib.studies import baselines, regimes, tables
 from evil_lib.studies.claims.listing import claims
 from evil_lib.studies.records import Records
 
@@ -14,6 +14,9 @@ TABLES: dict[str, Callable[[Records], str]] = {
     table.__name__.replace("_", "-"): table
     for table in (
         claims,
+        regimes.confirmations,
+        baselines.sfp_baseline,
+        baselines.evil_baseline,
         tables.headline,
         tables.comparison,
         tables.tuning,

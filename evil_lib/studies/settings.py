@@ -29,6 +29,30 @@ def objects(dataset: str, *bias: float) -> Setting:
 
 
 ROTATED = Setting("rotated-mnist", {}, {"batch_size": 13})
+DIGITS = coloured("digit", 1.0, 0.9).changed(batch_size=32)
+GLOBAL_MEAN = {"network": "domainbed-cnn", "width": 4}
+PRETRAINED = {"network": "resnet18", "lr": 0.001, "steps": 200}
+# The points of the map of gain over ERM: two benchmarks, and changes to each.
+REGIMES = {
+    "full-colored digits": DIGITS,
+    "full-colored digits, width 4": DIGITS.changed(width=4),
+    "full-colored digits, width 32": DIGITS.changed(width=32),
+    "full-colored digits, 4,000 images": DIGITS.changed({"samples": 2000}),
+    "full-colored digits, 600 images": DIGITS.changed({"samples": 300}),
+    "full-colored digits, 20% wrong labels": DIGITS.changed({"label_noise": 0.2}),
+    "full-colored digits, 4,000 images, 20% wrong": DIGITS.changed({"samples": 2000, "label_noise": 0.2}),
+    "full-colored digits, 250 steps": DIGITS.changed(steps=250),
+    "full-colored digits, 3,000 steps": DIGITS.changed(steps=3000),
+    "full-colored digits, bias 0.8, 0.6": DIGITS.changed({"bias": (0.8, 0.6, 0.0)}),
+    "full-colored digits, bias 0.99": DIGITS.changed({"bias": (0.99, 0.99, 0.0)}),
+    "full-colored digits, SGD": DIGITS.changed(optimizer="sgd", lr=0.03),
+    "full-colored digits, global mean": DIGITS.changed(**GLOBAL_MEAN),
+    "full-colored digits, pretrained": DIGITS.changed(**PRETRAINED),
+    "rotated": ROTATED,
+    "rotated, 3,300 images": ROTATED.changed({"digits": "sample"}),
+    "rotated, 3,300 images, width 32": ROTATED.changed({"digits": "sample"}, width=32),
+    "rotated, global mean": ROTATED.changed(**GLOBAL_MEAN),
+}
 SETTINGS = {
     "background 0.8, 0.6": coloured("background", 0.8, 0.6),
     "background unbiased": coloured("background", 0.0, 0.0),
@@ -41,10 +65,9 @@ SETTINGS = {
     "digit 1.0, 0.9, few": coloured("digit", 1.0, 0.9, samples=2000),
     "digit unbiased, few": coloured("digit", 0.0, 0.0, samples=2000),
     # The papers' grids take about 64 images a step. `colored` has the 16 a domain of EVIL's code.
-    "rotated": ROTATED,
+    **REGIMES,
     **{f"rotated, {name}": ROTATED.changed(network=name, width=2) for name in ("wrn-20", "wrn-32")},
     "colored": Setting("colored-mnist", {}, {"batch_size": 16}),
-    "full-colored digits": coloured("digit", 1.0, 0.9).changed(batch_size=32),
     "full-colored backgrounds": coloured("background", 0.8, 0.6).changed(batch_size=32),
     "full-colored backgrounds, unbiased": coloured("background", 0.0, 0.0).changed(batch_size=32),
     "objects on colours": objects("colored-object", 0.8, 0.6),
@@ -54,8 +77,9 @@ SETTINGS = {
 
 
 def find_setting(name: str) -> Setting:
-    """A name that ends in ", tuning" has other splits and colours, and none of MNIST's test digits."""
+    """A name that ends in ", tuning" has other splits, and another test: the validation digits, or 0°."""
     setting = SETTINGS[name.removesuffix(TUNING)]
     if not name.endswith(TUNING):
         return setting
-    return setting._replace(data={**setting.data, "data_seed": 100, "test_on": "validation"})
+    test = {"test_domain": "0"} if setting.dataset == "rotated-mnist" else {"test_on": "validation"}
+    return setting.changed({"data_seed": 100, **test})

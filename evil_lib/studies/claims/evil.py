@@ -14,6 +14,7 @@ from evil_lib.studies.records import Cell, Record, Records
 COORDINATES = ("kept", "all")
 MUCH_LOWER = 1.0  # in doublings
 PAIRED = ("erm", "dro", "irm", "rex", "coral", "swad", "miro", "sam")
+PAIRED_ON_PACS = ("erm", "sam")
 RECALL_CONTROLS = (
     "evil-class-labels",
     "rigl",
@@ -48,7 +49,7 @@ def variance(records: Records) -> Iterator[Contrast]:
 
 def improves(records: Records) -> Iterator[Contrast]:
     for setting, column in EVIL_COLUMNS.items():
-        for method in ("erm", "sam") if setting == "PACS" else PAIRED:
+        for method in PAIRED_ON_PACS if setting == "PACS" else PAIRED:
             ours, theirs = (tuned(setting, each, records) for each in (under_evil(method), method))
             gain = published_gain("EVIL Table 1", column, under_evil(method), method)
             yield Contrast(f"EVIL with {method}", ours, [theirs], gain)

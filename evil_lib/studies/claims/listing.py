@@ -38,6 +38,16 @@ def listing(claims: Sequence[dict[str, Any]], by_case: bool) -> str:
     return "\n".join(lines)
 
 
+def cases(claim: dict[str, Any]) -> str:
+    """One claim for a notebook, with the cases that have been run."""
+    heading = f"**{claim['id']}: {claim['verdict']}.** {claim['claim']} ({claim['where']})."
+    if claim["verdict"] == NOT_RUN:
+        return f"{heading} It needs {claim['needs']}."
+    rows = ([case["case"], case["found"], case["verdict"]] for case in claim["cases"] if case["found"])
+    table = markdown(["Case", "Found; an effect has its 95% interval, and then the paper's", "Verdict"], rows)
+    return f"{heading} Scale: {claim['scale']}. Cases: {tally(claim)}.\n\n{table}"
+
+
 def claims(records: Records) -> str:
     rows = (
         [

@@ -21,10 +21,16 @@ def render(figure: Figure, kind: str, dpi: int = 200) -> bytes:
     return content.getvalue()
 
 
+@styled
+def add_note(figure: Figure, note: str) -> Figure:
+    figure.supxlabel(note, x=0.005, ha="left", fontsize=7.5, color=GREY, parse_math=False)
+    return figure
+
+
 def save_figure(
     folder: Path, name: str, figure: Figure, table: pd.DataFrame, profile: str, note: str
 ) -> None:
-    figure.supxlabel(note, x=0.005, ha="left", fontsize=7.5, color=GREY, parse_math=False)
+    add_note(figure, note)
     stored = table.drop(columns="image", errors="ignore").assign(profile=profile, note=note, format=FORMAT)
     write_atomically(folder / f"{name}.csv", stored.to_csv(index=False).encode())
     for kind in ("png", "pdf"):

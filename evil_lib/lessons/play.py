@@ -1,0 +1,171 @@
+"""Things to play with. In Jupyter each has sliders; on GitHub and in a batch run it is its first picture."""
+
+import base64
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+import torch
+from IPython import get_ipython
+from IPython.display import display
+from matplotlib.figure import Figure
+
+from data_prep import full_colored_mnist
+from data_prep.benchmark import Benchmark
+from data_prep.bias import choose_attributes
+from data_prep.digits import load_digits
+from data_prep.errors import InputError
+from evil_lib.config import option_names
+from evil_lib.experiments.run import Run
+from evil_lib.experiments.train import Job
+from evil_lib.lessons.showing import show_figure
+from evil_lib.plots import toys
+from evil_lib.plots.files import render
+from evil_lib.theory.proposition import STRATEGIES, Setting, exact_error, proof_probabilities
+from evil_lib.training.evaluation import predict
+
+__all__ = ["bias", "colours", "mask", "proposition"]
+Choices = tuple[list[Any], Any]  # a slider's values, and its first
+
+
+def proposition() -> None:
+    """Proposition 1's kept weights and exact errors, by its probabilities and dimensions.
+
+    >>> proposition()
+    <IPython.core.display.Image object>
+    """
+    ps = (np.arange(1, 20) / 20).tolist()
+
+    def draw(p: float, q: float, invariant: int, spurious: int) -> Figure:
+        errors = {
+            strategy: {each: exact_error(Setting(each, q, invariant, spurious), strategy) for each in ps}
+            for strategy in STRATEGIES
+        }
+        chances = {
+            strategy: proof_probabilities(Setting(p, q, invariant, spurious), strategy)
+            for strategy in STRATEGIES
+        }
+        kept = {strategy: (a * invariant, b * spurious) for strategy, (a, b) in chances.items()}
+        return toys.votes(pd.DataFrame(errors), kept, p)
+
+    sizes = {"invariant": (list(range(1, 21)), 10), "spurious": (list(range(10, 301, 10)), 100)}
+    _play(draw, "Proposition 1", p=(ps, 0.3), q=(ps, 0.5), **sizes)
+
+
+def bias() -> None:
+    """A domain of full-colored MNIST, by its bias ratio.
+
+    >>> bias()
+    <IPython.core.display.Image object>
+    """
+    digits = load_digits("sample")
+    rows = torch.stack([torch.nonzero(digits.labels == label)[:5, 0] for label in range(10)], 1).flatten()
+
+    def draw(ratio: float, paint: str) -> Figure:
+        labels = digits.labels[rows]
+        chosen = choose_attributes(labels, ratio, 10, torch.Generator().manual_seed(0))
+        title = f"Ratio {ratio:g}: {int((chosen == labels).sum())} of {len(rows)} images have their class's colour"
+        return toys.painted(full_colored_mnist.paint(digits.images[rows], chosen, paint), title)
+
+    _play(
+        draw,
+        "Coloured digits",
+        ratio=((np.arange(11) / 10).tolist(), 0.8),
+        paint=(["background", "digit"], "background"),
+    )
+
+
+def mask(run: Run, data: Benchmark) -> None:
+    """One layer's mask at each of its changes. A run stores only the last, so it is trained again.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("rotated-mnist", digits="sample")
+    >>> mask(evil_lib.train(data, "evil", steps=3, width=2), data)
+    <IPython.core.display.Image object>
+    """
+    method = run.config["method"]
+    options = {name: run.config[name] for name in option_names(method) if name in run.config}
+    trainer, masks = Job(data, method, options).new_trainer(), {}
+    while trainer.step < run.config["steps"]:
+        step, events = trainer.step, len(trainer.events)
+        trainer.advance()
+        if len(trainer.events) > events and (now := trainer.network.featurizer.masks):
+            masks[step] = {name: kept.cpu() for name, kept in now.items()}
+    if not masks:
+        raise InputError(
+            f"{method} masks no single weights. Give a run of evil, rigl or one of their controls."
+        )
+    steps, layers = list(masks), list(next(iter(masks.values())))
+
+    def draw(step: int, layer: str) -> Figure:
+        first, before, now = (
+            masks[at][layer] for at in (steps[0], steps[max(0, steps.index(step) - 1)], step)
+        )
+        share = int((first & now).sum()) / max(1, int(first.sum()))
+        return toys.mask_change(
+            before, now, f"{layer} at step {step}: {share:.0%} of the first mask is still kept"
+        )
+
+    _play(draw, "The mask", step=(steps, steps[min(1, len(steps) - 1)]), layer=(layers, layers[-1]))
+
+
+def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
+    """What each run's network, by its label, makes of one of `data`'s test digits in all ten colours.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> colours({"ERM": evil_lib.train(data, steps=3, width=2)}, data)
+    <IPython.core.display.Image object>
+    """
+    if data.name != "full-colored-mnist":
+        raise InputError(f"Only full-colored-mnist can be painted again, and this is {data.name}.")
+    digits = load_digits(data.options["digits"])
+
+    def draw(digit: int, example: int) -> Figure:
+        ink = digits.images[data.test.sources[data.test.labels == digit][example - 1]]
+        images = full_colored_mnist.paint(ink.expand(10, -1, -1), torch.arange(10), data.options["paint"])
+        return toys.guesses(
+            images, digit, {name: predict(run.model, images).softmax(1) for name, run in runs.items()}
+        )
+
+    _play(draw, "One digit in ten colours", digit=(list(range(10)), 4), example=(list(range(1, 21)), 1))
+
+
+def _play(draw: Callable[..., Figure], name: str, **choices: Choices) -> None:
+    first = {label: value for label, (_, value) in choices.items()}
+    if not _someone_is_there():
+        show_figure(draw(**first), name)
+        return
+
+    @cache
+    def picture(**values: Any) -> bytes:
+        return render(draw(**values), "png", dpi=100)
+
+    controls = {label: _control(label, *each) for label, each in choices.items()}
+    image = ipywidgets.Image(value=picture(**first), format="png", layout={"max_width": "900px"})
+
+    def redraw(_: object) -> None:
+        image.value = picture(**{label: control.value for label, control in controls.items()})
+
+    for control in controls.values():
+        control.observe(redraw, "value")
+    box = ipywidgets.VBox([ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "wrap"}), image])
+    # A viewer that has no widgets takes the picture from the same output.
+    still = {"image/png": base64.b64encode(image.value).decode(), "text/plain": name}
+    display(box._repr_mimebundle_() | still, raw=True)
+
+
+def _control(label: str, values: list[Any], first: Any) -> ipywidgets.ValueWidget:
+    if isinstance(first, str):
+        return ipywidgets.Dropdown(options=values, value=first, description=label)
+    # Drawing at every point of a drag would fall behind the hand.
+    return ipywidgets.SelectionSlider(options=values, value=first, description=label, continuous_update=False)
+
+
+def _someone_is_there() -> bool:
+    """papermill, nbconvert and nbval tell the kernel that nobody can answer."""
+    kernel = getattr(get_ipython(), "kernel", None)
+    return bool(kernel and kernel.get_parent().get("content", {}).get("allow_stdin"))

@@ -1,0 +1,104 @@
+"""Where the methods work: a map of gain over ERM on development data, and a fresh test of each win."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from evil_lib.studies import papers
+from evil_lib.studies.effects import by_seed, gain
+from evil_lib.studies.records import Cell, Records, cells
+from evil_lib.studies.settings import REGIMES, TUNING
+from evil_lib.studies.tables import markdown, spelt, spread
+from evil_lib.studies.tuning import Search
+
+METHODS = ("evil", "evil-released", "sfp", "sfp-released")
+SCREENING_SEEDS = (100, 101)
+LEAST_WIN = 0.5  # points, with each of those seeds
+
+
+def usual_options(regime: str, method: str, records: Records) -> dict[str, Any]:
+    """What was tuned on the regime's benchmark. Another optimiser or network may bring its own rate."""
+    own = {name: value for name, value in REGIMES[regime].options.items() if name == "lr"}
+    return papers.best_options(regime, method, records) | own
+
+
+def screened(regime: str, method: str, records: Records) -> list[Cell]:
+    return cells(regime + TUNING, method, SCREENING_SEEDS, **usual_options(regime, method, records))
+
+
+def gains(records: Records) -> pd.DataFrame:
+    """In points: one row for each regime, method and seed that has been run."""
+    rows = []
+    for regime in REGIMES:
+        erm = by_seed(records, screened(regime, "erm", records))
+        for method in METHODS:
+            ours = by_seed(records, screened(regime, method, records))
+            rows += [
+                (regime, method, seed, 100 * erm[seed], 100 * (ours[seed] - erm[seed]))
+                for seed in SCREENING_SEEDS
+                if seed in ours and seed in erm
+            ]
+    table = pd.DataFrame(rows, columns=["regime", "method", "seed", "erm", "gain"])
+    enough = (table.gain >= LEAST_WIN).groupby([table.regime, table.method]).transform("sum")
+    return table.assign(win=enough == len(SCREENING_SEEDS))
+
+
+def wins(records: Records) -> list[tuple[str, str]]:
+    table = gains(records)
+    return list(dict.fromkeys(zip(table.regime[table.win], table.method[table.win], strict=True)))
+
+
+def retuning(regime: str, method: str, records: Records) -> Search:
+    """A win may only show that ERM's options do not suit the regime. So both get the usual remedies."""
+    usual = usual_options(regime, method, records)
+    rates = ({"lr": round(usual["lr"] * factor, 6)} for factor in (0.3, 3))
+    remedies = [{}, *rates, {"weight_decay": 0.003}, {"selection": "validation"}]
+    return Search(regime + TUNING, method, [usual | remedy for remedy in remedies])
+
+
+def confirming(regime: str, method: str, records: Records) -> list[Cell]:
+    return cells(regime, method, papers.SEEDS, **retuning(regime, method, records).best(records))
+
+
+def study(records: Records) -> Iterator[list[Cell]]:
+    for benchmark in (papers.DIGITS, papers.ROTATED):
+        yield from papers.tuning_stages(benchmark, METHODS, records)
+    yield [
+        run for regime in REGIMES for method in ("erm", *METHODS) for run in screened(regime, method, records)
+    ]
+    pairs = [(regime, each) for regime, method in wins(records) for each in ("erm", method)]
+    yield [run for pair in pairs for run in retuning(*pair, records).cells()]
+    yield [run for pair in pairs for run in confirming(*pair, records)]
+
+
+def confirmed_gains(records: Records) -> pd.DataFrame:
+    def held(regime: str, method: str) -> bool:
+        effect = gain(records, *(confirming(regime, each, records) for each in (method, "erm")))
+        return bool(effect and effect.seeds == len(papers.SEEDS) and effect.low > 0)
+
+    table, confirmed = gains(records), [win for win in wins(records) if held(*win)]
+    return table.assign(
+        confirmed=[pair in confirmed for pair in zip(table.regime, table.method, strict=True)]
+    )
+
+
+def confirmations(records: Records) -> str:
+    def remedy(regime: str, method: str) -> str:
+        best, usual = retuning(regime, method, records).best(records), usual_options(regime, method, records)
+        changed = {name: value for name, value in best.items() if usual.get(name) != value}
+        return f", {spelt(changed)}" if changed else ""
+
+    rows, on_map = [], gains(records).groupby(["regime", "method"]).gain.mean()
+    for regime, method in wins(records):
+        erm, ours = (confirming(regime, each, records) for each in ("erm", method))
+        found = [
+            (score := spread(records, runs)) and score + remedy(regime, runs[0].method)
+            for runs in (erm, ours)
+        ]
+        effect = gain(records, ours, erm)
+        verdict = f"**{effect}**" if effect and effect.low > 0 else effect
+        rows.append([regime, f"`{method}`", f"{on_map[regime, method]:+.1f}", *found, verdict])
+    return markdown(
+        ["Regime", "Method", "Gain on the map", "ERM (%)", "The method (%)", "Gain [95% interval]"], rows
+    )

@@ -1,0 +1,22 @@
+# EVIL's Table 1: every method on DomainBed's seven sets, with each domain left out in turn.
+format: 1
+datasets:
+  - {dataset: colored-mnist, network: domainbed-cnn, lr: 1e-3, batch_size: 64, score_samples: 64}
+  - {dataset: rotated-mnist, network: domainbed-cnn, lr: 1e-3, batch_size: 64, score_samples: 64}
+  - pacs
+  - vlcs
+  - office-home
+  - terra-incognita
+  - {dataset: domain-net, steps: 15000}
+methods: [mixup, mldg, mmd, dann, cdann, mtl, sagnet, arm, rsc, mixstyle, erm, evil, dro, evil+dro,
+  irm, evil+irm, rex, evil+rex, coral, evil+coral, swad, evil+swad, miro, evil+miro, sam, evil+sam]
+seeds: 3
+options:
+  test_domain: each
+  image_size: 224
+  network: resnet50.tv_in1k
+  steps: 5000
+  lr: 5e-5
+  schedule: constant
+  batch_size: 32
+  score_samples: 32

@@ -1,0 +1,22 @@
+# EVIL's Table 2: the sparse methods at four levels of sparsity.
+format: 1
+datasets:
+  - {dataset: colored-mnist, network: domainbed-cnn, lr: 1e-3, batch_size: 64, score_samples: 64}
+  - {dataset: rotated-mnist, network: domainbed-cnn, lr: 1e-3, batch_size: 64, score_samples: 64}
+  - pacs
+  - vlcs
+  - office-home
+  - terra-incognita
+  - {dataset: domain-net, steps: 15000}
+methods: [mrm, sparseirm, evil, evil+sam]
+seeds: 3
+options:
+  test_domain: each
+  image_size: 224
+  network: resnet50.tv_in1k
+  steps: 5000
+  lr: 5e-5
+  schedule: constant
+  batch_size: 32
+  score_samples: 32
+  sparsity: [0.2, 0.4, 0.6, 0.8]

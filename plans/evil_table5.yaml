@@ -1,0 +1,19 @@
+# EVIL's Table 5: other methods with SAM.
+format: 1
+datasets:
+  - pacs
+  - vlcs
+  - office-home
+  - terra-incognita
+  - {dataset: domain-net, steps: 15000}
+methods: [sagnet+sam, coral+sam, mrm+sam, sparseirm+sam, evil+sam]
+seeds: 3
+options:
+  test_domain: each
+  image_size: 224
+  network: resnet50.tv_in1k
+  steps: 5000
+  lr: 5e-5
+  schedule: constant
+  batch_size: 32
+  score_samples: 32
