@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.evil-installed
 
-.PHONY: figures test test-slow gpu lab lint notebooks tables
+.PHONY: figures test test-slow gpu lab html lint notebooks tables
 
 figures: $(INSTALLED)
 	$(BIN)/evil reproduce
@@ -25,6 +25,9 @@ gpu: $(INSTALLED)
 lab: $(INSTALLED)
 	$(BIN)/jupyter lab notebooks
 
+html: $(INSTALLED)
+	$(BIN)/evil export outputs/html
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,9 +39,9 @@ notebooks: $(INSTALLED)
 		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 	cp notebooks/outputs/quick/figures/mnist_shortcut.png docs/shortcut.png
 
-# Refreshes the docs' tables and figures/ from the records in results/.
+# Refreshes the docs' tables, the lessons' shipped results and figures/ from the records in results/.
 tables: $(INSTALLED)
-	$(BIN)/python -m evil_lib.studies.pages README.md docs/*.md
+	$(BIN)/python -m evil_lib.lessons.renew README.md docs/*.md notebooks/*.ipynb
 	$(BIN)/evil figures
 
 $(INSTALLED): pyproject.toml

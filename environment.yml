@@ -11,8 +11,10 @@ dependencies:
   - ipykernel>=6.29
   - ipywidgets>=8.1
   - jupyterlab>=4.2
+  - latex2mathml>=3.77
   - matplotlib-base>=3.9
   - mlxtend>=0.23
+  - nbconvert-core>=7.16
   - nbval>=0.11
   - numpy>=1.26
   - pandas>=2.2
@@ -32,4 +34,4 @@ dependencies:
   - tqdm>=4.66
   - pip
   - pip:
-      - --editable .  # brings curvlinops, which conda-forge does not have
+      - --editable .[dev]  # brings curvlinops, which conda-forge does not have, and the checks' tools

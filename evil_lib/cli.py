@@ -109,6 +109,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     init = command("init", run_init, "Copy the notebooks into a folder of your own.")
     init.add_argument("folder", metavar="DIR")
+
+    export = command("export", run_export, "Write the lessons as linked HTML pages that read offline.")
+    export.add_argument("folder", metavar="DIR")
+    export.add_argument("--notebooks", metavar="DIR", help="your own executed lessons; the packaged if unset")
     return parser
 
 
@@ -122,6 +126,13 @@ def run_init(arguments: argparse.Namespace) -> None:
     from evil_lib.lessons.notebooks import copy_notebooks
 
     copy_notebooks(Path(arguments.folder).expanduser())
+
+
+def run_export(arguments: argparse.Namespace) -> None:
+    from evil_lib.lessons.web import export
+
+    source = None if arguments.notebooks is None else Path(arguments.notebooks).expanduser()
+    export(Path(arguments.folder).expanduser(), source)
 
 
 def run_inspect(arguments: argparse.Namespace) -> None:

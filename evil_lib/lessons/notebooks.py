@@ -24,14 +24,14 @@ from evil_lib.lessons.profiles import find_profile
 from evil_lib.plots.files import protect_longer_runs
 
 LIBRARY = Path(__file__).parents[1]
-OBJECT_LESSON = "03"
+LESSON_FILES = "[0-9][0-9]_*.ipynb"
 MOST_WORKERS = 2  # each takes about 1.5 GB with its kernel
 
 
 def packaged() -> dict[str, Path]:
     """By number. A wheel carries them inside the library; a checkout has them beside it."""
     for folder in (LIBRARY / "notebooks", LIBRARY.parent / "notebooks"):
-        if paths := sorted(folder.glob("[0-9][0-9]_*.ipynb")):
+        if paths := sorted(folder.glob(LESSON_FILES)):
             return {path.name[:2]: path for path in paths}
     raise InputError("This installation has no notebooks. Install the package again.")
 
@@ -53,8 +53,9 @@ def reproduce(profile: str, only: Sequence[str] | None, out: str | None) -> None
         try:
             usual_folder()
         except InputError as error:  # the other lessons need not wait for it
-            sources.remove(packaged()[OBJECT_LESSON])
-            print(f"Lesson {OBJECT_LESSON} is left out: {error}", file=sys.stderr)
+            for source in list(filter(_needs_scenes, sources)):
+                sources.remove(source)
+                print(f"Lesson {source.name[:2]} is left out: {error}", file=sys.stderr)
     protect_longer_runs(folder / "figures", profile)
     for source in sources:
         _protect_source(folder / "notebooks" / source.name)
@@ -84,6 +85,10 @@ def _select(only: Sequence[str] | None) -> list[Path]:
             raise unknown("notebook", number, notebooks)
     wanted = {number.zfill(2) for number in only or notebooks}
     return [path for number, path in notebooks.items() if number in wanted]
+
+
+def _needs_scenes(source: Path) -> bool:
+    return "scenes" in json.loads(source.read_bytes())["metadata"].get("needs", [])
 
 
 def _protect_source(target: Path) -> None:

@@ -18,6 +18,7 @@ from data_prep.benchmark import Benchmark
 from data_prep.bias import choose_attributes
 from data_prep.digits import load_digits
 from data_prep.errors import InputError
+from data_prep.preview import grid_rows
 from evil_lib.config import option_names
 from evil_lib.experiments.run import Run
 from evil_lib.experiments.train import Job
@@ -62,12 +63,12 @@ def bias() -> None:
     <IPython.core.display.Image object>
     """
     digits = load_digits("sample")
-    rows = torch.stack([torch.nonzero(digits.labels == label)[:5, 0] for label in range(10)], 1).flatten()
+    rows = grid_rows(digits.labels, 10, toys.ROWS)
 
     def draw(ratio: float, paint: str) -> Figure:
         labels = digits.labels[rows]
         chosen = choose_attributes(labels, ratio, 10, torch.Generator().manual_seed(0))
-        title = f"Ratio {ratio:g}: {int((chosen == labels).sum())} of {len(rows)} images have their class's colour"
+        title = f"{int((chosen == labels).sum())} of these {len(rows)} images have their class's colour"
         return toys.painted(full_colored_mnist.paint(digits.images[rows], chosen, paint), title)
 
     _play(

@@ -1,4 +1,4 @@
-"""Source code, results and diagrams, as a notebook shows them."""
+"""Source code, comparisons and diagrams, as a notebook shows them."""
 
 import inspect
 import pkgutil
@@ -11,12 +11,8 @@ from matplotlib.figure import Figure
 
 from data_prep.errors import unknown
 from evil_lib.experiments.run import Run
-from evil_lib.plots.files import add_note, render
+from evil_lib.plots.files import render
 from evil_lib.plots.flows import FLOWS, flow
-from evil_lib.studies import pages
-from evil_lib.studies.claims import CLAIMS, listing
-from evil_lib.studies.figures import shipped
-from evil_lib.studies.records import Records
 from evil_lib.tables import scores, summarise
 
 
@@ -32,25 +28,6 @@ def show_source(*names: str) -> None:
 
 def show_figure(figure: Figure, name: str) -> None:
     display(Image(render(figure, "png", dpi=100), alt=name.replace("_", " ")))
-
-
-def show_shipped(name: str) -> None:
-    """Show a result of the longer runs that the package carries: a claim, a table of the manual, or a figure.
-
-    >>> show_shipped("E3")
-    <IPython.core.display.Markdown object>
-    """
-    records = Records()
-    if name in CLAIMS:
-        display(Markdown(listing.cases(CLAIMS[name].weigh(records))))
-    elif name in pages.TABLES:
-        display(Markdown(pages.table(name, records)))
-    elif name not in (figures := shipped(records)):
-        raise unknown("result", name, [*CLAIMS, *pages.TABLES, *figures])
-    elif found := figures[name].table():
-        show_figure(add_note(figures[name].plot(found[0]), f"Shipped records. {found[1]}"), name)
-    else:
-        print(f"{name} is not run. It needs: evil study {figures[name].study} --out DIR")
 
 
 def show_flow(method: str) -> None:

@@ -12,6 +12,7 @@ from torch import Tensor
 from data_prep.preview import mosaic
 from evil_lib.plots.style import COLOURS, GREY, palette, panels, styled
 
+ROWS = 4
 # By 2 * (kept before) + (kept now).
 WEIGHT_STATES = {
     "pruned": "#FFFFFF",
@@ -39,7 +40,7 @@ def votes(errors: pd.DataFrame, kept: Mapping[str, tuple[float, float]], p: floa
 @styled
 def painted(images: Tensor, title: str) -> Figure:
     figure, (axes,) = panels(1, 1, height=2.9)
-    axes.imshow(mosaic(images), interpolation="nearest")
+    axes.imshow(mosaic(images, ROWS), interpolation="nearest")
     axes.set_title(title)
     axes.set_axis_off()
     return figure

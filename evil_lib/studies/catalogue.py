@@ -16,6 +16,8 @@ IN_ORDER = [
     "full-colored backgrounds, unbiased",
     "objects on colours",
     "objects on scenes",
+    "objects on colours, unbiased",
+    "objects on scenes, unbiased",
     "colored",
     "full-colored digits",
     "PACS",

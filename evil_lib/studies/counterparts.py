@@ -7,7 +7,6 @@ from typing import NamedTuple
 from evil_lib.studies.claims.evil import DEPTHS, PAIRED_ON_PACS, under_evil
 from evil_lib.studies.effects import percent
 from evil_lib.studies.papers import (
-    BACKGROUNDS,
     BENCHMARKS,
     GRID,
     ROTATED,
@@ -36,7 +35,7 @@ class Counterpart(NamedTuple):
     runs: Callable[[str, str], Sequence[Cell]]  # of a setting and a method
     measure: str = "test_accuracy"
 
-    def text(self, records: Records) -> str:
+    def table(self, records: Records, methods: Sequence[str] = ()) -> str:
         theirs = published(self.name)
 
         def cell(setting: str, method: str) -> str:
@@ -47,15 +46,16 @@ class Counterpart(NamedTuple):
 
         header = ["Method", *(f"{setting} ({column})" for setting, column in self.columns.items())]
         rows = (
-            [f"`{method}`", *(cell(setting, method) for setting in self.columns)] for method in theirs.index
+            [f"`{method}`", *(cell(setting, method) for setting in self.columns)]
+            for method in methods or theirs.index
         )
-        return f"## {self.name}\n\n{markdown(header, rows)}\n"
+        return markdown(header, rows)
 
 
 def all_counterparts(records: Records) -> Iterator[Counterpart]:
     def usual(setting: str, method: str) -> Sequence[Cell]:
         if method == "unbiased":
-            return tuned(f"{setting}, unbiased", "erm", records) if setting == BACKGROUNDS else []
+            return tuned(f"{setting}, unbiased", "erm", records)
         if setting == "PACS" and method not in (*PAIRED_ON_PACS, *map(under_evil, PAIRED_ON_PACS)):
             return []
         return tuned(setting, method, records)
@@ -72,6 +72,14 @@ def all_counterparts(records: Records) -> Iterator[Counterpart]:
     yield Counterpart("EVIL Table 4, OOD", columns, usual)
     yield Counterpart("EVIL Table 5", columns, usual)
     yield Counterpart("SFP Table 1", SFP_COLUMNS, usual)
+
+
+def evil_headline(records: Records) -> str:
+    return next(all_counterparts(records)).table(records, ["erm", "evil", "sam", "evil+sam"])
+
+
+def sfp_headline(records: Records) -> str:
+    return [*all_counterparts(records)][-1].table(records, ["erm", "sfp", "unbiased"])
 
 
 def runs_behind(records: Records) -> list[Cell]:
@@ -91,6 +99,5 @@ def tuning(records: Records) -> str:
 
 
 def counterparts(records: Records) -> str:
-    return "\n".join(
-        [HEADING, *(table.text(records) for table in all_counterparts(records)), tuning(records)]
-    )
+    sections = (f"## {each.name}\n\n{each.table(records)}\n" for each in all_counterparts(records))
+    return "\n".join([HEADING, *sections, tuning(records)])

@@ -89,6 +89,10 @@ def drawings(records: Records) -> Iterator[Drawing]:
         plots.gradient_variance,
         history,
     )
+    levels = {
+        f"evil, {share}%": papers.at_sparsity(ROTATED, "evil", share, records) for share in papers.SPARSITIES
+    }
+    yield Drawing("evil_table2_sparsity", "E8", compared("erm") | levels)
     yield Drawing("evil_fig3a_recall", "E9", compared("evil", *evil.RECALL_CONTROLS))
     yield Drawing(
         "evil_fig3b_first_mask",
@@ -193,8 +197,10 @@ def all_cases(records: Records) -> tuple[pd.DataFrame, str]:
 
 def all_gains(records: Records) -> tuple[pd.DataFrame, str] | None:
     table = regimes.confirmed_gains(records)
-    note = "Means of two paired seeds on development data. Unless a row says otherwise: small-cnn of width 16; Adam; 1,000 steps;\n"
-    note += "all of MNIST; bias 1.0 and 0.9. Rotated digits are tested on 0°."
+    note = (
+        "Means of two paired seeds on development data; rotated digits are tested on 0°.\n"
+        "A row changes this: all of MNIST, bias 1.0 and 0.9, small-cnn of width 16, 1,000 steps of Adam."
+    )
     return (table, note) if len(table) else None
 
 

@@ -1,12 +1,10 @@
-"""Keeps the docs' tables in step with the records: `python -m evil_lib.studies.pages PAGE...`."""
+"""The docs' tables, by name."""
 
 import re
-import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from data_prep.errors import unknown
-from evil_lib.studies import baselines, regimes, tables
+from evil_lib.studies import baselines, counterparts, regimes, tables
 from evil_lib.studies.claims.listing import claims
 from evil_lib.studies.records import Records
 
@@ -14,6 +12,8 @@ TABLES: dict[str, Callable[[Records], str]] = {
     table.__name__.replace("_", "-"): table
     for table in (
         claims,
+        counterparts.evil_headline,
+        counterparts.sfp_headline,
         regimes.confirmations,
         baselines.sfp_baseline,
         baselines.evil_baseline,
@@ -40,8 +40,3 @@ def table(name: str, records: Records) -> str:
 def refreshed(page: str, records: Records) -> str:
     """With a table under each line `<!-- table: NAME -->`, in place of the one that was there."""
     return MARKED.sub(lambda found: f"{found[1]}\n{table(found[2], records)}\n", page)
-
-
-if __name__ == "__main__":
-    for path in map(Path, sys.argv[1:]):
-        path.write_text(refreshed(path.read_text(encoding="utf-8"), Records()), encoding="utf-8")

@@ -72,6 +72,8 @@ SETTINGS = {
     "full-colored backgrounds, unbiased": coloured("background", 0.0, 0.0).changed(batch_size=32),
     "objects on colours": objects("colored-object", 0.8, 0.6),
     "objects on scenes": objects("scene-object", 0.9, 0.7),
+    "objects on colours, unbiased": objects("colored-object", 0.0, 0.0),
+    "objects on scenes, unbiased": objects("scene-object", 0.0, 0.0),
     "PACS": Setting("pacs", {"test_domain": "cartoon", "image_size": 64}, {"steps": 300}),
 }
 
