@@ -57,6 +57,11 @@ class Benchmark:
     """Training and validation images from some domains, and test images from another.
 
     In Jupyter it shows itself as a grid of pictures.
+
+    >>> import data_prep
+    >>> data = data_prep.load("colored-mnist", digits="sample")
+    >>> data.domains, tuple(data.train.images.shape[1:])
+    (('+90%', '+80%', '-90%'), (2, 28, 28))
     """
 
     name: str

@@ -5,7 +5,13 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A wrong option, or missing or damaged input. The message names the cause and the mend."""
+    """A wrong option, or missing or damaged input. The message names the cause and the mend.
+
+    >>> import data_prep
+    >>> data_prep.load("rotated-mnist", digits="few")
+    Traceback (most recent call last):
+    data_prep.errors.InputError: Unknown digits 'few'. Choose from: full, sample.
+    """
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

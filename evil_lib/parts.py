@@ -132,7 +132,12 @@ class Part(nn.Module):
 
 
 class Objective(Part):
-    """What is minimised. Subclass it, override `loss`, and `register` it; see docs/extending.md."""
+    """What is minimised. Subclass it, override `loss`, and `register` it; see docs/extending.md.
+
+    >>> class WorstDomain(Objective):
+    ...     def loss(self, forward, step):
+    ...         return forward.risks.max()
+    """
 
     kind = "objective"
     adam_betas: ClassVar[tuple[float, float]] = (0.9, 0.999)
@@ -150,7 +155,15 @@ class Objective(Part):
 
 
 class Sparsifier(Part):
-    """Which weights take part."""
+    """Which weights take part.
+
+    >>> from evil_lib.sparsity import first_masks
+    >>> class PruneHalfway(Sparsifier):
+    ...     def before_step(self, trainer):
+    ...         if trainer.step == self.steps // 2:
+    ...             featurizer = trainer.network.featurizer
+    ...             featurizer.set_masks(first_masks(featurizer.prunable(), 0.5))
+    """
 
     kind = "sparsifier"
     usual_objective: ClassVar[str] = "erm"

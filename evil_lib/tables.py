@@ -22,18 +22,39 @@ def _identity(run: Run) -> dict[str, Any]:
 
 
 def scores(runs: Iterable[Run]) -> pd.DataFrame:
-    """One row a run: its method, its seed and its final measures."""
+    """One row a run: its method, its seed and its final measures.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> scores([run]).density.round(1).tolist()
+    [0.4]
+    """
     names = ("selection", *METRICS)
     return pd.DataFrame([_identity(run) | {name: run.result[name] for name in names} for run in runs])
 
 
 def histories(runs: Iterable[Run]) -> pd.DataFrame:
-    """The runs' histories in one table, with `method` and `seed` columns."""
+    """The runs' histories in one table, with `method` and `seed` columns.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> histories([run]).step.tolist()
+    [1, 2, 3, 4, 5]
+    """
     return pd.concat([run.history.assign(**_identity(run)) for run in runs], ignore_index=True)
 
 
 def events(runs: Iterable[Run]) -> pd.DataFrame:
-    """The runs' mask changes in one table, with `method` and `seed` columns."""
+    """The runs' mask changes in one table, with `method` and `seed` columns.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> events([run]).event.tolist()
+    ['prune', 'swap', 'swap', 'swap']
+    """
     return pd.DataFrame([_identity(run) | event for run in runs for event in run.result["events"]])
 
 
@@ -41,6 +62,12 @@ def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.Data
     """Each run's Hessian on `sample`, `over` the kept and over all coordinates.
 
     A row with a `rank` is one of the top five eigenvalues; the other rows are the spectral `density`.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> spectra([run], data.train.sample(4), 6).over.unique().tolist()
+    ['kept', 'all']
     """
     pieces = []
     for run in runs:
@@ -56,7 +83,13 @@ def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.Data
 
 
 def pictures(data: Benchmark) -> pd.DataFrame:
-    """A few images of each class and domain, one a row, with the index of the digit that each shows."""
+    """A few images of each class and domain, one a row, with the index of the digit that each shows.
+
+    >>> import data_prep
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> pictures(data).domain.unique().tolist()
+    ['train-1', 'train-2', 'test']
+    """
     return pd.DataFrame(
         {
             "domain": domain,

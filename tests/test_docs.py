@@ -1,3 +1,4 @@
+import importlib
 import re
 
 import pytest
@@ -9,6 +10,8 @@ from evil_lib.studies.pages import TABLES, refreshed
 from evil_lib.studies.records import Records
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SUBMODULES = ("analysis", "sparsity", "penalties", "theory", "tables", "plots", "lessons", "lessons.play")
+PUBLIC = ["data_prep", "data_prep.objects", "evil_lib", *(f"evil_lib.{name}" for name in SUBMODULES)]
 
 
 def text_of(page):
@@ -53,3 +56,12 @@ def test_the_tables_of_results_are_those_of_the_records():
     assert set(re.findall(r"<!-- table: (\S+) -->", text)) == TABLES.keys()
     assert refreshed(text, records) == text, "run: make tables"
     assert evil_lib.render(evil_lib.compare(ROOT / "results" / "pacs")) in text
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_every_public_name_has_a_docstring_with_an_example(module):
+    module = importlib.import_module(module)
+    named = {name: getattr(module, name) for name in module.__all__}
+    assert [
+        name for name, each in named.items() if callable(each) and ">>>" not in (each.__doc__ or "")
+    ] == []

@@ -19,6 +19,8 @@ from evil_lib.lessons import Lesson
 from evil_lib.lessons.notebooks import packaged
 from evil_lib.lessons.parameters import assigned_names, refuse_unknown_parameters
 from evil_lib.lessons.profiles import find_profile
+from evil_lib.lessons.shipped import content, shipped_cells
+from evil_lib.studies.records import Records
 
 
 @pytest.mark.parametrize("path", packaged().values(), ids=packaged())
@@ -43,6 +45,17 @@ def test_a_committed_notebook_is_executed_checked_and_clean(path):
     assert len(text) < 1_500_000
     assert not re.search(r"[ \"'(]/(home|Users|root|tmp|work)/", text)
     assert all((path.parent / link).exists() for link in re.findall(r"\]\((\S+\.ipynb)\)", text))
+
+
+@pytest.mark.parametrize("path", packaged().values(), ids=packaged())
+def test_a_lesson_has_its_frame_and_shows_the_records_as_they_are(path):
+    notebook, records = nbformat.read(path, 4), Records()
+    assert re.search(r"\*\*You need\*\* .+ \*\*It runs\*\* ", notebook.cells[0].source)
+    assert notebook.cells[-1].source.startswith("## What we saw")
+    for cell, names in shipped_cells(notebook):
+        for name, output in zip(names, cell.outputs, strict=True):
+            if "text/markdown" in output.data:
+                assert output.data == content(name, records), "run: make tables"
 
 
 def test_only_papermills_cell_is_checked_for_names():
@@ -149,4 +162,4 @@ def test_reproduce_overwrites_neither_sources_nor_a_longer_runs_figures(tmp_path
 def test_the_notebooks_draw_the_papers_figures():
     text = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "notebooks").glob("*.ipynb"))
     drawn = set(re.findall(r'"((?:evil|sfp)_fig\d+)_', text))
-    assert drawn == {f"evil_fig{n}" for n in (1, 5, 6, 9, 10)} | {f"sfp_fig{n}" for n in (2, 3, 4)}
+    assert drawn == {f"evil_fig{n}" for n in (1, 4, 5, 6, 9, 10)} | {f"sfp_fig{n}" for n in (2, 3, 4)}

@@ -13,6 +13,11 @@ def construction_steps(data: Benchmark) -> pd.DataFrame:
     """One training image of each class, a row a step: photo, mask, object, background and image.
 
     It is one with the class's own background, if there is any.
+
+    >>> import data_prep
+    >>> data = data_prep.load("colored-object", objects="stand-in", train_per_class=4, image_size=16)
+    >>> construction_steps(data).step.nunique()
+    5
     """
     recipes = {"colored-object": ObjectOptions, "scene-object": SceneOptions}
     if data.kind != "objects" or data.name not in recipes:

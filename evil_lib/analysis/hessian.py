@@ -24,6 +24,13 @@ TOLERANCE = 1e-2
 
 @dataclass(frozen=True)
 class Spectrum:
+    """The `top` eigenvalues, largest first, and the `density` of all.
+
+    >>> spectrum = hessian_spectrum(nn.Linear(4, 3), torch.eye(4), torch.tensor([0, 1, 2, 0]))
+    >>> len(spectrum.top), list(spectrum.density)
+    (5, ['eigenvalue', 'density'])
+    """
+
     top: tuple[float, ...]  # the five largest eigenvalues, the largest first
     density: pd.DataFrame  # columns `eigenvalue` and `density`; it integrates to 1
 
@@ -109,6 +116,12 @@ def hessian_spectrum(
 
     `over="kept"` leaves out the pruned coordinates. `over="all"` includes them, at zero. The first is a
     submatrix of the second, so its eigenvalues can never be the larger.
+
+    >>> model = nn.Linear(6, 2, bias=False)
+    >>> _ = nn.init.zeros_(model.weight)
+    >>> inputs = torch.diag(torch.arange(1.0, 7))
+    >>> round(hessian_spectrum(model, inputs, torch.tensor([0, 1] * 3)).top[0], 3)
+    3.0
     """
     hessian = Hessian(snapshot(model, inputs, labels), convert("over", over, Coordinates))
     iterations = convert("iterations", iterations, Count)

@@ -17,6 +17,12 @@ def loss_split(
 
     The batch is normalised by its own statistics, as in the training step where SFP flags samples, and its
     own mean loss goes into Eq. 9. A mean over no samples is NaN.
+
+    >>> model, inputs = nn.Linear(1, 2, bias=False), torch.ones(2, 1)
+    >>> _ = nn.init.zeros_(model.weight)
+    >>> found = loss_split(model, inputs, torch.tensor([0, 1]), aligned=torch.tensor([True, False]))
+    >>> round(found["loss_all"], 3), round(found["threshold"], 3)
+    (0.693, 0.573)
     """
     view, declared = snapshot(model, inputs, labels), ThresholdOptions(prior, sigma)
     if aligned.dtype != torch.bool or aligned.shape != labels.shape:

@@ -25,6 +25,12 @@ def gradient_variance(model: nn.Module, inputs: Tensor, labels: Tensor, domains:
     for `pruned`. The noise is the variance that equal domains of these sizes would show; it is estimated from
     the two halves of each domain. The measures cover the masked tensors, or all parameters of a model
     without masks. A pruned weight's gradient is the one that it would get if it came back at zero.
+
+    >>> model, inputs = nn.Linear(1, 2, bias=False), torch.ones(4, 1)
+    >>> _ = nn.init.zeros_(model.weight)
+    >>> labels = domains = torch.tensor([0, 0, 1, 1])
+    >>> gradient_variance(model, inputs, labels, domains)["variance_kept"]
+    0.25
     """
     view = snapshot(model, inputs, labels)
     if (

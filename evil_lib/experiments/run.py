@@ -35,6 +35,12 @@ class Run:
 
     `model` is a `torch.nn.Module` on the CPU, in evaluation mode, that takes images as floats from 0 to 1.
     `result` is the content of `result.json`. `flags` is empty unless the method has a scout; see `flagged`.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> run.config["method"], run.events.event[0], tuple(run.model(data.test.inputs[:3]).shape)
+    ('evil', 'prune', (3, 10))
     """
 
     model: Network
@@ -83,7 +89,15 @@ def read_result(folder: Path) -> dict[str, Any]:
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
-    """Open what `evil train --out FOLDER` or `train(..., out=FOLDER)` stored. It needs no data."""
+    """Open what `evil train --out FOLDER` or `train(..., out=FOLDER)` stored. It needs no data.
+
+    >>> import tempfile, data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     run = evil_lib.train(data, "erm", steps=5, width=2, out=folder)
+    ...     load_run(folder).result == run.result
+    True
+    """
     path = Path(folder).expanduser()
     if not (path / store.RESULT).is_file():
         raise InputError(f"{path} holds no finished run: it has no {store.RESULT}.")

@@ -32,6 +32,11 @@ class Lesson:
 
     `seeds` (a count) and `steps` replace the profile's. Figures go to `out/figures`, and `out` is
     `outputs/<profile>` unless given. With `curvature=True`, the default is the profile's smaller seed count.
+
+    >>> lesson = Lesson("quick", seeds=2, steps=5)
+    >>> runs = lesson.train(lesson.load("rotated-mnist"), ["erm"])
+    >>> [run.config["seed"] for run in runs]
+    [0, 1]
     """
 
     def __init__(

@@ -42,7 +42,14 @@ def show_flow(method: str) -> None:
 
 
 def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
-    """`tables.summarise` as text, in percent, with the interval put into words."""
+    """`tables.summarise` as text, in percent, with the interval put into words.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> show_comparison([run])["density %"].tolist()
+    ['40']
+    """
     table = summarise(scores(runs))
     summary = 100 * table.select_dtypes("number")
     gains = summary.iloc[1:]
@@ -70,4 +77,4 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
         },
         "reading": {method: reading(row) for method, row in gains.iterrows()},
     }
-    return pd.DataFrame(columns, index=summary.index).fillna("")
+    return pd.DataFrame(columns, index=summary.index, dtype=object).fillna("")

@@ -10,7 +10,14 @@ from evil_lib.tables import summarise
 
 @styled
 def comparison(scores: pd.DataFrame) -> Figure:
-    """From `tables.scores`: each seed's accuracy, and each method's paired gain over the first."""
+    """From `tables.scores`: each seed's accuracy, and each method's paired gain over the first.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> comparison(evil_lib.tables.scores([run]))
+    <Figure size ...>
+    """
     summary = summarise(scores)
     methods, rows = list(summary.index), range(len(summary))
     figure, (average, worst, gain) = panels(1, 3, height=1.4 + 0.3 * len(methods), sharey=True)
@@ -34,7 +41,14 @@ def comparison(scores: pd.DataFrame) -> Figure:
 
 @styled
 def evil_training(course: pd.DataFrame) -> Figure:
-    """From `tables.histories` and `tables.events`, concatenated: accuracy, swaps and the domain head."""
+    """From `tables.histories` and `tables.events`, concatenated: accuracy, swaps and the domain head.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> evil_training(pd.concat([run.history, run.events], ignore_index=True).assign(method="evil"))
+    <Figure size ...>
+    """
     figure, (accuracy, swapped, head) = panels(1, 3, sharex=True)
     curves_by_method(accuracy, course.dropna(subset="validation_accuracy"), "validation_accuracy")
     accuracy.set(xlabel="Step", ylabel="Validation accuracy", title="The task")

@@ -11,7 +11,14 @@ LEAST_DENSITY = 1e-7
 
 @styled
 def sharpness(histories: pd.DataFrame) -> Figure:
-    """EVIL's Fig. 5, from runs with the probe `sharpness`."""
+    """EVIL's Fig. 5, from runs with the probe `sharpness`.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2, probes=["sharpness"])
+    >>> sharpness(evil_lib.tables.histories([run]))
+    <Figure size ...>
+    """
     figure, grid = panels(1, 2, sharey=True)
     for axes, (over, title) in zip(grid, COORDINATES.items(), strict=True):
         curves_by_method(axes, histories, f"sharpness_{over}")
@@ -21,7 +28,14 @@ def sharpness(histories: pd.DataFrame) -> Figure:
 
 @styled
 def hessian(spectra: pd.DataFrame) -> Figure:
-    """EVIL's Figs. 6, 9 and 10, from `tables.spectra`: each seed's density, and the top eigenvalues."""
+    """EVIL's Figs. 6, 9 and 10, from `tables.spectra`: each seed's density, and the top eigenvalues.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> hessian(evil_lib.tables.spectra([run], data.train.sample(4), 6))
+    <Figure size ...>
+    """
     figure, grid = panels(2, 2, height=5.4, sharey="row", sharex="row")
     for column, (over, title) in enumerate(COORDINATES.items()):
         density, top = grid[column], grid[2 + column]

@@ -11,14 +11,20 @@ from evil_lib.plots.style import paired_bars, panels, styled
 
 
 def _show(axes: Axes, pictures: pd.DataFrame) -> None:
-    axes.imshow(mosaic(torch.from_numpy(np.stack(pictures.image.tolist()))), interpolation="nearest")
+    axes.imshow(mosaic(torch.from_numpy(np.stack(pictures.image.tolist()))).numpy(), interpolation="nearest")
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
 
 
 @styled
 def datasets(pictures: pd.DataFrame) -> Figure:
-    """SFP's Fig. 3, from `tables.pictures` with a `dataset` column: two training domains and the test."""
+    """SFP's Fig. 3, from `tables.pictures` with a `dataset` column: two training domains and the test.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> datasets(evil_lib.tables.pictures(data).assign(dataset="digits"))
+    <Figure size ...>
+    """
     count = pictures.dataset.nunique()
     figure, grid = panels(count, 3, height=0.4 + 1.2 * count)
     for row, (dataset, rows) in enumerate(pictures.groupby("dataset", sort=False)):
@@ -32,7 +38,15 @@ def datasets(pictures: pd.DataFrame) -> Figure:
 
 @styled
 def shortcut(table: pd.DataFrame) -> Figure:
-    """From `tables.pictures` and `tables.scores`, each with a `bias` column, concatenated."""
+    """From `tables.pictures` and `tables.scores`, each with a `bias` column, concatenated.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> both = [evil_lib.tables.pictures(data), evil_lib.tables.scores([run])]
+    >>> shortcut(pd.concat(both, ignore_index=True).assign(bias="0.8, 0.6"))
+    <Figure size ...>
+    """
     biases = list(table.bias.unique())
     figure = Figure(figsize=(9, 3.7), layout="constrained")
     grid = figure.subplot_mosaic(

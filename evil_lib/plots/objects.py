@@ -8,7 +8,13 @@ from evil_lib.plots.style import paired_bars, panels, styled
 
 @styled
 def construction(steps: pd.DataFrame) -> Figure:
-    """From `data_prep.objects.construction_steps`: a column a class, and a row a step."""
+    """From `data_prep.objects.construction_steps`: a column a class, and a row a step.
+
+    >>> import data_prep
+    >>> data = data_prep.load("colored-object", objects="stand-in", train_per_class=4, image_size=16)
+    >>> construction(data_prep.objects.construction_steps(data))
+    <Figure size ...>
+    """
     rows, names = list(steps.step.unique()), list(steps.name.unique())
     figure, (axes,) = panels(1, 1, height=0.7 + 0.86 * len(rows))
     for step, name, image in zip(steps.step, steps.name, steps.image, strict=True):
@@ -25,7 +31,12 @@ def construction(steps: pd.DataFrame) -> Figure:
 
 @styled
 def background_cost(scores: pd.DataFrame) -> Figure:
-    """From `tables.scores`, with `dataset` and `bias` columns: a panel a dataset, two bars a bias."""
+    """From `tables.scores`, with `dataset` and `bias` columns: a panel a dataset, two bars a bias.
+
+    >>> scores = pd.DataFrame({"bias": ["0", "0.9"], "validation_accuracy": 0.8, "test_accuracy": [0.8, 0.4]})
+    >>> background_cost(scores.assign(dataset="mine"))
+    <Figure size ...>
+    """
     figure, grid = panels(1, scores.dataset.nunique(), sharey=True)
     for axes, (dataset, rows) in zip(grid, scores.groupby("dataset", sort=False), strict=True):
         paired_bars(axes, rows, ("backgrounds as in training", "random backgrounds"))

@@ -11,7 +11,14 @@ GROUPS = {"loss_aligned": "bias-aligned (ID)", "loss_other": "other (OOD)"}
 
 @styled
 def gradient_variance(histories: pd.DataFrame) -> Figure:
-    """EVIL's Fig. 1, from runs with the probe `gradient-variance`: one column a method."""
+    """EVIL's Fig. 1, from runs with the probe `gradient-variance`: one column a method.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2, probes=["gradient-variance"])
+    >>> gradient_variance(evil_lib.tables.histories([run]))
+    <Figure size ...>
+    """
     methods = list(histories.method.unique())
     figure, grid = panels(2, len(methods), height=5, sharex=True, sharey="row")
     for column, method in enumerate(methods):
@@ -31,7 +38,14 @@ def gradient_variance(histories: pd.DataFrame) -> Figure:
 
 @styled
 def threshold(histories: pd.DataFrame) -> Figure:
-    """SFP's Fig. 2, measured, from one method's runs with the probe `losses`."""
+    """SFP's Fig. 2, measured, from one method's runs with the probe `losses`.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "sfp", steps=5, width=2, probes=["losses"])
+    >>> threshold(evil_lib.tables.histories([run]))
+    <Figure size ...>
+    """
     figure, (losses, quality) = panels(1, 2)
     curves_by_column(losses, histories, GROUPS | {"loss_all": "all samples"})
     curve(losses, histories, "step", "threshold", color="black", linestyle="--", label="threshold Δ (Eq. 9)")
@@ -49,7 +63,14 @@ def threshold(histories: pd.DataFrame) -> Figure:
 
 @styled
 def group_losses(histories: pd.DataFrame) -> Figure:
-    """SFP's Fig. 4, from runs with the probe `losses`: one panel a method."""
+    """SFP's Fig. 4, from runs with the probe `losses`: one panel a method.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "sfp", steps=5, width=2, probes=["losses"])
+    >>> group_losses(evil_lib.tables.histories([run]))
+    <Figure size ...>
+    """
     figure, grid = panels(1, histories.method.nunique(), sharey=True)
     for axes, (method, rows) in zip(grid, histories.groupby("method", sort=False), strict=True):
         curves_by_column(axes, rows, GROUPS)

@@ -8,7 +8,12 @@ from evil_lib.plots.style import GREY, curve, palette, panels, styled
 
 @styled
 def proposition(errors: pd.DataFrame) -> Figure:
-    """From `theory.proposition_errors`: all three answers on one plot, and its top enlarged."""
+    """From `theory.proposition_errors`: all three answers on one plot, and its top enlarged.
+
+    >>> from evil_lib import theory
+    >>> proposition(theory.proposition_errors([0.1, 0.5, 0.9], seeds=1))
+    <Figure size ...>
+    """
     figure, (whole, enlarged) = panels(1, 2, height=3.8)
     for strategy, colour in palette(errors.strategy).items():
         rows = errors[errors.strategy == strategy]
@@ -36,7 +41,15 @@ def proposition(errors: pd.DataFrame) -> Figure:
 
 @styled
 def linear_model(table: pd.DataFrame) -> Figure:
-    """From the three simulations of SFP's linear model, concatenated with an `equation` column."""
+    """From the three simulations of SFP's linear model, concatenated with an `equation` column.
+
+    >>> from evil_lib import theory
+    >>> speeds = theory.learning_speeds([0.6, 0.8], [0.0]).assign(equation=6)
+    >>> gaps = theory.loss_gaps(0.8, [0.0]).assign(equation=7)
+    >>> ratios = theory.truncation_ratios(0.8, [0.0]).assign(equation=12)
+    >>> linear_model(pd.concat([speeds, gaps, ratios], ignore_index=True))
+    <Figure size ...>
+    """
     figure, grid = panels(1, 3, height=3.4)
     layouts = {
         6: ("p_i", "Share of ID samples, $p_i$", "Learning speed, ID less OOD"),

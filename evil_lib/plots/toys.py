@@ -40,7 +40,7 @@ def votes(errors: pd.DataFrame, kept: Mapping[str, tuple[float, float]], p: floa
 @styled
 def painted(images: Tensor, title: str) -> Figure:
     figure, (axes,) = panels(1, 1, height=2.9)
-    axes.imshow(mosaic(images, ROWS), interpolation="nearest")
+    axes.imshow(mosaic(images, ROWS).numpy(), interpolation="nearest")
     axes.set_title(title)
     axes.set_axis_off()
     return figure
@@ -49,7 +49,7 @@ def painted(images: Tensor, title: str) -> Figure:
 @styled
 def mask_change(before: Tensor, now: Tensor, title: str) -> Figure:
     figure, (axes,) = panels(1, 1, height=3.0)
-    states = (2 * before + now).flatten(1)
+    states = (2 * before + now).flatten(1).numpy()
     axes.imshow(
         states,
         ListedColormap(list(WEIGHT_STATES.values())),
@@ -70,7 +70,7 @@ def guesses(images: Tensor, label: int, chances: Mapping[str, Tensor]) -> Figure
     figure, (shown, answers) = panels(
         2, 1, 1.35 + 0.4 * len(chances), height_ratios=(2, len(chances)), sharex=True
     )
-    strip = images.permute(2, 0, 3, 1).flatten(1, 2)
+    strip = images.permute(2, 0, 3, 1).flatten(1, 2).numpy()
     shown.imshow(strip, extent=(-0.5, len(images) - 0.5, 0, 1), interpolation="nearest", aspect="auto")
     shown.set_axis_off()
     for row, each in enumerate(chances.values()):

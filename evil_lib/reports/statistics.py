@@ -41,7 +41,13 @@ def describe(runs: BySeed, baseline: BySeed) -> dict[str, Any]:
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
-    """From `scores`: each method's means, and its paired difference in test accuracy from the first."""
+    """From `scores`: each method's means, and its paired difference in test accuracy from the first.
+
+    >>> table = pd.DataFrame({"method": ["erm", "evil"] * 2, "seed": [0, 0, 1, 1], "selection": "last step"})
+    >>> table = table.assign(**dict.fromkeys(MEANS, [0.5, 0.6, 0.7, 0.9]))
+    >>> float(summarise(table).difference["evil"].round(2))
+    0.15
+    """
     by_method = {
         method: {int(run["seed"]): run for run in rows.to_dict("records")}
         for method, rows in table.groupby("method", sort=False)

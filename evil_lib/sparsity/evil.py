@@ -24,7 +24,11 @@ if TYPE_CHECKING:
 
 
 def swap_share(step: int, alpha: float, steps: int) -> float:
-    """S(t, α, T): the share of kept weights to exchange. It falls from α to 0 on a cosine."""
+    """S(t, α, T): the share of kept weights to exchange. It falls from α to 0 on a cosine.
+
+    >>> [round(swap_share(step, 0.2, 100), 2) for step in (0, 50, 100)]
+    [0.2, 0.1, 0.0]
+    """
     return alpha / 2 * (1 + math.cos(min(step, steps) * math.pi / steps))
 
 

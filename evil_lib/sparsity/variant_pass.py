@@ -33,6 +33,13 @@ def explore_variant(
 
     The stored BatchNorm statistics describe the kept subnetwork, and under them the pruned one's features
     are almost constant. So this pass normalises by its own batch. It changes nothing in `featurizer`.
+
+    >>> from torch import nn
+    >>> net = Masked(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 1)))
+    >>> net.set_masks({"1.weight": torch.tensor([[True, False]])})
+    >>> batch = torch.rand(8, 2), torch.arange(8) % 2
+    >>> explore_variant(net, batch, batch).gradients["1.weight"].ne(0).tolist()
+    [[False, True]]
     """
     if not featurizer.masks:
         raise InputError(

@@ -76,7 +76,11 @@ def _models(
 
 
 def learning_speeds(shares: Iterable[float], sigmas: Iterable[float], seeds: int = 3) -> pd.DataFrame:
-    """Eq. 6: the gradient per unit of error along F less that along G, `simulated` and `predicted`."""
+    """Eq. 6: the gradient per unit of error along F less that along G, `simulated` and `predicted`.
+
+    >>> learning_speeds([0.8], [0.0], seeds=1).predicted.round(2).tolist()
+    [1.2]
+    """
     rows = []
     for case, model in _models(shares, sigmas, seeds):
         along_f, along_g = (
@@ -90,7 +94,11 @@ def learning_speeds(shares: Iterable[float], sigmas: Iterable[float], seeds: int
 
 
 def loss_gaps(p_i: float, sigmas: Iterable[float], steps: int = 150, seeds: int = 3) -> pd.DataFrame:
-    """Eq. 7: the OOD loss less the ID loss at each step, `simulated` and `predicted`. ε is the first gap."""
+    """Eq. 7: the OOD loss less the ID loss at each step, `simulated` and `predicted`. ε is the first gap.
+
+    >>> bool(loss_gaps(0.8, [0.0], seeds=1).simulated.iloc[20] > 0)
+    True
+    """
     rows = []
     for case, model in _models([p_i], sigmas, seeds):
         path = [model.losses(weights) for weights in islice(model.descend(), convert("steps", steps, Count))]
@@ -120,6 +128,9 @@ def truncation_ratios(p_i: float, sigmas: Iterable[float], steps: int = 20, seed
     """Eq. 12: the risk gap after `steps` steps over the gap after truncating to each `rank`.
 
     The paper's `predicted` is a floor of 1. `id_risk` and `ood_risk` are those after truncation.
+
+    >>> float(truncation_ratios(0.8, [0.0], seeds=1).set_index("rank").simulated[8].round(3))
+    1.0
     """
     rows = []
     for case, model in _models([p_i], sigmas, seeds):

@@ -82,7 +82,11 @@ def simulated_error(setting: Setting, strategy: str, trials: int, random: np.ran
 def keep_probabilities(
     p: float, q: float = 0.5, invariant: int = 10, spurious: int = 100, trials: int = 20_000
 ) -> pd.DataFrame:
-    """The proposition's first item: each kind of weight's chance to be kept, by the proof and simulated."""
+    """The proposition's first item: each kind of weight's chance to be kept, by the proof and simulated.
+
+    >>> keep_probabilities(0.3).proof.tolist()
+    [0.5, 0.15, 0.75, 0.025]
+    """
     setting, trials = Setting(p, q, invariant, spurious), convert("trials", trials, Count)
     return pd.DataFrame(
         {"strategy": strategy, "weight": weight, "proof": proof, "simulated": mask.mean()}
