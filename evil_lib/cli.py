@@ -73,6 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--out", required=True, metavar="DIR", help="gets NAME.jsonl; what it holds is skipped"
     )
     study.add_argument("--workers", metavar="N", help="runs at once; one a GPU, or else 1, if unset")
+    study.add_argument("--only", nargs="+", default=[], metavar="BENCHMARK", help="as in: rotated colored")
     study.add_argument("--dry-run", action="store_true", help="count the runs that are left")
 
     claims = command("claims", run_claims, "Give a verdict on each claim of the papers, from the records.")
@@ -193,7 +194,7 @@ def run_study(arguments: argparse.Namespace) -> int:
     from evil_lib.studies.running import run_studies
 
     workers, out = convert("--workers", arguments.workers, Count | None), Path(arguments.out).expanduser()
-    return RUNS_FAILED if run_studies(arguments.names, out, workers, arguments.dry_run) else 0
+    return RUNS_FAILED if run_studies(arguments.names, out, workers, arguments.dry_run, arguments.only) else 0
 
 
 def run_claims(arguments: argparse.Namespace) -> None:

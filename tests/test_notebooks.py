@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from helpers import ROOT
 
-from evil_lib import InputError
+from evil_lib import InputError, plots, tables
 from evil_lib.cli import main
 from evil_lib.experiments.train import Job
 from evil_lib.lessons import Lesson
@@ -83,6 +83,14 @@ def test_papermill_fails_on_a_misspelt_or_mistyped_parameter(tmp_path, parameter
 def test_a_lesson_checks_its_own_parameters(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         Lesson(**wrong)
+
+
+def test_a_figures_note_names_only_the_options_that_all_runs_share(coloured, tmp_path):
+    lesson = Lesson(out=str(tmp_path), seeds=1, steps=2)
+    runs = lesson.train(coloured, ["erm", "evil"], sparsity=0.5, alpha=0.1, warmup=0.5)
+    runs += lesson.train(coloured, ["evil+rex"], sparsity=0.5, alpha=0.3)
+    lesson.draw("both", plots.comparison, tables.scores(runs), coloured)
+    assert "2 steps; sparsity 0.5; selection" in pd.read_csv(tmp_path / "figures/both.csv").note[0]
 
 
 @pytest.mark.parametrize("profile", ["quick", "laptop", "paper"])

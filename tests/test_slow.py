@@ -11,6 +11,9 @@ from helpers import ROOT, image_folder
 
 import data_prep
 import evil_lib
+from data_prep.catalogue import find
+from evil_lib.studies import papers
+from evil_lib.studies.records import Records
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +39,19 @@ def test_default_erm_is_strong_and_the_shortcut_is_real():
     assert biased["test_accuracy"] < 0.85 < 0.96 < biased["validation_accuracy"]
 
 
+@pytest.mark.skipif(not os.environ.get("EVIL_DATA"), reason="needs MNIST under EVIL_DATA")
+@pytest.mark.parametrize(("setting", "method"), [("rotated", "evil"), ("full-colored backgrounds", "sfp")])
+def test_a_shipped_record_is_repeated_from_its_own_config(setting, method):
+    records = Records()
+    record = records.get(papers.tuned(setting, method, records)[0])
+    options = dict(record["config"])
+    name = options.pop("dataset")
+    data = data_prep.load(name, **{key: options.pop(key) for key in find(name).options.names()})
+    assert data.fingerprint() == record["data"]["fingerprint"]
+    again = evil_lib.train(data, **options).result
+    assert again["test_accuracy"] == pytest.approx(record["test_accuracy"], abs=0.01)
+
+
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_installed_copy_reproduces(tmp_path, route):
     """The new environment borrows this one's dependencies, but not its editable install."""
@@ -49,6 +65,7 @@ def test_an_installed_copy_reproduces(tmp_path, route):
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     assert len(list(packages.glob("evil_lib/notebooks/*.ipynb"))) == len(list(ROOT.glob("notebooks/*.ipynb")))
     assert_reproduces([tmp_path / "env/bin/evil"], tmp_path)
+    run(tmp_path / "env/bin/evil", "export", "html", cwd=tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")

@@ -8,7 +8,7 @@ from helpers import ROOT
 
 from evil_lib.cli import main
 from evil_lib.config import Config, check_option_names
-from evil_lib.studies import catalogue, settings
+from evil_lib.studies import catalogue, papers, regimes, settings
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.verdicts import Contrast, judge, overall, plateau_runs
 from evil_lib.studies.effects import Effect
@@ -57,8 +57,8 @@ def test_a_case_is_judged_against_zero_and_the_published_effect(low, high, verdi
 
 def test_a_claims_verdict_from_its_cases():
     h, f, i, n = "holds", "does not hold", "inconclusive", "not run"
-    cases = [[h, h, i], [f, i], [h, f, i, i, i], [h, i, i], [h, f, n], []]
-    assert list(map(overall, cases)) == [h, f, "mixed", i, n, n]
+    cases = [[h, h, i], [f, i], [h, f, i, i, i], [h, i, i], [f, n, n], [i, n, n], [n], []]
+    assert list(map(overall, cases)) == [h, f, "mixed", i, f, i, n, n]
 
 
 @pytest.mark.parametrize(("longer", "verdict"), [(0.904, "holds"), (0.91, "inconclusive")])
@@ -71,7 +71,7 @@ def test_a_contrast_is_paired_with_the_best_rival_and_needs_a_plateau(tmp_path, 
     case = Contrast("Better", ours, [weak, strong], published=2)
     assert case.weigh(made_up(tmp_path, measures))["verdict"] == "not run"
     measures += zip(
-        plateau_runs(STRONG), ({"validation_accuracy": each} for each in (0.9, longer)), strict=True
+        plateau_runs(ours[0]), ({"validation_accuracy": each} for each in (0.9, longer)), strict=True
     )
     found = case.weigh(made_up(tmp_path, measures))
     assert (found["mean"], found["low"], found["seeds"]) == pytest.approx(
@@ -117,7 +117,10 @@ def test_claims_lists_all_24_and_says_what_the_unrun_need(capsys):
         "does not hold",
         "mixed",
     ]
-    assert all(("evil " in claim["needs"]) == (claim["verdict"] == "not run") for claim in claims.values())
+    for claim in claims.values():
+        lacking = not claim["cases"] or any(case["verdict"] == "not run" for case in claim["cases"])
+        assert ("evil " in claim["needs"]) == lacking
+        assert bool(claim["scale"]) == (claim["verdict"] != "not run")
 
 
 @pytest.mark.parametrize(
@@ -125,6 +128,7 @@ def test_claims_lists_all_24_and_says_what_the_unrun_need(capsys):
     [
         ("claims E99", None, "Unknown claim 'E99'"),
         ("study rebalnce --out .", None, "Did you mean 'rebalance'"),
+        ("study E9 --only rotate --out .", None, "Did you mean 'rotated'"),
         ("figures --records .", None, "holds no records"),
         ("claims --records .", '{"format": 1}', "Line 1 of"),
         (
@@ -161,7 +165,7 @@ def test_a_study_records_its_runs_once_and_such_records_settle_every_claim(tmp_p
     assert real["spectrum"]["kept"]["top"][0] <= real["spectrum"]["all"]["top"][0]
 
     # With that record's analyses, and accuracies in which EVIL gains ten points and nothing else matters.
-    noise = random.Random(0)
+    noise, real = random.Random(0), real | {"balanced_validation_accuracy": 0.5}
     records = made_up(
         tmp_path / "all",
         [
@@ -183,10 +187,67 @@ def test_a_study_records_its_runs_once_and_such_records_settle_every_claim(tmp_p
         assert drawing.plot(table).axes[0].has_data()
 
 
+def test_a_study_can_be_taken_one_benchmark_at_a_time(tmp_path, capsys):
+    assert main(["study", "E9", "--only", "colored", "--dry-run", "--out", str(tmp_path)]) == 0
+    counts = [line.split()[3] for line in capsys.readouterr().out.splitlines()]
+    assert counts == ["4", "12", "32"]  # ERM's rates; those, EVIL's and RigL's; six methods and the plateau
+
+
+def test_a_win_on_the_map_needs_both_seeds_and_then_fresh_ones(tmp_path):
+    def measured(runs, *accuracies):
+        return [(run, {"test_accuracy": value}) for run, value in zip(runs, accuracies, strict=True)]
+
+    nothing, regime = Records(tmp_path), "rotated, global mean"
+    screened = {"erm": (0.5, 0.6), "evil": (0.51, 0.63), "sfp": (0.52, 0.62), "sfp-released": (0.9, 0.6)}
+    measures = [
+        pair
+        for method, values in screened.items()
+        for pair in measured(regimes.screened(regime, method, nothing), *values)
+    ]
+    records = made_up(tmp_path, measures)
+    assert regimes.wins(records) == [(regime, "evil"), (regime, "sfp")]
+    fresh = {"erm": [0.5] * 5, "evil": [0.52, 0.53, 0.52, 0.53, 0.52], "sfp": [0.6, 0.4, 0.6, 0.4, 0.6]}
+    for method, values in fresh.items():
+        runs = regimes.confirming(regime, method, records)
+        assert not {run.options["seed"] for run in runs} & {*regimes.SCREENING_SEEDS}
+        measures += measured(runs, *values)
+    table = regimes.confirmed_gains(made_up(tmp_path, measures))
+    assert table.groupby("method").confirmed.all().to_dict() == {
+        "evil": True,
+        "sfp": False,
+        "sfp-released": False,
+    }
+    assert table.gain[table.method == "evil"].tolist() == pytest.approx([1, 3])
+
+
+def test_a_method_is_tuned_at_erms_best_rate_and_a_combination_takes_its_parts_best(tmp_path):
+    def scored(part, records, best):
+        runs = papers.search("colored", part, records).cells()
+        return [(run, {"balanced_validation_accuracy": at == best}) for at, run in enumerate(runs)]
+
+    measures = scored("erm", Records(tmp_path), 2)
+    records = made_up(tmp_path, measures)
+    records = made_up(tmp_path, measures + scored("evil", records, 1) + scored("rex", records, 3))
+    assert papers.best_options("colored", "evil-random-recall+rex", records) == {
+        "lr": 0.006,
+        "alpha": 0.05,
+        "rex_weight": 100,
+    }
+    assert {len(values) for _, values in papers.GRID.values()} == {4}
+
+
+def test_the_records_are_small_and_name_their_origin():
+    paths = list((ROOT / "results").glob("*.jsonl"))
+    assert sum(path.stat().st_size for path in paths) < 10**7
+    for record in (json.loads(line) for path in paths for line in path.read_text().splitlines()):
+        assert record["provenance"].keys() >= {"version", "source", "torch"}
+        assert "commit" in record or record["setting"].startswith(("digit", "background"))
+
+
 def test_the_committed_figures_are_those_of_the_records(tmp_path, capsys):
     assert main(["figures", "--out", str(tmp_path)]) == 0
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(
         path.name for path in (ROOT / "figures").iterdir()
     )
-    for name in ("tables.md", "methods_comparison.csv", "rebalance_strong_bias.csv"):
+    for name in ("tables.md", "methods_comparison.csv", "rebalance_strong_bias.csv", "evil_fig3a_recall.csv"):
         assert (tmp_path / name).read_bytes() == (ROOT / "figures" / name).read_bytes(), "run: evil figures"

@@ -54,7 +54,9 @@ class Lesson:
         self.seeds: int = convert("seeds", usual_seeds if seeds is None else seeds, Count)
         self.steps: int = convert("steps", self._profile.steps if steps is None else steps, Count)
         self._steps_taken = self.steps
-        self._chosen: dict[str, Any] = {}  # the options given to `train`, for the figures' notes
+        self._given: dict[
+            str, set[str]
+        ] = {}  # every value that `train` has had for each of the methods' options
         self._figures = output_folder(out, profile) / "figures"
         protect_longer_runs(self._figures, profile)
 
@@ -77,7 +79,8 @@ class Lesson:
         self._steps_taken = options.get("steps", defaults["steps"])
         if "probes" in options:
             defaults["log_every"] = max(1, self.steps // 20)
-        self._chosen |= {name: value for name, value in options.items() if name not in RunOptions.names()}
+        for name in sorted(known - {*RunOptions.names()}):
+            self._given.setdefault(name, set()).add(f"{name} {options[name]}" if name in options else "")
         return list(run_all(data, methods, self.seeds if seeds is None else seeds, **defaults | options))
 
     def spectra(self, runs: Sequence[Run], data: Benchmark) -> pd.DataFrame:
@@ -92,10 +95,8 @@ class Lesson:
         described = data if isinstance(data, str) else f"{data.name} from the {data.source}. {data.recipe}"
         scale = [f"Profile: {self._profile.name}"]
         if "method" in table:
-            scale += [
-                f"{self._steps_taken:,} steps",
-                *(f"{key} {value}" for key, value in self._chosen.items()),
-            ]
+            scale.append(f"{self._steps_taken:,} steps")
+            scale += [text for texts in self._given.values() if len(texts) == 1 for text in texts if text]
         if "selection" in table:
             scale.append(f"selection: {' or '.join(table.selection.dropna().unique())}")
         if "seed" in table:

@@ -132,7 +132,7 @@ def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
             images, digit, {name: predict(run.model, images).softmax(1) for name, run in runs.items()}
         )
 
-    _play(draw, "One digit in ten colours", digit=(list(range(10)), 4), example=(list(range(1, 21)), 1))
+    _play(draw, "One digit in ten colours", digit=(list(range(10)), 3), example=(list(range(1, 21)), 1))
 
 
 def _play(draw: Callable[..., Figure], name: str, **choices: Choices) -> None:

@@ -7,6 +7,8 @@ from matplotlib.ticker import PercentFormatter
 from evil_lib.plots.style import COLOURS, GREY, curve, curves_by_method, panels, styled
 from evil_lib.tables import summarise
 
+LONGEST_IN_LABEL = 13
+
 
 @styled
 def comparison(scores: pd.DataFrame) -> Figure:
@@ -34,7 +36,10 @@ def comparison(scores: pd.DataFrame) -> Figure:
     gain.axvline(0, color=GREY, linewidth=0.8)
     gain.hlines(rows[1:], others.difference_low, others.difference_high, color=COLOURS[1])
     gain.plot(others.difference, rows[1:], "o", color=COLOURS[1])
-    gain.set(xlabel=f"Gain over {methods[0]} (points)", title="Paired, with its 95% interval")
+    for axes in figure.axes:
+        axes.locator_params("x", nbins=5)
+    baseline = methods[0] if len(methods[0]) <= LONGEST_IN_LABEL else "the first row"
+    gain.set(xlabel=f"Gain over {baseline} (points)", title="Paired, with its 95% interval")
     average.set(yticks=rows, yticklabels=methods, ylim=(len(methods) - 0.5, -0.5), ylabel="Method")
     return figure
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from evil_lib.methods import parse_method
 from evil_lib.studies.records import Cell, Records, cells
+from evil_lib.studies.settings import benchmark_of
 from evil_lib.studies.tuning import Search
 
 ROTATED, DIGITS, BACKGROUNDS = "rotated", "full-colored digits", "full-colored backgrounds"
@@ -42,11 +43,11 @@ GRID = {
 
 
 def search(setting: str, part: str, records: Records) -> Search:
-    """A setting's variants, named after a comma, share its tuning."""
+    """A benchmark's variants share its tuning."""
     name, values = GRID[part]
     shared = {} if part == "erm" else search(setting, "erm", records).best(records)
     candidates = [{**shared, name: value} for value in values]
-    return Search(setting.partition(",")[0], part, candidates, measure="balanced_validation_accuracy")
+    return Search(benchmark_of(setting), part, candidates, measure="balanced_validation_accuracy")
 
 
 def searches(setting: str, methods: Iterable[str], records: Records) -> list[Search]:

@@ -16,18 +16,23 @@ from evil_lib.experiments.store import locked
 from evil_lib.experiments.train import Job
 from evil_lib.studies.catalogue import STUDIES
 from evil_lib.studies.records import Cell, Record, Records
-from evil_lib.studies.settings import find_setting
+from evil_lib.studies.settings import SETTINGS, benchmark_of, find_setting
 from evil_lib.sweeps.pool import run_on_pool, share_out
 from evil_lib.sweeps.tasks import Loader, Task
 from evil_lib.tables import spectra
 
 HESSIAN_IMAGES = 1000
+BENCHMARKS = set(map(benchmark_of, SETTINGS))
 
 
-def run_studies(names: Sequence[str], out: Path, workers: int | None, dry_run: bool) -> int:
+def run_studies(
+    names: Sequence[str], out: Path, workers: int | None, dry_run: bool, only: Sequence[str] = ()
+) -> int:
     """Returns how many runs failed or lacked their data."""
     for name in (name for name in names if name not in STUDIES):
         raise unknown("study", name, STUDIES)
+    for name in (name for name in only if name not in BENCHMARKS):
+        raise unknown("benchmark", name, BENCHMARKS)
     if not dry_run:
         with locked(out, wait=True):  # a folder that cannot be written shows now, and not after a run
             pass
@@ -35,9 +40,10 @@ def run_studies(names: Sequence[str], out: Path, workers: int | None, dry_run: b
     for name in names:
         # A stage may depend on the records of the one before, as a comparison does on its tuning.
         for number, stage in enumerate(STUDIES[name](records), start=1):
-            planned = {cell.key(): cell for cell in stage}
+            planned = {cell.key(): cell for cell in stage if not only or benchmark_of(cell.setting) in only}
             missing = [cell for cell in planned.values() if not records.get(cell)]
-            print(f"{name}, stage {number}: {len(missing)} of {len(planned)} runs to go", flush=True)
+            if planned:
+                print(f"{name}, stage {number}: {len(missing)} of {len(planned)} runs to go", flush=True)
             if not dry_run and (failures := _complete(name, missing, records, workers)):
                 failed += failures
                 break

@@ -78,6 +78,11 @@ SETTINGS = {
 }
 
 
+def benchmark_of(setting: str) -> str:
+    """What follows a comma names a variant."""
+    return setting.partition(",")[0]
+
+
 def find_setting(name: str) -> Setting:
     """A name that ends in ", tuning" has other splits, and another test: the validation digits, or 0°."""
     setting = SETTINGS[name.removesuffix(TUNING)]

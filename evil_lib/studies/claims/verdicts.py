@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from evil_lib.studies.effects import Effect, percent
 from evil_lib.studies.records import Cell, Record, Records
-from evil_lib.studies.settings import find_setting
+from evil_lib.studies.settings import benchmark_of, find_setting
 from evil_lib.training.options import RunOptions
 
 HOLDS, FAILS, MIXED, INCONCLUSIVE, NOT_RUN = "holds", "does not hold", "mixed", "inconclusive", "not run"
@@ -136,5 +136,5 @@ def scale_of(runs: Iterable[Cell], records: Records) -> str:
     settings: dict[str, dict[str, None]] = {}
     for record in filter(None, map(records.get, runs)):
         scale = f"{record['config']['network']}, {record['config']['steps']:,} steps"
-        settings.setdefault(scale, {})[record["setting"].partition(",")[0]] = None
+        settings.setdefault(scale, {})[benchmark_of(record["setting"])] = None
     return "; ".join(f"{scale}: {', '.join(names)}" for scale, names in settings.items())

@@ -1,0 +1,173 @@
+"""The lessons in a real JupyterLab, and their HTML pages, in headless Chromium. Run by `make test-slow`.
+
+Screenshots of every lesson are left in outputs/screenshots, to be looked at.
+"""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+from helpers import ROOT
+
+import evil_lib
+from evil_lib.cli import main
+from evil_lib.lessons.notebooks import packaged
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+PATIENCE = 300_000  # milliseconds
+SETTINGS = {
+    "notebook-extension/tracker": {"windowingMode": "none"},  # so that every cell is in the page
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+}
+LONG_CELL = """import data_prep, evil_lib
+data = data_prep.load("rotated-mnist", digits="sample")
+options = {"steps": 1500, "width": 4, "batch_size": 8, "checkpoint_every": 10**6}
+print("starting", flush=True)
+run = evil_lib.train(data, "evil", out="run", **options)
+print("finished", run.result["selected_step"])"""
+
+
+def wait_until(condition, seconds=PATIENCE / 1000):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1200, "height": 900}) as context:
+        context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
+        context.set_default_timeout(PATIENCE)
+        yield context.new_page()
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """A server on the loopback, in a folder with a copy of the lessons."""
+    folder, home, token = (
+        tmp_path_factory.mktemp("lessons"),
+        tmp_path_factory.mktemp("lab"),
+        secrets.token_hex(),
+    )
+    assert main(["init", str(folder)]) == 0
+    for plugin, values in SETTINGS.items():
+        path = home / f"lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps(values))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    flags = "--no-browser --allow-root --ip=127.0.0.1 --ServerApp.port_retries=0 --expose-app-in-browser"
+    flags += " --LabApp.extension_manager=readonly --LabApp.news_url="
+    settings = {"JUPYTER_CONFIG_DIR": home, "JUPYTER_RUNTIME_DIR": home, "JUPYTER_TOKEN": token}
+    server = subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", f"--port={port}", *flags.split()],
+        cwd=folder,
+        env=os.environ | settings | {"EVIL_PROGRESS": "bar"},
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        wait_until(lambda: server.poll() is not None or list(home.glob("jpserver-*.json")))
+        yield folder, f"http://127.0.0.1:{port}/lab/tree/{{}}?reset&token={token}"
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def open_notebook(page, lab, name):
+    page.goto(lab[1].format(name))
+    page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
+
+
+def menu(page, title, item):
+    page.get_by_role("menuitem", name=title, exact=True).click()
+    page.get_by_role("menuitem", name=re.compile(f"^{item}")).first.click()
+
+
+def screenshot(page, name):
+    (folder := ROOT / "outputs" / "screenshots").mkdir(parents=True, exist_ok=True)
+    page.screenshot(path=folder / f"{name}.png", full_page=True)
+
+
+def test_run_all_and_move_a_slider(page, lab):
+    open_notebook(page, lab, packaged()["01"].name)
+    assert page.get_by_role("slider").count() == 0
+    menu(page, "Run", "Run All Cells")
+    picture = page.locator("img.widget-image")
+    picture.wait_for()
+    wait_until(lambda: "[*]:" not in page.locator(".jp-InputPrompt").all_inner_texts())
+    assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
+
+    before, pixels = picture.get_attribute("src"), picture.screenshot()
+    page.get_by_role("slider").first.press("ArrowRight")
+    wait_until(lambda: picture.get_attribute("src") != before, seconds=10)
+    assert picture.screenshot() != pixels
+    assert page.locator(".widget-readout").first.inner_text() == "0.35"
+    screenshot(page, "slider")
+
+
+def test_an_interrupted_cell_goes_on_where_it_stopped(page, lab):
+    notebook = nbformat.read(packaged()["01"], 4)
+    notebook.cells = [nbformat.v4.new_code_cell(LONG_CELL)]
+    nbformat.write(notebook, lab[0] / "long.ipynb")
+    open_notebook(page, lab, "long.ipynb")
+    output = page.locator(".jp-OutputArea").first
+    menu(page, "Run", "Run All Cells")
+    output.get_by_text(re.compile(r"\b[1-9]\d\d/1500")).wait_for()
+    menu(page, "Kernel", "Interrupt Kernel")
+    output.get_by_text("KeyboardInterrupt").first.wait_for()
+    assert (lab[0] / "run/checkpoint.safetensors").exists()
+
+    menu(page, "Run", "Run All Cells")
+    output.get_by_text("KeyboardInterrupt").first.wait_for(state="detached")
+    progress = output.get_by_text(re.compile(r"\d+/1500")).inner_text()
+    assert int(re.search(r"(\d+)/1500", progress)[1]) >= 100
+    output.get_by_text("finished 1500").wait_for()
+    assert len(evil_lib.load_run(lab[0] / "run").history) == 10
+
+
+@pytest.mark.parametrize("path", packaged().values(), ids=packaged())
+def test_a_lesson_is_drawn_whole_in_jupyterlab(page, lab, path):
+    open_notebook(page, lab, path.name)
+    cells = page.locator(".jp-Notebook .jp-Cell")
+    wait_until(lambda: cells.count() == len(nbformat.read(path, 4).cells))
+    page.set_viewport_size({"width": 1200, "height": 16_000})
+    prose = page.locator(".jp-MarkdownOutput")
+    wait_until(
+        lambda: "What we saw" in cells.last.inner_text() and "$" not in "".join(prose.all_inner_texts()), 60
+    )
+    assert page.locator("mjx-merror, [data-mjx-error]").count() == 0
+    box = cells.last.bounding_box()
+    page.set_viewport_size({"width": 1200, "height": round(box["y"] + box["height"]) + 80})
+    screenshot(page, f"lab-{path.stem}")
+
+
+def test_the_exported_pages_read_offline(page, tmp_path):
+    assert main(["export", str(tmp_path)]) == 0
+    page.context.set_offline(True)
+    page.goto((tmp_path / "index.html").as_uri())
+    page.get_by_role("link").first.click()
+    for path in packaged().values():
+        page.wait_for_url(f"**/{path.stem}.html")
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        screenshot(page, f"html-{path.stem}")
+        page.get_by_role("link", name="Next").first.click()
+    assert Path(page.url).name == "index.html"
