@@ -240,3 +240,11 @@ def test_noise_and_fewer_samples_change_only_what_they_should():
 @pytest.mark.parametrize("method", ["evil+rebalance+inferred-domains+sam", "rigl+lff+mtl", "sfp+jtt+swad"])
 def test_samplers_conform_with_other_parts(method):
     assert evil_lib.check(method).all(axis=None)
+
+
+def test_inferred_domains_keep_their_own_scout_when_resumed_beside_jtt(coloured):
+    trainer, resumed = (tiny_trainer(coloured, "inferred-domains+jtt", advance=steps) for steps in (1, 0))
+    for part, stored in zip(resumed.parts, trainer.parts, strict=True):
+        part.load_state_dict(stored.state_dict())
+    resumed.arrange()
+    assert torch.equal(resumed.data.domains, trainer.data.domains)

@@ -41,9 +41,9 @@ class Flagging(Part):
         self.register_buffer("chances", torch.zeros(0))
 
     def arrange(self, trainer: "Trainer") -> None:
-        for other in (part for part in trainer.parts if isinstance(part, Flagging) and len(part.guesses)):
-            if isinstance(self.options, ScoutOptions):  # the same scout has been sent already
-                self.guesses, self.chances = other.guesses, other.chances
+        sent = [part for part in trainer.parts if isinstance(part, Flagging) and len(part.guesses)]
+        if sent and self not in sent and isinstance(self.options, ScoutOptions):  # it would be the same scout
+            self.guesses, self.chances = sent[0].guesses, sent[0].chances
         if not len(self.guesses):
             with seeded(trainer.seed, "scout", device=trainer.device):
                 scouting, notes = self.send_scout(trainer)
