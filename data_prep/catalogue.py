@@ -2,13 +2,13 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 from data_prep import domainbed_mnist, full_colored_mnist, objects, published
 from data_prep.benchmark import Benchmark
 from data_prep.dataset import Dataset
 from data_prep.errors import InputError, unknown
+from data_prep.files import user_path
 from data_prep.inventory import Inventory
 from data_prep.options import refuse_unknown
 from data_prep.photos.build import photo_dataset
@@ -34,7 +34,7 @@ def find(name: Source) -> Dataset:
     for known, dataset in DATASETS.items():  # the papers write OfficeHome, and DomainBed office_home
         if isinstance(name, str) and re.sub("[-_]", "", name.lower()) == known.replace("-", ""):
             return dataset
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib raises on an unknown user
+    path = user_path(name)
     if path.is_dir():
         return photo_dataset(PhotoOptions, lambda _: list_folder(path))
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):

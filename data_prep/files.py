@@ -10,11 +10,16 @@ from platformdirs import user_cache_path
 from data_prep.errors import InputError
 
 
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. As in a shell, an unknown `~name` stays as it is, where pathlib would raise."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def data_folder() -> Path | None:
     """`EVIL_DATA`: the user's sources. Never written to."""
     if not (setting := os.environ.get("EVIL_DATA")):
         return None
-    folder = Path(setting).expanduser()
+    folder = user_path(setting)
     if not folder.is_dir():
         raise InputError(f"EVIL_DATA is {setting!r}, which is not a folder. Correct it or unset it.")
     return folder
@@ -22,7 +27,7 @@ def data_folder() -> Path | None:
 
 def cache_folder() -> Path:
     """`EVIL_CACHE`: downloads and finished runs. Safe to delete."""
-    return Path(os.environ.get("EVIL_CACHE") or user_cache_path("evil-sfp")).expanduser()
+    return user_path(os.environ.get("EVIL_CACHE") or user_cache_path("evil-sfp"))
 
 
 def make_folder(folder: Path) -> None:

@@ -209,3 +209,13 @@ def test_compare_finds_mistakes_before_training(coloured, steps_taken, methods, 
     with pytest.raises(InputError, match=message):
         evil_lib.compare(coloured, methods, **options)
     assert not steps_taken
+
+
+def test_an_unknown_users_folder_is_a_mistake_and_not_a_crash():
+    place = "~no-such-user/run"
+    with pytest.raises(InputError, match="holds no finished run"):
+        load_run(place)
+    with pytest.raises(InputError, match="There is no folder"):
+        evil_lib.compare(place)
+    with pytest.raises(InputError, match="Cannot read the weights"):
+        provenance.file_hash(place)

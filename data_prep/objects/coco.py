@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from data_prep.download import download
 from data_prep.errors import InputError
-from data_prep.files import cache_folder, data_folder, make_folder, write_atomically
+from data_prep.files import cache_folder, data_folder, make_folder, user_path, write_atomically
 from data_prep.objects.annotations import Annotations, read_annotations
 from data_prep.photos.decode import UnreadableImageError, open_rgb
 from data_prep.progress import track
@@ -50,7 +50,7 @@ class Coco:
 def find_coco(setting: str | None) -> Coco:
     downloads = cache_folder() / "coco"
     if setting is not None:
-        roots = [Path(os.path.expanduser(setting))]  # noqa: PTH111 - pathlib raises on an unknown user
+        roots = [user_path(setting)]
     else:
         data = data_folder()
         roots = [data / name for name in ("coco", "COCO", "coco2017", ".")] if data else []

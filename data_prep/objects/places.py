@@ -1,13 +1,12 @@
 """Places365 (Zhou et al., 2017): finding the pictures of a scene, in either of its layouts."""
 
-import os
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
 from data_prep.errors import InputError
-from data_prep.files import data_folder
+from data_prep.files import data_folder, user_path
 from data_prep.objects.options import scene_name
 from data_prep.photos.decode import SUFFIXES
 from data_prep.photos.names import printable
@@ -41,7 +40,7 @@ class Places(NamedTuple):
 
 
 def find_places(setting: str | Path | None, scenes: Sequence[str]) -> Places:
-    folder = usual_folder() if setting is None else Path(os.path.expanduser(setting))  # noqa: PTH111
+    folder = usual_folder() if setting is None else user_path(setting)
     if not folder.is_dir() and (data := data_folder()):
         folder = data / folder
     if not folder.is_dir():

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from data_prep.errors import InputError
+from data_prep.files import user_path
 from data_prep.findings import Skipped
 from data_prep.options import TwoOrMore, option
 from data_prep.photos.listing import Listing
@@ -78,7 +79,7 @@ def list_imagenet(options: ImageNetOptions) -> Listing:
         domains = _size_bands(root, train.paths, options.train_domains)
         source = f"{options.train_domains} equal bands of file size, as ImageNet has none of its own"
     else:
-        table = Path(os.path.expanduser(options.domain_file))  # noqa: PTH111 - pathlib raises on an unknown user
+        table = user_path(options.domain_file)
         domains, source = _given_domains(table, train.paths), f"as {printable(table.name)} gives them"
     splits = _carve_validation(train.labels, options.data_seed)
     rows = pd.concat(

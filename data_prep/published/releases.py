@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep.errors import InputError
-from data_prep.files import cache_folder, data_folder
+from data_prep.files import cache_folder, data_folder, user_path
 from data_prep.options import option
 from data_prep.photos.survey import PhotoOptions
 from data_prep.published.archives import fetch_unpacked
@@ -53,7 +53,7 @@ class Release:
     def locate(self, root: str | None = None, download: bool = False, near: Sequence[Path] = ()) -> Path:
         """`root`, or else the set's folder in one of `near`, under EVIL_DATA or in the cache."""
         if root is not None:
-            folder = Path(os.path.expanduser(root))  # noqa: PTH111 - pathlib raises on an unknown user
+            folder = user_path(root)
             if not root or not folder.is_dir():
                 raise InputError(f"root is {root!r}, which is not a folder. {self.advice}")
             return folder

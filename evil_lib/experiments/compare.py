@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,6 +11,7 @@ import data_prep
 from data_prep.benchmark import Benchmark
 from data_prep.catalogue import OPTIONS, Source, find
 from data_prep.errors import InputError
+from data_prep.files import user_path
 from data_prep.options import Count, convert, refuse_unknown
 from evil_lib.config import option_names
 from evil_lib.experiments.run import Run
@@ -52,7 +52,7 @@ def compare(
         if not isinstance(data, str | os.PathLike):
             raise InputError("Name the methods to train, as in compare(data, ['erm', 'evil']).")
         refuse_unknown(options, ["selection"])
-        entries, notes = read_entries(Path(data).expanduser(), options.get("selection"))
+        entries, notes = read_entries(user_path(data), options.get("selection"))
         return tabulate(entries, _row_name(baseline), notes)
     names = _method_names(methods)
     if baseline is not None and _row_name(baseline) not in names:
@@ -85,7 +85,7 @@ def run_all(
         Job(data, name, own).rehearse()  # a mistake shows now, not after other methods have trained
     for name, own in repeats(planned, chosen, count):
         try:
-            yield run_job(Job(data, name, own), None if out is None else Path(out).expanduser())
+            yield run_job(Job(data, name, own), None if out is None else user_path(out))
         except DivergedError as error:
             if not own["trial"]:
                 raise

@@ -9,6 +9,7 @@ import torch
 
 import data_prep
 from data_prep.errors import InputError
+from data_prep.files import user_path
 from evil_lib.version import __version__
 
 LIBRARY = Path(__file__).parents[1]
@@ -39,7 +40,7 @@ def source_hash() -> str:
 
 def file_hash(name: str) -> str:
     try:
-        path = Path(name).expanduser().resolve()
+        path = user_path(name).resolve()
         return _content_hash(path, path.stat().st_ctime_ns, path.stat().st_size)
     except OSError as error:
         raise InputError(f"Cannot read the weights {name}: {error.strerror}.") from error

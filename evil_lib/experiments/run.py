@@ -10,6 +10,7 @@ import pandas as pd
 from torch import Tensor
 
 from data_prep.errors import InputError
+from data_prep.files import user_path
 from evil_lib.config import Config
 from evil_lib.experiments import store
 from evil_lib.extending.register import own_code
@@ -98,7 +99,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     ...     load_run(folder).result == run.result
     True
     """
-    path = Path(folder).expanduser()
+    path = user_path(folder)
     if not (path / store.RESULT).is_file():
         raise InputError(f"{path} holds no finished run: it has no {store.RESULT}.")
     return open_run(path, read_result(path))

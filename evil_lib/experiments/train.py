@@ -14,7 +14,7 @@ from typing import Any
 from data_prep.benchmark import Benchmark
 from data_prep.catalogue import OPTIONS
 from data_prep.errors import InputError
-from data_prep.files import cache_folder
+from data_prep.files import cache_folder, user_path
 from data_prep.photos.survey import PhotoOptions
 from data_prep.progress import track
 from evil_lib.analysis.probes import Observer
@@ -60,7 +60,7 @@ def train(
     """
     job = Job(data, method, options)
     if out is not None:
-        return job.run_in(Path(out).expanduser(), wait=False)
+        return job.run_in(user_path(out), wait=False)
     return job.run_in_cache() if cache else job.execute(None)
 
 

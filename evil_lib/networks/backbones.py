@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from data_prep.errors import InputError
+from data_prep.files import user_path
 from evil_lib.networks.network import ChannelsLast
 
 ALIASES = {"clip-vit-b16": "vit_base_patch16_clip_quickgelu_224.openai"}
@@ -53,7 +54,7 @@ def backbone(name: str, image_shape: Sequence[int], pretrained: bool, weights: s
     if recipe is not None and recipe.fixed_input_size:
         settings["img_size"] = tuple(image_shape[1:])
     if weights:
-        settings["pretrained_cfg_overlay"] = {"state_dict": _read_weights(Path(weights).expanduser())}
+        settings["pretrained_cfg_overlay"] = {"state_dict": _read_weights(user_path(weights))}
     try:
         model: Any = timm.create_model(name, pretrained=pretrained, **settings)
     except Exception as error:  # the hub, the file and the model each have errors of their own

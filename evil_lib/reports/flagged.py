@@ -15,7 +15,7 @@ from torch import Tensor
 
 from data_prep.benchmark import Benchmark
 from data_prep.errors import InputError
-from data_prep.files import write_atomically
+from data_prep.files import user_path, write_atomically
 from data_prep.photos.stream import read
 from data_prep.preview import as_png, mosaic
 from evil_lib.experiments.run import Run
@@ -76,7 +76,7 @@ class Flagged:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes flagged.csv and flagged.png."""
-        path = Path(folder).expanduser()
+        path = user_path(folder)
         write_atomically(path / PICTURE, self.picture())
         table = self.table.map(not_a_formula).assign(format=FORMAT)
         write_atomically(path / TABLE, table.to_csv(index=False, lineterminator="\n").encode())

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_origin, get_type_hints
 
 from data_prep.catalogue import DATASETS, find
 from data_prep.errors import InputError, unknown
+from data_prep.files import user_path
 from data_prep.options import Count, convert, refuse_unknown
 from evil_lib.config import Config, check_option_names, option_classes, option_names
 from evil_lib.methods import method_name
@@ -161,5 +162,4 @@ def _dataset(name: str, folder: Path) -> str:
 
 
 def _path(name: str, value: Any, folder: Path) -> str:
-    text = os.path.expanduser(convert(name, value, str))  # noqa: PTH111 - pathlib raises on an unknown user
-    return os.path.normpath(folder / text)
+    return os.path.normpath(folder / user_path(convert(name, value, str)))
