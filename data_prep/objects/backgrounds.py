@@ -11,10 +11,11 @@ from torch import Tensor
 from data_prep.errors import InputError
 from data_prep.findings import Findings, Skipped
 from data_prep.objects.options import COLOURS
-from data_prep.objects.pixels import Verdict, digest_of, make_pictures
+from data_prep.objects.pixels import make_pictures
 from data_prep.objects.places import Places
 from data_prep.photos.decode import decode
 from data_prep.photos.names import printable
+from data_prep.photos.scan import Verdict, conversions, digest_of
 
 SPARE = 10  # pictures of a scene beyond those needed, in case some are unreadable or copies
 
@@ -61,8 +62,7 @@ def scenes(places: Places, attributes: Tensor, splits: Tensor, size: int, seed: 
                 f"{places.root} are readable and different. Add some, or choose another scene.{damaged}"
             )
         chosen[attributes == scene] = _share_out(torch.tensor(pool), splits[attributes == scene])
-    converted = Counter(verdict.mode for verdict in verdicts if verdict.mode not in ("", "RGB"))
-    findings = Findings(skipped, sorted(unreadable), converted=converted)
+    findings = Findings(skipped, sorted(unreadable), converted=conversions(verdicts))
     return Backgrounds(pixels[chosen], [f"scene={names[row]}" for row in chosen.tolist()], findings)
 
 

@@ -1,6 +1,5 @@
 """From a photo and an annotation to a small picture with a mask."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +11,10 @@ from torch import Tensor
 from data_prep.findings import Findings, Skipped
 from data_prep.objects.annotations import Instance
 from data_prep.objects.masks import draw_mask
-from data_prep.objects.pixels import Verdict, digest_of, make_pictures
+from data_prep.objects.pixels import make_pictures
 from data_prep.photos.decode import UnreadableImageError, open_rgb
 from data_prep.photos.names import printable
+from data_prep.photos.scan import Verdict, conversions, digest_of
 
 MARGIN = 0.05  # on each side of a cropped object, as a share of its longer side
 # What takes an upright picture back to its stored pixels, for each EXIF orientation.
@@ -71,8 +71,9 @@ def cut_all(instances: Sequence[Instance], paths: Mapping[str, Path], size: int,
         fit.append(bool(shows) and not is_copy)
     by_photo = {instance.photo: verdict for instance, verdict in zip(instances, verdicts, strict=True)}
     unreadable = [Skipped(printable(photo), each.problem) for photo, each in by_photo.items() if each.problem]
-    converted = Counter(each.mode for each in by_photo.values() if each.mode not in ("", "RGB"))
-    return Cutouts(pixels, fit, Findings(skipped, sorted(unreadable), converted=converted))
+    return Cutouts(
+        pixels, fit, Findings(skipped, sorted(unreadable), converted=conversions(by_photo.values()))
+    )
 
 
 def _open_as_stored(path: Path) -> tuple[Image.Image, str]:

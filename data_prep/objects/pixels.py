@@ -1,11 +1,10 @@
 """Small pictures made from files: made once, kept in shards, and made again if a file changes."""
 
-import hashlib
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,20 +15,11 @@ from torch import Tensor
 from data_prep.files import cache_folder, write_atomically
 from data_prep.objects.stamps import FORMAT, file_stamp, stamp
 from data_prep.photos.decode import UnreadableImageError, in_threads
+from data_prep.photos.scan import Verdict, digest_of
 from data_prep.progress import track
 
 SHARD = 512
 Detail = TypeVar("Detail")
-
-
-class Verdict(NamedTuple):
-    digest: str = ""  # of the file's decoded pixels
-    mode: str = ""
-    problem: str = ""  # why the file cannot be used, if it cannot
-
-
-def digest_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def make_pictures(

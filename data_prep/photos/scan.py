@@ -6,7 +6,8 @@ on where it stopped, an edited folder is decoded again, and memory holds one sha
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -30,9 +31,18 @@ DECODER = hashlib.sha256(Path(decode.__file__).read_bytes() + PIL.__version__.en
 
 
 class Verdict(NamedTuple):
-    digest: str  # of the decoded pixels
-    mode: str
-    problem: str  # why the file cannot be read, if it cannot
+    digest: str = ""  # of the file's decoded pixels
+    mode: str = ""
+    problem: str = ""  # why the file cannot be used, if it cannot
+
+
+def digest_of(pixels: bytes | memoryview) -> str:
+    return hashlib.sha256(pixels).hexdigest()[:32]
+
+
+def conversions(verdicts: Iterable[Verdict]) -> Counter[str]:
+    """How many files had each mode other than RGB."""
+    return Counter(verdict.mode for verdict in verdicts if verdict.mode not in ("", "RGB"))
 
 
 class Scan:
@@ -66,7 +76,7 @@ class Scan:
         with suppress(OSError, SafetensorError), safe_open(path, framework="numpy") as file:
             pixels = file.get_tensor("pixels")
             expected = zip(json.loads(file.metadata()["verdicts"]), pixels, strict=True)
-            if all(problem or digest == _digest(image) for (digest, _, problem), image in expected):
+            if all(problem or digest == digest_of(image.data) for (digest, _, problem), image in expected):
                 return pixels
         return self._decode(shard, path)[1]
 
@@ -77,8 +87,8 @@ class Scan:
             try:
                 pixels[row], mode = shard.open(shard.paths[row])
             except decode.UnreadableImageError as error:
-                return Verdict("", "", str(error))
-            return Verdict(_digest(pixels[row]), mode, "")
+                return Verdict(problem=str(error))
+            return Verdict(digest_of(pixels[row].data), mode)
 
         verdicts = decode.in_threads(judge, range(len(shard)))
         kept = pixels if self.resident else pixels[:0]
@@ -106,10 +116,6 @@ def _stamp(shard: ImageFiles) -> str:
         return found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
     return _hash(FORMAT, DECODER, [(path, status(path), shard.borders.get(path)) for path in shard.paths])
-
-
-def _digest(image: np.ndarray) -> str:
-    return hashlib.sha256(image.data).hexdigest()[:32]
 
 
 def _hash(*values: object) -> str:

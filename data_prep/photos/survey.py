@@ -1,6 +1,5 @@
 """A listing with its files decoded and its names numbered: all that is known before it is split."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from data_prep.findings import Findings, Skipped
 from data_prep.options import Bounds, ImageSize, Options, Seed, option
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import index_names, printable
-from data_prep.photos.scan import Scan
+from data_prep.photos.scan import Scan, conversions
 from data_prep.photos.stream import ImageFiles
 
 Gigabytes = Annotated[float, Bounds("at least 0", lambda value: value >= 0)]
@@ -80,5 +79,5 @@ class Survey:
                 for _, same in copies
                 if same.domain.nunique() > 1 or same["split"].nunique() > 1
             ],
-            converted=Counter(verdict.mode for verdict in verdicts if verdict.mode not in ("", "RGB")),
+            converted=conversions(verdicts),
         )

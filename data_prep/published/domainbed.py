@@ -10,7 +10,6 @@ import pandas as pd
 
 from data_prep.download import download
 from data_prep.errors import InputError
-from data_prep.files import make_folder
 from data_prep.findings import Skipped
 from data_prep.photos.folder import MISPLACED, walk
 from data_prep.photos.listing import Listing
@@ -158,7 +157,6 @@ def list_domain_net(options: DownloadOptions) -> Listing:
     advice = f"To leave out DomainBed's duplicates, save {DUPLICATES_URL} in {root}"
     path = root / DUPLICATES if (root / DUPLICATES).exists() else downloads_folder() / DUPLICATES
     if options.download and not path.exists():
-        make_folder(path.parent)
         download([DUPLICATES_URL], path, _check_duplicates, advice)
     if not path.exists():
         return DOMAIN_NET.list_folders(root, hint=f"{advice}, or set download=true.")
