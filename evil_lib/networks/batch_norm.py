@@ -25,6 +25,17 @@ def throwaway_buffers(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Passes in here are in evaluation mode, and so use the stored statistics."""
+    was_training = module.training
+    module.eval()
+    try:
+        yield
+    finally:
+        module.train(was_training)
+
+
+@contextmanager
 def batch_statistics(module: nn.Module) -> Iterator[None]:
     """Passes in here normalise by their own batch, without dropout, and leave the module as it was."""
     modes = {layer: layer.training for layer in module.modules()}

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from evil_lib.networks.batch_norm import evaluating
 from evil_lib.networks.masked import Masked
 
 
@@ -66,9 +67,8 @@ class Network(nn.Module):
         outputs: dict[str, Tensor] = {}
 
         def keep(name: str, output: Tensor) -> Tensor:
-            outputs[name] = output.to(
-                next(self.head.parameters()).dtype, copy=True
-            )  # the next layer may work in place
+            # A copy, because the next layer may work in place.
+            outputs[name] = output.to(next(self.head.parameters()).dtype, copy=True)
             return output
 
         with self.at_stages(self.stages, keep):
@@ -76,10 +76,8 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def stage_shapes(self) -> dict[str, torch.Size]:
-        was_training = self.training
-        with self.stage_outputs() as outputs:
-            self.eval()(next(self.parameters()).new_zeros(1, *self.image_shape))
-        self.train(was_training)
+        with evaluating(self), self.stage_outputs() as outputs:
+            self(next(self.parameters()).new_zeros(1, *self.image_shape))
         return {name: output.shape[1:] for name, output in outputs.items()}
 
 

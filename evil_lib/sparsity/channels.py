@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from data_prep.errors import InputError
+from evil_lib.networks.batch_norm import evaluating
 from evil_lib.networks.gates import Gate, gates_of
 from evil_lib.networks.network import Network
 
@@ -23,17 +25,13 @@ def saliency(network: Network, batches: Iterable[Tensor]) -> list[Tensor]:
     def add(gate: Gate, _: object, maps: Tensor) -> None:
         totals[gate] += maps.movedim(gate.channel_axis, 1).abs().mean((2, 3)).sum(0, dtype=torch.float64)
 
-    hooks = [gate.register_forward_hook(add) for gate in gates]
-    was_training, count = network.training, 0
-    try:
-        network.eval()
+    count = 0
+    with evaluating(network), ExitStack() as hooks:
+        for gate in gates:
+            hooks.enter_context(gate.register_forward_hook(add))
         for images in batches:
             network(images)
             count += len(images)
-    finally:
-        network.train(was_training)
-        for hook in hooks:
-            hook.remove()
     return [(totals[gate] / count).float() for gate in gates]
 
 

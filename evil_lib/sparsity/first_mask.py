@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.errors import InputError
 from data_prep.options import Options, ShareBelowOne, TwoOrMore, convert, option
-from evil_lib.networks.batch_norm import batch_statistics
+from evil_lib.networks.batch_norm import batch_statistics, evaluating
 from evil_lib.networks.masked import Masks
 from evil_lib.networks.network import Network
 from evil_lib.parts import Batch, Sparsifier
@@ -61,14 +61,12 @@ def fisher(network: Network, batch: Batch) -> dict[str, Tensor]:
     """The empirical Fisher information: the mean of each sample's squared gradient."""
     weights = network.featurizer.prunable()
     information = {name: torch.zeros_like(weight) for name, weight in weights.items()}
-    was_training = network.training
-    network.eval()  # one sample has no batch statistics
-    for image, label in zip(batch.images.split(1), batch.labels.split(1), strict=True):
-        loss = cross_entropy(network(image), label)
-        gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-        for name, gradient in zip(weights, gradients, strict=True):
-            information[name] += gradient.square() / len(batch.labels)
-    network.train(was_training)
+    with evaluating(network):  # one sample has no batch statistics
+        for image, label in zip(batch.images.split(1), batch.labels.split(1), strict=True):
+            loss = cross_entropy(network(image), label)
+            gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+            for name, gradient in zip(weights, gradients, strict=True):
+                information[name] += gradient.square() / len(batch.labels)
     return information
 
 

@@ -9,6 +9,7 @@ from data_prep.benchmark import Benchmark, Split
 from data_prep.photos.stream import Images, read
 from data_prep.scoring import Scoring
 from evil_lib.devices import send
+from evil_lib.networks.batch_norm import evaluating
 from evil_lib.randomness import stream
 from evil_lib.training.batches import chunk_size
 
@@ -18,14 +19,12 @@ MOST_TRAINING_IMAGES = 10_000  # a larger training set's accuracy is measured on
 @torch.no_grad()
 def predict(network: nn.Module, images: Images) -> Tensor:
     """The logits of uint8 images, in evaluation mode. They come back on the CPU."""
-    weight, was_training = next(network.parameters()), network.training
-    network.eval()
+    weight = next(network.parameters())
     support = getattr(network, "support", None) or 1
     size = max(1, chunk_size(images) // support) * support
     chunks = (send(read(chunk), weight) for chunk in images.split(size))
-    logits = torch.cat([network(chunk / 255) for chunk in chunks]).cpu()
-    network.train(was_training)
-    return logits
+    with evaluating(network):
+        return torch.cat([network(chunk / 255) for chunk in chunks]).cpu()
 
 
 def logits_of(network: nn.Module, split: Split) -> Tensor:
