@@ -139,3 +139,9 @@ class Masked(nn.Module):
         if stored or whole:  # a partial load says nothing about the masks
             self.set_masks({name.replace("/", "."): mask.clone() for name, mask in stored.items()})
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+@torch.no_grad()
+def zero_pruned(featurizer: Masked) -> None:
+    for name, mask in featurizer.masks.items():
+        featurizer.module.get_parameter(name).mul_(mask)

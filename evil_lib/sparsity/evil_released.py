@@ -10,12 +10,13 @@ from torch.nn.utils import parameters_to_vector
 
 from data_prep.options import Period, Share, option
 from evil_lib.networks.batch_norm import throwaway_buffers
+from evil_lib.networks.masked import zero_pruned
 from evil_lib.networks.network import Network
 from evil_lib.parts import Batch
 from evil_lib.randomness import seeded
 from evil_lib.sparsity.evil import EVILOptions, swap_share
 from evil_lib.sparsity.first_mask import MagnitudeMask
-from evil_lib.sparsity.rigl import dense_gradients, regrow, zero_pruned
+from evil_lib.sparsity.rigl import dense_gradients, regrow
 
 if TYPE_CHECKING:
     from evil_lib.training.loop import Trainer

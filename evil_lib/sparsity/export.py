@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from data_prep.errors import InputError
 from evil_lib.networks.gates import Gate, gates_of
 from evil_lib.networks.links import is_depthwise
+from evil_lib.networks.masked import zero_pruned
 from evil_lib.networks.network import Network
 from evil_lib.randomness import stream
 
@@ -32,9 +33,7 @@ def export(model: Network) -> Network:
             f"export takes a run's model, as in export(run.model), not a {type(model).__name__}."
         )
     small = copy.deepcopy(model).eval()
-    module = small.featurizer.module
-    for name, mask in small.featurizer.masks.items():
-        module.get_parameter(name).mul_(mask)
+    zero_pruned(small.featurizer)
     small.featurizer.set_masks({})
     images = torch.rand(4, *model.image_shape, generator=stream("export")).to(next(small.parameters()))
     expected, order = _run_in_order(small, images)

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor
 
 from data_prep.options import Period, Share, ShareBelowOne, option
-from evil_lib.networks.masked import Masked
+from evil_lib.networks.masked import zero_pruned
 from evil_lib.parts import Batch
 from evil_lib.sparsity.evil import swap_share
 from evil_lib.sparsity.first_mask import FixedMaskOptions, MagnitudeMask
@@ -25,12 +24,6 @@ def drop_and_grow(kept: Tensor, weights: Tensor, growth_cost: Tensor, share: flo
     mask[smallest(weights.abs(), among=kept, count=count)] = False
     mask[smallest(growth_cost, among=~mask, count=count)] = True
     return mask
-
-
-@torch.no_grad()
-def zero_pruned(featurizer: Masked) -> None:
-    for name, mask in featurizer.masks.items():
-        featurizer.module.get_parameter(name).mul_(mask)
 
 
 def dense_gradients(trainer: "Trainer", batch: Batch) -> dict[str, Tensor]:
