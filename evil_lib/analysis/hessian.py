@@ -68,12 +68,8 @@ class Hessian:
 
     def _gradients(self) -> Iterator[Tensor]:
         """Each chunk's part of the mean loss's gradient, ready to be differentiated again."""
-        view = self.view
-        for inputs, labels in zip(
-            view.inputs.split(chunk_size(view.inputs)),
-            view.labels.split(chunk_size(view.inputs)),
-            strict=True,
-        ):
+        view, size = self.view, chunk_size(self.view.inputs)
+        for inputs, labels in zip(view.inputs.split(size), view.labels.split(size), strict=True):
             with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
                 loss = cross_entropy(view.model(inputs), labels, reduction="sum") / len(view.labels)
             yield flatten(torch.autograd.grad(loss, view.weights, create_graph=True, materialize_grads=True))

@@ -48,13 +48,8 @@ def read_record(path: Path, needed: tuple[str, ...]) -> dict[str, Any]:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
     plain = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    write_atomically(
-        path,
-        save(
-            plain,
-            {"record": json.dumps(as_json({"format": FORMAT, **record, "sha256": _checksum(plain, record)}))},
-        ),
-    )
+    header = as_json({"format": FORMAT, **record, "sha256": _checksum(plain, record)})
+    write_atomically(path, save(plain, {"record": json.dumps(header)}))
 
 
 def read_tensors(path: Path, needed: tuple[str, ...] = ()) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -193,9 +193,9 @@ class Job:
         selector.apply(trainer)
         labels = trainer.data.labels
         flags = {name: column for part in trainer.parts for name, column in part.flags(labels).items()}
-        measures = self.measure(trainer, selector) | (
-            {"flagged_share": len(flags["row"]) / len(labels)} if flags else {}
-        )
+        measures = self.measure(trainer, selector)
+        if flags:
+            measures["flagged_share"] = len(flags["row"]) / len(labels)
         result = store.as_json({"format": store.FORMAT, **measures, **record()})
         weights = trainer.network.state_dict()
         if folder:
@@ -249,16 +249,14 @@ class Job:
         return record["history"], record["seconds"]
 
     def measure(self, trainer: Trainer, selector: Selector) -> dict[str, Any]:
-        network, oracle = trainer.network, self.config.run.selection == "oracle"
-        return {
+        network = trainer.network
+        measures = {
             **evaluate(network, self.data),
             "density": network.featurizer.density(),
             "channel_density": channel_density(network),
             "selection": selector.label,
             "selected_step": selector.step,
-            **(
-                {"oracle_accuracy": accuracy(network, oracle_split(self.data), self.data.scoring)}
-                if oracle
-                else {}
-            ),
         }
+        if self.config.run.selection == "oracle":
+            measures["oracle_accuracy"] = accuracy(network, oracle_split(self.data), self.data.scoring)
+        return measures

@@ -108,10 +108,8 @@ def _train_with_breaks(job: Job) -> tuple[nn.Module, bool]:
             probe = job.new_trainer()
             checkpoints.restore(probe, Selector(job.data, probe), {k: v.clone() for k, v in saved.items()})
             probe.advance()
-            batch, weights = (
-                probe.data.batch(0, probe.options.batch_size),
-                probe.network.featurizer.prunable(),
-            )
+            batch = probe.data.batch(0, probe.options.batch_size)
+            weights = probe.network.featurizer.prunable()
             if probe.step < steps and weights:
                 pure &= _same(probe.gradients(batch, weights), probe.gradients(batch, weights))
         while trainer.step < end:

@@ -41,14 +41,13 @@ def render(table: pd.DataFrame, format: str = "markdown") -> str:
     if chosen == "csv":
         return table.reset_index().map(not_a_formula).to_csv(index=False, lineterminator="\n")
     notes = [*table.attrs.get("notes", []), LEGEND]
+    cells = readable(table)
     if chosen == "markdown":
-        header, *rows = _lines(table, _markdown, " | ")
-        lines = [
-            f"| {line} |" for line in (header, " | ".join(["---"] * len(readable(table).columns)), *rows)
-        ]
+        header, *rows = _lines(cells, _markdown, " | ")
+        lines = [f"| {line} |" for line in (header, " | ".join(["---"] * len(cells.columns)), *rows)]
         return "\n".join([*lines, "", *map(_markdown, notes)]) + "\n"
-    header, *rows = (f"{line} \\\\" for line in _lines(table, _latex, " & "))
-    opening = f"\\begin{{tabular}}{{{'l' * len(readable(table).columns)}}}"
+    header, *rows = (f"{line} \\\\" for line in _lines(cells, _latex, " & "))
+    opening = f"\\begin{{tabular}}{{{'l' * len(cells.columns)}}}"
     lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
     return "\n".join([*lines, "", *map(_latex, notes)]) + "\n"
 
@@ -86,8 +85,7 @@ def _percent(value: float, sign: str = "") -> str:
     return "n/a" if pd.isna(value) else f"{100 * value:{sign}.1f}"
 
 
-def _lines(table: pd.DataFrame, escape: Callable[[str], str], between: str) -> list[str]:
-    cells = readable(table)
+def _lines(cells: pd.DataFrame, escape: Callable[[str], str], between: str) -> list[str]:
     return [between.join(map(escape, row)) for row in (cells.columns, *cells.to_numpy())]
 
 

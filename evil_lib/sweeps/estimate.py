@@ -11,7 +11,6 @@ import torch
 
 from data_prep.benchmark import Benchmark
 from evil_lib.analysis.probes import Observer
-from evil_lib.config import Config
 from evil_lib.experiments.train import Job
 from evil_lib.sweeps.failures import describe
 from evil_lib.sweeps.tasks import Loader, Task, without_device
@@ -51,8 +50,8 @@ def _kind(task: Task) -> str:
 
 def seconds_of(task: Task, data: Benchmark) -> float:
     options = task.options if torch.cuda.is_available() else without_device(task.options)
-    trainer, config = Job(data, task.method, options).new_trainer(), Config.resolve(task.method, task.config)
-    steps = config.run.steps
+    job = Job(data, task.method, options)
+    trainer, steps = job.new_trainer(), job.config.run.steps
 
     def timed(work: Callable[[], object]) -> float:
         began = time.perf_counter()
@@ -66,7 +65,7 @@ def seconds_of(task: Task, data: Benchmark) -> float:
     trainer.step = min(trainer.warmup_steps, steps - 1)
     a_step = median(timed(trainer.advance) for _ in range(min(TIMED_STEPS, steps - trainer.step)))
     sample = data.validation[:TIMED_IMAGES]
-    observer, selector = Observer(replace(data, validation=sample), config), Selector(data, trainer)
+    observer, selector = Observer(replace(data, validation=sample), job.config), Selector(data, trainer)
     a_row = timed(lambda: observer.row(trainer))
     an_image = timed(lambda: accuracy(trainer.network, sample, data.scoring)) / len(sample)
     rows = -(-steps // observer.period)

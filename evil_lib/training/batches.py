@@ -79,10 +79,8 @@ class TrainingSet:
         while count > 0:
             epoch, offset = divmod(start, len(members))
             if domain not in self._shuffled or self._shuffled[domain][0] != epoch:
-                self._shuffled[domain] = (
-                    epoch,
-                    self._epoch(members, stream(self.seed, "batches", domain, epoch)),
-                )
+                order = self._epoch(members, stream(self.seed, "batches", domain, epoch))
+                self._shuffled[domain] = epoch, order
             pieces.append(self._shuffled[domain][1][offset : offset + count])
             start, count = start + len(pieces[-1]), count - len(pieces[-1])
         return torch.cat(pieces)

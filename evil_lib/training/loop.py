@@ -76,11 +76,8 @@ class Trainer:
             self.reset_optimizer()
         for part in self.parts:
             part.before_step(self)
-        batch, active, moved = (
-            self.data.batch(self.step, self.options.batch_size),
-            self._active(),
-            self._moved(),
-        )
+        batch = self.data.batch(self.step, self.options.batch_size)
+        active, moved = self._active(), self._moved()
         forward, loss = self._backward(batch, moved)
         for part in active:
             part.revise_gradients(self.network, lambda: self._backward(batch, moved))

@@ -41,10 +41,10 @@ class Selector:
         if not (self.active and due and trainer.step > trainer.settled_at):
             return
         trainer.check_finite()
-        known = None if trainer.options.selection == "oracle" else validation_accuracy
-        if (
-            score := accuracy(trainer.network, self.split, self.scoring) if known is None else known
-        ) >= self.score:
+        score = validation_accuracy
+        if score is None or trainer.options.selection == "oracle":
+            score = accuracy(trainer.network, self.split, self.scoring)
+        if score >= self.score:
             self.score, self.step = score, trainer.step
             self.weights = {
                 name: value.to("cpu", copy=True) for name, value in trainer.network.state_dict().items()
