@@ -60,7 +60,7 @@ class Run:
 
     @property
     def events(self) -> pd.DataFrame:
-        """One row each time that the mask changed, and one for a scout."""
+        """One row each time that the mask changed, and one for a scout or for SWAD's average."""
         return pd.DataFrame(self.result["events"] or {"step": [], "event": []})
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from evil_lib.sparsity.channels import channel_counts, keep_channels, saliency
 if TYPE_CHECKING:
     from evil_lib.training.loop import Trainer
 
-LEAST_SURVEYED = 1024  # training images behind the saliencies
+LEAST_SURVEYED = 1024  # training images asked for, for the saliencies; even spacing may give fewer
 
 
 def threshold(mean_loss: Tensor, prior: float, sigma: float) -> Tensor:

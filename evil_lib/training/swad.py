@@ -18,7 +18,7 @@ from evil_lib.randomness import seeded
 if TYPE_CHECKING:
     from evil_lib.training.loop import Trainer
 
-PATIENCE, TOLERANCE = 3, 6  # segments
+TO_OPEN, TO_CLOSE = 3, 6  # segments that open and close the valley
 STATISTICS_SHARE = 0.1  # of the run's steps, as batches for BatchNorm
 
 
@@ -28,13 +28,13 @@ def valley(losses: Sequence[float], tolerance: float) -> range:
     It opens at the first loss that the next two do not beat, and closes before six in a row that are higher
     than those three's mean by the share `tolerance`.
     """
-    starts = range(len(losses) - PATIENCE + 1)
-    first = next((at for at in starts if losses[at] == min(losses[at : at + PATIENCE])), None)
+    starts = range(len(losses) - TO_OPEN + 1)
+    first = next((at for at in starts if losses[at] == min(losses[at : at + TO_OPEN])), None)
     if first is None:
         return range(0)
-    ceiling = (1 + tolerance) * fmean(losses[first : first + PATIENCE])
-    ends = range(first + 1, len(losses) - TOLERANCE + 1)
-    return range(first, next((at for at in ends if min(losses[at : at + TOLERANCE]) > ceiling), len(losses)))
+    ceiling = (1 + tolerance) * fmean(losses[first : first + TO_OPEN])
+    ends = range(first + 1, len(losses) - TO_CLOSE + 1)
+    return range(first, next((at for at in ends if min(losses[at : at + TO_CLOSE]) > ceiling), len(losses)))
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class SWAD(Part):
     def prepare(self, network: Network) -> None:
         self.period = max(1, round(self.options.swad_every * self.steps))
         size, segments = sum(weight.numel() for weight in network.parameters()), -(-self.steps // self.period)
-        self.register_buffer("recent", torch.zeros(TOLERANCE, size))
+        self.register_buffer("recent", torch.zeros(TO_CLOSE, size))
         self.register_buffer("older", torch.zeros(size))
         self.register_buffer("losses", torch.zeros(segments, dtype=torch.float64))
         self.register_buffer("lengths", torch.zeros(segments, dtype=torch.long))
@@ -66,9 +66,9 @@ class SWAD(Part):
         if trainer.step <= trainer.settled_at:
             return
         segment, place = divmod(trainer.step - trainer.settled_at - 1, self.period)
-        slot = self.recent[segment % TOLERANCE]
+        slot = self.recent[segment % TO_CLOSE]
         if place == 0:
-            if segment - TOLERANCE in self.valley(segment):
+            if segment - TO_CLOSE in self.valley(segment):
                 self.older += slot
             slot.zero_()
         slot += parameters_to_vector(trainer.network.parameters())
@@ -83,7 +83,7 @@ class SWAD(Part):
 
     def take_average(self, trainer: "Trainer", count: int) -> None:
         chosen = self.valley(count) or range(count - 1, count)  # the loss fell to the end
-        total = self.older + sum(self.recent[at % TOLERANCE] for at in chosen if at >= count - TOLERANCE)
+        total = self.older + sum(self.recent[at % TO_CLOSE] for at in chosen if at >= count - TO_CLOSE)
         length = int(self.lengths[chosen.start : chosen.stop].sum())
         weights = list(trainer.network.parameters())
         for weight, values in zip(weights, total.split([weight.numel() for weight in weights]), strict=True):
