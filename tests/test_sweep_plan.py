@@ -134,9 +134,9 @@ def test_a_dry_run_times_each_kind_once_and_writes_nothing(tmp_path, capsys, mon
     assert main(["sweep", str(plan), "--out", str(tmp_path / "runs"), "--dry-run", "--workers", "2"]) == 0
     said = capsys.readouterr()
     assert "Runs: 12. Finished: 0. Failed, to be tried again: 0. To do: 12." in said.out
-    # Five steps, five rows of the history, and 45 images at the rate of the 6 that are for validation.
-    assert re.search(r"fault=none +\| +6 \| 17.5 s +\| 105.0 s", said.out)
-    assert "105.0 s of training, or 52.5 s with 2 at once" in said.out
+    # The scouting, five steps, five rows of the history, and 45 images at the rate of the 6 for validation.
+    assert re.search(r"fault=none +\| +6 \| 18.5 s +\| 111.0 s", said.out)
+    assert "111.0 s of training, or 55.5 s with 2 at once" in said.out
     assert "could not be timed: 6" in said.out
     assert "RuntimeError: no luck" in said.err
     assert len(trace(tmp_path, "none")[0]) <= 5
