@@ -8,13 +8,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import data_prep
 from data_prep.catalogue import DATASETS, OPTIONS, find
 from data_prep.errors import InputError
-from data_prep.files import cache_folder, write_atomically
+from data_prep.files import cache_folder, user_path, write_atomically
 from data_prep.options import Count, convert
 from data_prep.preview import contact_sheet
 from evil_lib import __version__, compare, render, train
@@ -126,14 +125,14 @@ def run_reproduce(arguments: argparse.Namespace) -> None:
 def run_init(arguments: argparse.Namespace) -> None:
     from evil_lib.lessons.notebooks import copy_notebooks
 
-    copy_notebooks(Path(arguments.folder).expanduser())
+    copy_notebooks(user_path(arguments.folder))
 
 
 def run_export(arguments: argparse.Namespace) -> None:
     from evil_lib.lessons.web import export
 
-    source = None if arguments.notebooks is None else Path(arguments.notebooks).expanduser()
-    export(Path(arguments.folder).expanduser(), source)
+    source = None if arguments.notebooks is None else user_path(arguments.notebooks)
+    export(user_path(arguments.folder), source)
 
 
 def run_inspect(arguments: argparse.Namespace) -> None:
@@ -142,7 +141,7 @@ def run_inspect(arguments: argparse.Namespace) -> None:
     if inventory.pictures:
         sheet = contact_sheet(inventory.pictures.values())
         usual = cache_folder() / "pictures" / f"{hashlib.sha256(sheet).hexdigest()[:12]}.png"
-        pictures = Path(arguments.pictures or usual).expanduser()
+        pictures = user_path(arguments.pictures or usual)
         write_atomically(pictures, sheet)
     if arguments.json:
         print(json.dumps(inventory.as_dict() | {"pictures": pictures and str(pictures)}, indent=1))
@@ -175,7 +174,7 @@ def run_train(arguments: argparse.Namespace) -> None:
     if "row" in run.flags:
         mistakes = flagged(run, data)
         try:
-            if not (Path(arguments.out).expanduser() / TABLE).exists():  # the user may have made notes in it
+            if not (user_path(arguments.out) / TABLE).exists():  # the user may have made notes in it
                 mistakes.save(arguments.out)
             print(f"{mistakes} See {TABLE} and {PICTURE} there.")
         except InputError as error:  # a finished run opens from a read-only folder too
@@ -186,14 +185,14 @@ def run_sweep(arguments: argparse.Namespace) -> int:
     from evil_lib.sweeps.command import sweep
 
     workers = convert("--workers", arguments.workers, Count | None)
-    plan, out = Path(arguments.plan).expanduser(), Path(arguments.out).expanduser()
+    plan, out = user_path(arguments.plan), user_path(arguments.out)
     return RUNS_FAILED if sweep(plan, out, workers, arguments.slurm, arguments.dry_run) else 0
 
 
 def run_study(arguments: argparse.Namespace) -> int:
     from evil_lib.studies.running import run_studies
 
-    workers, out = convert("--workers", arguments.workers, Count | None), Path(arguments.out).expanduser()
+    workers, out = convert("--workers", arguments.workers, Count | None), user_path(arguments.out)
     return RUNS_FAILED if run_studies(arguments.names, out, workers, arguments.dry_run, arguments.only) else 0
 
 
@@ -209,7 +208,7 @@ def run_figures(arguments: argparse.Namespace) -> None:
     from evil_lib.studies.figures import redraw
     from evil_lib.studies.records import open_records
 
-    redraw(open_records(arguments.records), Path(arguments.out).expanduser())
+    redraw(open_records(arguments.records), user_path(arguments.out))
 
 
 def gather_options(arguments: argparse.Namespace) -> dict[str, Any]:

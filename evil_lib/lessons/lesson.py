@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 import data_prep
 from data_prep.benchmark import Benchmark
 from data_prep.catalogue import Source, find
+from data_prep.files import user_path
 from data_prep.options import Count, convert
 from data_prep.photos.survey import PhotoOptions
 from evil_lib import tables
@@ -24,7 +25,7 @@ from evil_lib.training.options import RunOptions
 
 
 def output_folder(out: str | None, profile: str) -> Path:
-    return Path("outputs", profile) if out is None else Path(convert("out", out, str)).expanduser()
+    return Path("outputs", profile) if out is None else user_path(convert("out", out, str))
 
 
 class Lesson:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from data_prep.errors import InputError
-from data_prep.files import write_atomically
+from data_prep.files import user_path, write_atomically
 from evil_lib.experiments.provenance import LIBRARY
 from evil_lib.experiments.store import FORMAT, as_json, locked
 
@@ -61,7 +61,7 @@ class Records:
 
 def open_records(folder: str | None) -> Records:
     """The shipped ones, or those in a folder that a user named."""
-    path = None if folder is None else Path(folder).expanduser()
+    path = None if folder is None else user_path(folder)
     if path and not any(path.glob("*.jsonl")):
         raise InputError(f"{path} holds no records. `evil study NAME --out DIR` makes them.")
     return Records(path)
