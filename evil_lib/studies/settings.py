@@ -30,8 +30,8 @@ def objects(dataset: str, *bias: float) -> Setting:
 
 ROTATED = Setting("rotated-mnist", {}, {"batch_size": 13})
 DIGITS = coloured("digit", 1.0, 0.9).changed(batch_size=32)
-GLOBAL_MEAN = {"network": "domainbed-cnn", "width": 4}
-PRETRAINED = {"network": "resnet18", "lr": 0.001, "steps": 200}
+GLOBAL_MEAN: dict[str, Any] = {"network": "domainbed-cnn", "width": 4}
+PRETRAINED: dict[str, Any] = {"network": "resnet18", "lr": 0.001, "steps": 200}
 # The points of the map of gain over ERM: two benchmarks, and changes to each.
 REGIMES = {
     "full-colored digits": DIGITS,
