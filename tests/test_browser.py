@@ -25,7 +25,7 @@ from evil_lib.lessons.notebooks import packaged
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-PATIENCE = 300_000  # milliseconds
+PATIENCE = 120_000  # milliseconds
 SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # so that every cell is in the page
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -98,7 +98,7 @@ def open_notebook(page, lab, name):
 
 def menu(page, title, item):
     page.get_by_role("menuitem", name=title, exact=True).click()
-    page.get_by_role("menuitem", name=re.compile(f"^{item}")).first.click()
+    page.locator(".lm-Menu").get_by_text(item, exact=True).click()
 
 
 def screenshot(page, name):

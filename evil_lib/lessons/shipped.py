@@ -12,7 +12,7 @@ from evil_lib.studies import figures, pages
 from evil_lib.studies.claims import CLAIMS, listing
 from evil_lib.studies.records import Records
 
-CALL = re.compile(r'show_shipped\("(\S+)"\)')
+CALL = re.compile(r"show_shipped\((\S+)\)")
 
 
 def show_shipped(name: str) -> None:
@@ -38,6 +38,11 @@ def content(name: str, records: Records) -> dict[str, str]:
 
 
 def shipped_cells(notebook: Any) -> list[tuple[Any, list[str]]]:
-    """The cells that do nothing else, each with the names that it shows."""
-    code = (cell for cell in notebook.cells if cell.cell_type == "code")
-    return [(cell, CALL.findall(cell.source)) for cell in code if not CALL.sub("", cell.source).strip()]
+    """The cells that do nothing else, each with the names that it shows. A name may be a parameter's value."""
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    parameters = dict(re.findall(r'^(\w+) = "(\S+)"', code[0].source, re.MULTILINE))
+    return [
+        (cell, [parameters.get(argument, argument.strip('"')) for argument in CALL.findall(cell.source)])
+        for cell in code
+        if not CALL.sub("", cell.source).strip()
+    ]
