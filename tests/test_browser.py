@@ -53,7 +53,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    with browser.new_context(viewport={"width": 1200, "height": 900}) as context:
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
         context.set_default_timeout(PATIENCE)
         yield context.new_page()
@@ -148,14 +148,14 @@ def test_a_lesson_is_drawn_whole_in_jupyterlab(page, lab, path):
     open_notebook(page, lab, path.name)
     cells = page.locator(".jp-Notebook .jp-Cell")
     wait_until(lambda: cells.count() == len(nbformat.read(path, 4).cells))
-    page.set_viewport_size({"width": 1200, "height": 16_000})
+    page.set_viewport_size({"width": 1440, "height": 16_000})
     prose = page.locator(".jp-MarkdownOutput")
     wait_until(
         lambda: "What we saw" in cells.last.inner_text() and "$" not in "".join(prose.all_inner_texts()), 60
     )
     assert page.locator("mjx-merror, [data-mjx-error]").count() == 0
     box = cells.last.bounding_box()
-    page.set_viewport_size({"width": 1200, "height": round(box["y"] + box["height"]) + 80})
+    page.set_viewport_size({"width": 1440, "height": round(box["y"] + box["height"]) + 80})
     screenshot(page, f"lab-{path.stem}")
 
 

@@ -1,11 +1,13 @@
 """The lessons' sliders, without a browser."""
 
+import math
+
 import ipywidgets
 import pytest
 from helpers import same, tiny_run
 
 from evil_lib import InputError
-from evil_lib.lessons import play
+from evil_lib.lessons import play, show_source
 
 
 @pytest.fixture
@@ -48,3 +50,13 @@ def test_a_toy_names_what_it_cannot_show(coloured, rotated):
         play.mask(tiny_run(coloured, "erm"), coloured)
     with pytest.raises(InputError, match="this is rotated-mnist"):
         play.colours({}, rotated)
+
+
+def test_source_is_shown_whole_but_for_its_example(monkeypatch):
+    shown = []
+    monkeypatch.setattr("evil_lib.lessons.showing.display", shown.append)
+    show_source("evil_lib.sparsity.evil.swap_share")
+    assert ">>>" not in shown[0].data
+    scope = {"math": math}
+    exec(shown[0].data.removeprefix("```python").removesuffix("```"), scope)
+    assert scope["swap_share"](50, 0.2, 100) == pytest.approx(0.1)

@@ -38,7 +38,7 @@ def content(name: str, records: Records) -> dict[str, str]:
 
 
 def shipped_cells(notebook: Any) -> list[tuple[Any, list[str]]]:
-    """The cells that do nothing else, each with the names that it shows. A name may be a parameter's value."""
+    """The cells that do nothing else, each with the names that it shows. It may be a parameter."""
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     parameters = dict(re.findall(r'^(\w+) = "(\S+)"', code[0].source, re.MULTILINE))
     return [

@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 import textwrap
 from collections.abc import Iterable
 
@@ -15,6 +16,8 @@ from evil_lib.plots.files import render
 from evil_lib.plots.flows import FLOWS, flow
 from evil_lib.tables import scores, summarise
 
+EXAMPLE = re.compile(r'\s*>>> .*?"""', re.DOTALL)  # the end of a docstring; a lesson brings its own examples
+
 
 def show_source(*names: str) -> None:
     """Show the code that really runs, by dotted name, as in `evil_lib.sparsity.evil.swap_share`.
@@ -23,7 +26,7 @@ def show_source(*names: str) -> None:
     <IPython.core.display.Markdown object>
     """
     sources = [textwrap.dedent(inspect.getsource(pkgutil.resolve_name(name))) for name in names]
-    display(Markdown("```python\n" + "\n\n".join(sources) + "```"))
+    display(Markdown("```python\n" + EXAMPLE.sub('"""', "\n\n".join(sources)) + "```"))
 
 
 def show_figure(figure: Figure, name: str) -> None:
@@ -57,13 +60,9 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
     def reading(row: pd.Series) -> str:
         if pd.isna(row.difference_low):
             return "needs 2 seeds"
-        return (
-            "better"
-            if row.difference_low > 0
-            else "worse"
-            if row.difference_high < 0
-            else "no clear difference"
-        )
+        if row.difference_low > 0:
+            return "better"
+        return "worse" if row.difference_high < 0 else "no clear difference"
 
     columns = {
         "selection": table.selection,
