@@ -121,6 +121,8 @@ def _execute(source: Path, folder: Path, profile: str, show_bar: bool) -> str:
             kernel_name="python3",
             # Recent kernels warn of unencrypted traffic; older ones do not have the setting.
             config=Config(KernelManager={"transport_encryption": "auto"} if can_encrypt else {}),
+            # A kernel is interrupted before it is shut down, and now and then logs that as an error.
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             cwd=str(folder),
             progress_bar={"leave": False, "file": sys.stderr} if show_bar else False,
         )
