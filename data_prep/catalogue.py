@@ -41,7 +41,7 @@ def find(name: Source) -> Dataset:
         return photo_dataset(PhotoOptions, lambda _: list_table(path))
     if path.is_file():
         raise InputError(f"{path} is not a folder or a .csv file. Unpack an archive; save a workbook as CSV.")
-    if len(path.parts) > 1 or path.suffix or not isinstance(name, str):
+    if not isinstance(name, str) or "/" in name or len(path.parts) > 1 or path.suffix:
         raise InputError(f"There is no folder or file {path}.")
     raise InputError(f"{unknown('dataset', name, DATASETS)} Or give the path of a folder or a CSV file.")
 

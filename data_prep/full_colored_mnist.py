@@ -33,7 +33,7 @@ class FullColoredOptions(DigitOptions):
     )
     samples: Count | None = option(None, "Most training images in a domain; all if unset")
     label_noise: Share = option(0.0, "Share of training and validation labels changed to another class")
-    colour_follows: Literal["digit", "label"] = option("digit", "Which of them, where a label is wrong")
+    colour_follows: Literal["digit", "label"] = option("digit", "Whose colour a mislabelled image gets")
     test_on: Literal["test", "validation"] = option("test", "Whose digits the test domain has; for tuning")
 
     def __post_init__(self) -> None:

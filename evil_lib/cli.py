@@ -20,6 +20,7 @@ from evil_lib import __version__, compare, render, train
 from evil_lib.config import Config, check_option_names
 from evil_lib.methods import catalogue
 from evil_lib.reports.flagged import PICTURE, TABLE, flagged
+from evil_lib.sweeps.own_code import import_own_code
 from evil_lib.training.options import MachineOptions, RunOptions
 
 RUNS_FAILED, INTERRUPTED = 1, 130
@@ -51,6 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     training.add_argument(
         "--out", required=True, metavar="DIR", help="gets result.json and model.safetensors"
     )
+    training.add_argument("--code", metavar="FILE", help="Python that registers your own method or network")
     training.add_argument("--seed", metavar="N", help="0 if unset")
     training.add_argument("--steps", metavar="N", help="1000 if unset, and 300 on photos")
     training.add_argument("--test-domain", metavar="NAME", help="the domain left out of training")
@@ -161,6 +163,7 @@ def run_report(arguments: argparse.Namespace) -> None:
 
 
 def run_train(arguments: argparse.Namespace) -> None:
+    import_own_code(arguments.code and str(user_path(arguments.code)))
     options = gather_options(arguments)
     data_names = find(arguments.dataset).options.names()
     check_option_names(arguments.method, options, arguments.dataset)

@@ -23,8 +23,8 @@ def text_of(page):
 )
 def test_python_examples_run(page, capsys, registry):
     for example in re.findall(r"```python\n(.*?)```", text_of(page), re.DOTALL):
-        exec(example, {})
-    expected = {"README.md": "sfp", "data.md": "validation", "analyses.md": "density 0.40"}
+        exec(example, {"__name__": "__main__"})
+    expected = {"README.md": "| sfp | last step", "data.md": "validation", "analyses.md": "density 0.40"}
     expected |= {"comparing.md": "| evil+coral | last step; best of 2", "extending.md": "evil+above-average"}
     expected |= {"rebalance.md": "trust"}
     assert expected[page.name] in capsys.readouterr().out

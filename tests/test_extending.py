@@ -11,6 +11,7 @@ from torch import nn
 
 import evil_lib
 from evil_lib import InputError
+from evil_lib.cli import main
 from evil_lib.extending.fingerprint import fingerprint
 from evil_lib.methods import PARTS
 
@@ -166,6 +167,8 @@ def test_a_stored_run_needs_its_definition_to_open_but_not_to_be_reported(colour
         ("gamma = ", "lr = ", "lr is an option of every run"),
         ("gamma = ", "rho = ", "Two parts of"),
         (").mean()", ")", "must be one number"),
+        (").mean()", ").mean().detach()", "has no gradient"),
+        ("def loss(", "def compute_loss(", "overrides no hook"),
         (", nn.Flatten()", "", "one vector of features"),
         ("Body(image_shape[0])", "Body(7)", "cannot take images of shape"),
     ],
@@ -174,3 +177,12 @@ def test_mistakes_are_named(coloured, old, new, message):
     with pytest.raises(InputError, match=message):
         define(CELL.replace(old, new))
         tiny_run(coloured, "focal+sam", network="my-net")
+
+
+def test_the_command_trains_a_method_from_a_file(tmp_path):
+    (tmp_path / "mine.py").write_text(CELL)
+    command = "train --dataset rotated-mnist --method evil+focal --steps 5 --set digits=sample --set width=2"
+    command = [*command.split(), "--out", str(tmp_path / "run")]
+    assert main(command) == 2
+    assert main([*command, "--code", str(tmp_path / "mine.py")]) == 0
+    assert list(evil_lib.load_run(tmp_path / "run").result["own_code"]) == ["focal"]

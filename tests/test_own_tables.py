@@ -109,3 +109,9 @@ def test_groups_and_splits_are_the_tables(root, lines):
 def test_what_is_unclear_is_named(root, lines, change, message):
     with pytest.raises(InputError, match=message):
         load(root, change(lines))
+
+
+def test_splits_do_without_domains(root, lines):
+    rows = (f"{line.rpartition(',')[0]},{'train' if n % 5 else 'test'}" for n, line in enumerate(lines[1:]))
+    data = load(root, ["path,label,split", *rows])
+    assert (data.domains, [len(split) for split in data.splits.values()]) == (("all",), [29, 7, 9])

@@ -28,8 +28,8 @@ def list_folder(root: Path) -> Listing:
         raise InputError(
             f"{root} has no images laid out as domain/class/image. "
             + (
-                f"Its images, such as {shallow}, lie too near the top: add the missing level of folders, "
-                "or list them in a CSV of path, label and domain."
+                f"Its images, such as {shallow}, lie too near the top: add a level of domains, or of "
+                "train and test. Or list them in a CSV of path, label and domain."
                 if shallow
                 else "Check the path."
             )

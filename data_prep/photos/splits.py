@@ -27,7 +27,8 @@ def choose_test_domain(survey: Survey, wanted: str | None) -> int | None:
         raise InputError(
             f"{survey.listing.name} has one domain, {survey.domains[0]!r}, so none can be left out for the "
             "test. A folder must hold domain/class/image: if that one holds your domains, name it instead. "
-            "A CSV may mark its test rows in a `split` column."
+            "With no domains, use train/class/image and test/class/image. A CSV may mark its test "
+            "rows in a `split` column."
         )
     if wanted is not None:
         return find_name("test domain", wanted, survey.domains)

@@ -23,6 +23,7 @@ OTHER_HEADINGS = {
     "environment": "domain",
 }
 OTHER_SPLITS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
+ONLY_DOMAIN = "all"  # of a table that has splits and no domains
 HEADER_WITHIN = 30  # rows; a title and notes may come first
 SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
@@ -34,6 +35,7 @@ def list_table(path: Path) -> Listing:
     locate = _locator(path.parent)
     for line, record in _records(path):
         record["path"] = locate(record["path"])
+        record.setdefault("domain", ONLY_DOMAIN)
         first_line, first = records.setdefault(record["path"], (line, record))
         if any(folded(first[key]) != folded(record[key]) for key in record):
             raise InputError(
@@ -90,14 +92,15 @@ def _past_header(path: Path, text: str) -> tuple[Any, list[str]]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         for cells in islice(reader, HEADER_WITHIN):
             columns = _columns(cells)
-            if all(name in columns for name in NEEDED):
+            if {"path", "label"} <= columns.keys() and columns.keys() & {"domain", "split"}:
                 if repeated := [name for name, at in columns.items() if len(at) > 1]:
                     raise InputError(f"{path} has two columns that could be the {repeated[0]}. Keep one.")
                 return reader, cells
             nearest = max(nearest, columns, key=len)
     raise InputError(
         f"{path} needs a header with the columns path, label and domain, "
-        f"and has no {' or '.join(name for name in NEEDED if name not in nearest)}."
+        f"and has no {' or '.join(name for name in NEEDED if name not in nearest)}. "
+        "With a split column that marks the test rows, the domain may be left out."
     )
 
 

@@ -73,7 +73,9 @@ class Job:
 
     def __init__(self, data: Benchmark, method: str, options: Mapping[str, Any]) -> None:
         if not isinstance(data, Benchmark):
-            raise InputError(f"Expected what data_prep.load returns, but got {type(data).__name__}.")
+            raise InputError(
+                f"Expected what data_prep.load(name_or_path) returns, but got {type(data).__name__}."
+            )
         check_option_names(method, options)
         self.data, self.machine = data, MachineOptions.pick(options)
         self.config, searched = configure(data.kind, method, options)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import Field, make_dataclass
+from inspect import isfunction
 from typing import Any, TypeVar
 
 from data_prep.catalogue import OPTIONS
@@ -12,7 +13,7 @@ from data_prep.errors import InputError
 from evil_lib.extending.fingerprint import fingerprint
 from evil_lib.methods import BUILT_IN, KINDS, PARTS, parse_method, split_hyphens
 from evil_lib.networks.catalogue import OWN_NETWORKS, is_built_in, is_timm
-from evil_lib.parts import Part
+from evil_lib.parts import Objective, Part
 from evil_lib.training.options import MachineOptions, RunOptions
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
@@ -65,6 +66,13 @@ def _add_part(name: str, part: type[Part]) -> None:
         raise InputError(f"{name} already means {'+'.join(meaning)}. Choose another name.")
     if getattr(part, "kind", None) not in KINDS:
         raise InputError(f"{part.__name__} must be a subclass of Objective or Sparsifier.")
+    base = Objective if issubclass(part, Objective) else Part
+    hooks = [key for key, value in (vars(Part) | vars(Objective)).items() if isfunction(value)]
+    if all(getattr(part, hook) is getattr(base, hook) for hook in hooks if hasattr(base, hook)):
+        raise InputError(
+            f"{part.__name__} overrides no hook, so it would train as ERM. An objective usually defines "
+            "loss(self, forward, step), and a sparsifier before_step(self, trainer)."
+        )
     declared = {key: copy(value) for key in dir(part) if isinstance(value := getattr(part, key, None), Field)}
     taken = set(RunOptions.names() + MachineOptions.names()).union(
         *(each.names() for each in OPTIONS.values())

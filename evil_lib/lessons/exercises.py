@@ -18,7 +18,7 @@ def exercises() -> dict[str, Any]:
 
 
 def check_answer(function: Callable[..., Any]) -> None:
-    """Try a function on its exercise's cases, and print a hint if it is wrong. It never stops a notebook.
+    """Try a function on its exercise's cases, and print a hint if it is wrong or raises.
 
     >>> def open_channels(sparsity):
     ...     return 1 - sparsity
@@ -41,9 +41,14 @@ def _judge(function: Callable[..., Any], name: str, hint: str, cases: list[dict[
                 *(torch.tensor(each) if isinstance(each, list) else each for each in case["given"])
             )
         except Exception as error:
-            return f"Not yet: {call} raised {type(error).__name__}: {error}\nHint: {hint}"
+            kinds = ", ".join("a tensor" if isinstance(each, list) else "a number" for each in case["given"])
+            return (
+                f"Not yet: {call} raised {type(error).__name__}: {error}\nIt is given {kinds}. Hint: {hint}"
+            )
         if found is None and number == 0:
             return f"{name} returns nothing yet. Write it, and run this cell again."
+        if isinstance(found, tuple | list):
+            return f"Not yet: {call} gave {found}. Return one value; any further question is for thought."
         if not _agree(found, case["answer"]):
             slips = (text for wrong, text in case.get("slips", {}).items() if _agree(found, wrong))
             return f"Not yet: {call} gave {found}.\nHint: {next(slips, hint)}"

@@ -75,12 +75,12 @@ worst_group:
 background_share:
   hint: "The background shows wherever the mask is 0."
   cases:
-    - given: [[[[1, 0], [0, 0]], [[1, 1], [0, 0]]]]
+    - given: [[[[1.0, 0.0], [0.0, 0.0]], [[1.0, 1.0], [0.0, 0.0]]]]
       answer: 0.625
       slips:
         0.375: "That is the objects' share."
         5: "That is a count of pixels. Divide it by all of them."
-    - given: [[[[1, 1, 1], [0, 1, 1]]]]
+    - given: [[[[1.0, 1.0, 1.0], [0.0, 1.0, 1.0]]]]
       answer: 0.16667
 leaked:
   hint: "torch.isin asks of each entry whether it is among some others."
@@ -106,12 +106,12 @@ swap_size:
 recalled:
   hint: "Among the pruned weights, find the gradient nearest to zero."
   cases:
-    - given: [[true, false, false, true, false], [0.0, -0.6, 0.9, 0.05, 0.3]]
+    - given: [[true, false, false, true, false], [0.0, 0.9, -0.6, 0.05, 0.3]]
       answer: 4
       slips:
         0: "That weight is kept already. Rank the pruned ones only."
-        1: "Rank by size, whatever the sign."
-        2: "Eq. 3 recalls the weight that cares least about the domain."
+        1: "Eq. 3 recalls the weight that cares least about the domain."
+        2: "Rank by size, whatever the sign, and give the index among all the weights."
     - given: [[false, false, true], [0.5, -0.2, 0.0]]
       answer: 1
 flagged_count:
@@ -161,6 +161,7 @@ lift:
     - given: [[0.1, 0.2, 0.3, 0.4, 0.9, 1.2], [true, true, false, true, true, false], 0.5]
       answer: 0.083333
       slips:
+        1.125: "That is their ratio. Give the difference."
         0.75: "That is the precision. Take off what blind flags would get."
         -0.16667: "The flagged samples are those below the threshold."
     - given: [[0.1, 0.2, 0.3], [true, true, false], 0.25]

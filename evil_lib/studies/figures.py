@@ -93,7 +93,7 @@ def drawings(records: Records) -> Iterator[Drawing]:
         f"evil, {share}%": papers.at_sparsity(ROTATED, "evil", share, records) for share in papers.SPARSITIES
     }
     yield Drawing("evil_table2_sparsity", "E8", compared("erm") | levels)
-    yield Drawing("evil_fig3a_recall", "E9", compared("evil", *evil.RECALL_CONTROLS))
+    yield Drawing("evil_fig3a_recall", "E9", evil.at_papers_alpha(records))
     yield Drawing(
         "evil_fig3b_first_mask",
         "E10",

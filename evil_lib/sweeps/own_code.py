@@ -1,4 +1,4 @@
-"""The user's file of methods and networks, which a plan names and every worker imports."""
+"""The user's file of methods and networks, which a plan or `evil train --code` names."""
 
 import sys
 import traceback

@@ -185,6 +185,8 @@ class Trainer:
         return forward, loss
 
     def _differentiate(self, loss: Tensor, moved: list[nn.Parameter]) -> None:
+        if not loss.requires_grad:
+            raise InputError("The loss has no gradient. Look for a detach(), item() or no_grad() in it.")
         for optimizer in self.optimizers:
             optimizer.zero_grad()
         loss.backward(inputs=moved)

@@ -6,13 +6,13 @@ from functools import partial
 from statistics import fmean
 
 from evil_lib.studies import papers
-from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Claim, Contrast
+from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Assumed, Claim, Contrast
 from evil_lib.studies.papers import BENCHMARKS, ROTATED, at_sparsity, tuned, watched, with_spectrum
 from evil_lib.studies.published import EVIL_COLUMNS, published, published_gain
 from evil_lib.studies.records import Cell, Record, Records
 
 COORDINATES = ("kept", "all")
-MUCH_LOWER = 1.0  # in doublings
+MUCH_LOWER = Assumed(1)  # in doublings
 PAIRED = ("erm", "dro", "irm", "rex", "coral", "swad", "miro", "sam")
 PAIRED_ON_PACS = ("erm", "sam")
 RECALL_CONTROLS = (
@@ -87,6 +87,16 @@ def domain_knowledge(records: Records) -> Iterator[Contrast]:
             yield Contrast(
                 f"Against {control}", tuned(setting, "evil", records), [tuned(setting, control, records)]
             )
+    ours, *others = at_papers_alpha(records).values()
+    for other in others:
+        yield Contrast(f"At α = 0.2, against {other[0].method}", ours, [other])
+
+
+def at_papers_alpha(records: Records) -> dict[str, list[Cell]]:
+    """Tuning may choose swaps so small that it cannot matter what they recall."""
+    swapping = ("evil", *(name for name in RECALL_CONTROLS if name.startswith("evil-")))
+    runs = {method: tuned(ROTATED, method, records, alpha=0.2) for method in swapping}
+    return runs | {"magnitude-mask": tuned(ROTATED, "magnitude-mask", records)}
 
 
 def starts(records: Records) -> Iterator[Contrast]:

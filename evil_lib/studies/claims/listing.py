@@ -10,7 +10,7 @@ from evil_lib.studies.claims.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN
 from evil_lib.studies.records import Records
 from evil_lib.studies.tables import markdown
 
-PLURALS = {HOLDS: "hold", FAILS: "do not", INCONCLUSIVE: "inconclusive", NOT_RUN: "not run"}
+PLURALS = {HOLDS: "held", FAILS: "did not", INCONCLUSIVE: "inconclusive", NOT_RUN: "not run"}
 
 
 def verdicts(records: Records, ids: Sequence[str] = ()) -> list[dict[str, Any]]:
@@ -22,7 +22,7 @@ def verdicts(records: Records, ids: Sequence[str] = ()) -> list[dict[str, Any]]:
 
 def tally(claim: dict[str, Any]) -> str:
     counts = Counter(case["verdict"] for case in claim["cases"])
-    return ", ".join(f"{word}: {counts[verdict]}" for verdict, word in PLURALS.items() if counts[verdict])
+    return ", ".join(f"{counts[verdict]} {word}" for verdict, word in PLURALS.items() if counts[verdict])
 
 
 def listing(claims: Sequence[dict[str, Any]], by_case: bool) -> str:
@@ -44,7 +44,7 @@ def cases(claim: dict[str, Any]) -> str:
     if claim["verdict"] == NOT_RUN:
         return f"{heading} It needs {claim['needs']}."
     rows = ([case["case"], case["found"], case["verdict"]] for case in claim["cases"] if case["found"])
-    table = markdown(["Case", "Found; an effect has its 95% interval, and then the paper's", "Verdict"], rows)
+    table = markdown(["Case", "Our effect [95% interval], against the paper's", "Verdict"], rows)
     return f"{heading} Scale: {claim['scale']}. Cases: {tally(claim)}.\n\n{table}"
 
 
@@ -54,7 +54,7 @@ def claims(records: Records) -> str:
             each["id"],
             each["where"],
             each["claim"],
-            each["verdict"] if each["needs"] else f"**{each['verdict']}**",
+            f"**{each['verdict']}**",
             tally(each),
             each["scale"],
         ]

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 
-from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Claim, Contrast
+from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Assumed, Claim, Contrast
 from evil_lib.studies.papers import BACKGROUNDS, DIGITS, tuned, watched
 from evil_lib.studies.published import SFP_COLUMNS, published_gain
 from evil_lib.studies.records import Record, Records
 
 FIRST_FIFTH, SECOND_HALF, WHOLE = slice(4), slice(10, None), slice(None)  # of twenty rows
-SEPARATION = 10.0  # points by which aligned samples must be flagged more often than the others
+SEPARATION = Assumed(10)  # points by which aligned samples must be flagged more often than the others
 
 
 def mean_over(rows: slice, value: Callable[[Mapping[str, float]], float]) -> Callable[[Record], float]:

@@ -13,11 +13,17 @@ from evil_lib.studies.settings import benchmark_of, find_setting
 from evil_lib.training.options import RunOptions
 
 HOLDS, FAILS, MIXED, INCONCLUSIVE, NOT_RUN = "holds", "does not hold", "mixed", "inconclusive", "not run"
-# Where a paper prints no number: EVIL's gain over ERM on Rotated MNIST, and a ratio of 1.1.
-SLIGHT_GAIN, SLIGHT_RATIO = 0.4, math.log2(1.1)
 POINTS, DOUBLINGS = "points", "doublings"
 # Points of validation accuracy that twice the steps may add. The photographs' validation sets are small.
 PLATEAU_ON_DIGITS, PLATEAU_ON_PHOTOGRAPHS = 0.5, 3.0
+
+
+class Assumed(float):
+    """An effect that stands in where a paper prints no number."""
+
+
+# EVIL's gain over ERM on Rotated MNIST, and a ratio of 1.1.
+SLIGHT_GAIN, SLIGHT_RATIO = Assumed(0.4), Assumed(math.log2(1.1))
 
 
 def accuracy_in_test(record: Record) -> float:
@@ -100,6 +106,8 @@ class Contrast:
         effect = Effect.of([a - b + self.allowance for a, b in zip(values(self.runs), rival, strict=True)])
         assert effect
         found = f"{effect:.2f} {self.unit} over {effect.seeds} seeds, against {self.published:+.2f}"
+        if isinstance(self.published, Assumed):
+            found += " (assumed)"
         if not (plateaued := has_plateaued(self.runs[0], records)):
             found += "; ERM has not plateaued here"
         verdict = judge(effect, self.published) if plateaued else INCONCLUSIVE
