@@ -8,7 +8,7 @@ from helpers import ROOT
 from test_published import MINIATURE, draw_domains
 from test_published_domainbed import DOMAINS
 from test_published_imagenet import folder  # noqa: F401 - a miniature ImageNet under EVIL_DATA
-from test_published_wilds import fmow, iwildcam
+from test_published_wilds import SCENES, fmow, iwildcam
 
 import evil_lib
 from evil_lib.cli import main
@@ -51,7 +51,8 @@ def miniature(name, root):
     if name in DOMAINS:
         return {"root": str(draw_domains(root / name, DOMAINS[name])), "test_domain": DOMAINS[name][0]}
     if name in ("iwildcam", "fmow"):
-        return {"root": str({"iwildcam": iwildcam, "fmow": fmow}[name](root / name)), "train_domains": 2}
+        place = fmow(root / name, SCENES * 4) if name == "fmow" else iwildcam(root / name)
+        return {"root": str(place), "train_domains": 2}
     if name == "imagenet":
         return {"train_domains": 2}
     if "object" in name:

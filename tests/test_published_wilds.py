@@ -53,9 +53,9 @@ def iwildcam(root):
     return root
 
 
-def fmow(root):
-    draw(root / "images", [f"rgb_img_{row}.png" for row in range(len(SCENES))])
-    table = pd.DataFrame([scene[:3] for scene in SCENES], columns=["split", "timestamp", "country_code"])
+def fmow(root, scenes=SCENES):
+    draw(root / "images", [f"rgb_img_{row}.png" for row in range(len(scenes))])
+    table = pd.DataFrame([scene[:3] for scene in scenes], columns=["split", "timestamp", "country_code"])
     table["category"] = [LAND_USES[row % 3] for row in table.index]
     table.loc[4, "category"] = "zoo"
     table.to_csv(root / "rgb_metadata.csv", index=False)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from evil_lib.studies import baselines, regimes
 from evil_lib.studies.claims.evil import DEPTHS, PAIRED_ON_PACS, under_evil
 from evil_lib.studies.effects import percent
 from evil_lib.studies.papers import (
@@ -98,6 +99,14 @@ def tuning(records: Records) -> str:
     return f"## Our tuning\n\n{markdown(['Data', 'Method', 'Balanced validation accuracy (%)'], rows)}\n"
 
 
+def further_studies(records: Records) -> Iterator[str]:
+    if regimes.wins(records):
+        yield f"## The map's wins, on fresh seeds\n\n{regimes.confirmations(records)}\n"
+    if any(records.get(run) for stage in baselines.study(records) for run in stage):
+        tables = (table(records) for table in (baselines.sfp_baseline, baselines.evil_baseline))
+        yield "## The published baselines\n\n" + "\n\n".join(tables) + "\n"
+
+
 def counterparts(records: Records) -> str:
     sections = (f"## {each.name}\n\n{each.table(records)}\n" for each in all_counterparts(records))
-    return "\n".join([HEADING, *sections, tuning(records)])
+    return "\n".join([HEADING, *sections, *further_studies(records), tuning(records)])
