@@ -11,6 +11,7 @@ from evil_lib.config import Config, check_option_names
 from evil_lib.studies import catalogue, papers, regimes, settings
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.verdicts import Contrast, judge, overall, plateau_runs
+from evil_lib.studies.counterparts import further_studies
 from evil_lib.studies.effects import Effect
 from evil_lib.studies.figures import drawings, table_of
 from evil_lib.studies.published import published, published_gain
@@ -218,6 +219,8 @@ def test_a_win_on_the_map_needs_both_seeds_and_then_fresh_ones(tmp_path):
         "sfp-released": False,
     }
     assert table.gain[table.method == "evil"].tolist() == pytest.approx([1, 3])
+    (section,) = further_studies(made_up(tmp_path, measures))
+    assert section.count("**+2.4 [") == 1
 
 
 def test_a_method_is_tuned_at_erms_best_rate_and_a_combination_takes_its_parts_best(tmp_path):
