@@ -86,6 +86,9 @@ class Impure(evil_lib.Objective):
 class Idle(evil_lib.Sparsifier):
     sparsity = evil_lib.option(0.5)
 
+    def before_step(self, trainer):
+        pass
+
 
 @pytest.mark.usefixtures("registry")
 @pytest.mark.parametrize(

@@ -183,6 +183,7 @@ def test_sparseirm_keeps_one_shrinking_budget_for_all_layers(coloured):
         assert 0 <= probabilities.min() <= probabilities.max() <= 1
         assert probabilities.mean() == pytest.approx(budget(trainer.step / 50, 0.4), abs=1e-4)
     assert probabilities.std() > 0.1
-    assert abs(part.scores[0].mean() - part.scores[1].mean()) > 0.01
+    # A budget for each layer would hold every layer's mean to the 1e-4 above.
+    assert abs(part.scores[0].mean() - part.scores[1].mean()) > 1e-3
     trainer.advance()
     assert trainer.network.featurizer.density() == pytest.approx(0.4)
