@@ -34,7 +34,7 @@ def gradient_variance(histories: pd.DataFrame) -> Figure:
         raw.set(title=method, ylabel="Gradient variance\nacross domains", yscale="log")
         relative.set(xlabel="Step", ylabel="The same, over the\nmean squared gradient", ylim=(0, 1))
     for axes in figure.axes:
-        axes.get_legend().remove()
+        axes.legend().remove()
         axes.label_outer()
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
