@@ -167,9 +167,8 @@ def run_train(arguments: argparse.Namespace) -> None:
     options = gather_options(arguments)
     data_names = find(arguments.dataset).options.names()
     check_option_names(arguments.method, options, arguments.dataset)
-    Config.resolve(
-        arguments.method, options | {"pretrained": False, "weights": None, "freeze_bn": False}
-    )  # a wrong value shows before any download
+    # A wrong value shows before any download.
+    Config.resolve(arguments.method, options | {"pretrained": False, "weights": None, "freeze_bn": False})
     data_options = {name: options.pop(name) for name in data_names if name in options}
     data = data_prep.load(arguments.dataset, **data_options)
     run = train(data, arguments.method, out=arguments.out, **options)
@@ -253,12 +252,20 @@ def run_methods(arguments: argparse.Namespace) -> None:
             print(f"  {setting:<32} {entry.metadata['meaning']}")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def parse(words: list[str]) -> argparse.Namespace:
     if "--test-domain" in words[:-1]:  # argparse would take the domain -90% for a flag
         at = words.index("--test-domain")
         words[at : at + 2] = [f"--test-domain={words[at + 1]}"]
-    arguments = build_parser().parse_args(words)
+    parser = build_parser()
+    arguments, unrecognised = parser.parse_known_args(words)
+    if unrecognised:
+        hint = ". Options without a flag are given as --set KEY=VALUE; `evil methods` lists them."
+        parser.error(f"unrecognized arguments: {' '.join(unrecognised)}{hint * ('set' in arguments)}")
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(list(sys.argv[1:] if argv is None else argv))
     status = 0
     try:
         with warnings.catch_warnings():

@@ -6,7 +6,7 @@ checkpoints, and never changes it in `forward` or `loss`: those may run twice a 
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import Field, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -68,6 +68,9 @@ class Part(nn.Module):
     def __init__(self, options: Any, run: RunOptions, domain_count: int) -> None:
         super().__init__()
         self.options, self.run, self.steps, self.domain_count = options, run, run.steps, domain_count
+        for name in self.options_class.names():
+            if isinstance(getattr(type(self), name, None), Field):  # or `self.name` would be its declaration
+                vars(self).setdefault(name, getattr(options, name))
 
     def prepare(self, network: Network) -> None:
         """Change the network's structure, and make modules and buffers of this part's own."""

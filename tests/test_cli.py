@@ -109,3 +109,12 @@ def test_training_imports_nothing_that_a_gpu_node_may_lack():
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "imported\n"
     )
+
+
+@pytest.mark.parametrize(("command", "hinted"), [("inspect rotated-mnist", True), ("claims", False)])
+def test_an_unknown_flag_points_to_set_where_there_is_one(capsys, command, hinted):
+    with pytest.raises(SystemExit, match="2"):
+        main([*command.split(), "--lr=0.1"])
+    error = capsys.readouterr().err
+    assert "unrecognized arguments: --lr=0.1" in error
+    assert ("--set KEY=VALUE" in error) == hinted

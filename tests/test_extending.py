@@ -186,3 +186,10 @@ def test_the_command_trains_a_method_from_a_file(tmp_path):
     assert main(command) == 2
     assert main([*command, "--code", str(tmp_path / "mine.py")]) == 0
     assert list(evil_lib.load_run(tmp_path / "run").result["own_code"]) == ["focal"]
+
+
+def test_an_option_is_also_an_attribute_of_its_part(coloured):
+    define()
+    expected = tiny_run(coloured, "focal", gamma=0.5, steps=3).model.state_dict()
+    define(CELL.replace("self.options.gamma", "self.gamma"))
+    assert same(tiny_run(coloured, "focal", gamma=0.5, steps=3).model.state_dict(), expected)

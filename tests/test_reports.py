@@ -213,3 +213,21 @@ def test_mistakes_are_named(store, tmp_path):
     (folder / "result.json").write_text("{")
     with pytest.raises(InputError, match=r"run0/result.json is damaged"):
         compare(tmp_path)
+
+
+def test_a_methods_variants_are_in_the_order_of_their_values(store, tmp_path):
+    for weight in (10.0, 0.5, 100.0, 2.0):
+        store("rex", 0, 0.5, rex_weight=weight)
+    store("erm", 0, 0.5)
+    variants = [f"rex (rex_weight={weight})" for weight in (0.5, 2.0, 10.0, 100.0)]
+    assert list(compare(tmp_path).index) == ["erm", *variants]
+
+
+def test_an_interval_without_width_has_a_note(store, tmp_path):
+    for seed, accuracy in enumerate((0.5, 0.7)):
+        store("erm", seed, accuracy)
+        store("rex", seed, accuracy + seed / 10)
+    assert "no width" not in render(compare(tmp_path))
+    for seed, accuracy in enumerate((0.6, 0.8)):
+        store("dro", seed, accuracy)
+    assert "no width" in render(compare(tmp_path))

@@ -55,9 +55,7 @@ class Lesson:
         self.seeds: int = convert("seeds", usual_seeds if seeds is None else seeds, Count)
         self.steps: int = convert("steps", self._profile.steps if steps is None else steps, Count)
         self._steps_taken = self.steps
-        self._given: dict[
-            str, set[str]
-        ] = {}  # every value that `train` has had for each of the methods' options
+        self._given: dict[str, set[str]] = {}  # each option's values in the calls to `train`
         self._figures = output_folder(out, profile) / "figures"
         protect_longer_runs(self._figures, profile)
 

@@ -4,6 +4,7 @@ A *setting* is a dataset with the options that its methods share. A *row* is a m
 of its own options that differ between its runs. A row has one run a seed: the best of that seed's trials.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +20,10 @@ from evil_lib.reports.statistics import MEANS, describe
 Setting = tuple[str, tuple[tuple[str, str], ...]]
 Rows = dict[str, dict[int, dict[str, Any]]]  # by method, then by seed
 IN_TITLE = {"test_domain", "bias", "paint", "digits", "objects", "image_size"}
+NO_WIDTH = (
+    "An interval has no width, because every seed gave the same difference. "
+    "That is no sign of certainty: the test set may be too small, or the runs too short."
+)
 
 
 def tabulate(entries: Sequence[Entry], baseline: str | None, notes: Iterable[str] = ()) -> pd.DataFrame:
@@ -39,6 +44,8 @@ def tabulate(entries: Sequence[Entry], baseline: str | None, notes: Iterable[str
         for method, runs in rows.items():
             row = {"baseline": base, "trials": trials[method]} | describe(runs, rows.get(base, {}))
             summary[_label(dataset, options), method] = row
+            if method != base and math.isclose(row["difference_low"], row["difference_high"], abs_tol=1e-9):
+                notes.append(NO_WIDTH)
     if len({entry.code for entry in entries} - {""}) > 1:
         notes.append("The runs were made by different versions of the code.")
     table = pd.DataFrame(

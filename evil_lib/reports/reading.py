@@ -51,7 +51,17 @@ def read_entries(place: Path, selection: str | None) -> tuple[list[Entry], list[
     notes += [f"Runs with another selection, which are left out: {len(entries) - len(kept)}."] * (
         kept != entries
     )
-    return sorted(kept, key=lambda entry: (entry.dataset, entry.method != "erm", entry.method)), notes
+    return sorted(kept, key=_row_order), notes
+
+
+def _row_order(entry: Entry) -> tuple[object, ...]:
+    """ERM first, and a method's variants by the values that were set for them."""
+    values = (
+        (name, value, "") if isinstance(value, int | float) else (name, 0, str(value))
+        for name, value in entry.part_options.items()
+        if not (entry.trial and name in entry.searched)
+    )
+    return entry.dataset, entry.method != "erm", entry.method, entry.trial, sorted(values)
 
 
 def _failure_notes(failed: list[Path]) -> list[str]:
