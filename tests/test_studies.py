@@ -219,8 +219,26 @@ def test_a_win_on_the_map_needs_both_seeds_and_then_fresh_ones(tmp_path):
         "sfp-released": False,
     }
     assert table.gain[table.method == "evil"].tolist() == pytest.approx([1, 3])
-    (section,) = further_studies(made_up(tmp_path, measures))
-    assert section.count("**+2.4 [") == 1
+    unchanged, _ = regimes.controls(regime, "evil", records)
+    measures += measured(unchanged, 0.51, 0.51, 0.51, 0.51, 0.51)
+    confirmations, controls = further_studies(made_up(tmp_path, measures))
+    assert confirmations.count("**+2.4 [") == 1
+    assert "| `magnitude-mask` | 51.0 ± 0.0 | +1.0 [+1.0, +1.0] | +1.4 [" in controls
+    assert "`gated`" not in controls
+
+
+def test_a_wins_controls_have_its_options_less_those_of_what_they_lack(tmp_path):
+    def options_of(method):
+        found = regimes.controls("full-colored digits, SGD", method, Records(tmp_path))
+        return {runs[0].method: runs[0].options for runs in found}
+
+    shared = {"lr": 0.03, "seed": 0}
+    assert options_of("sfp") == {
+        "gated": shared,
+        "sfp-no-penalty": shared,
+        "sfp-all-samples": shared | {"eta": 0.005},
+    }
+    assert all(options_of(method) for method in regimes.METHODS)
 
 
 def test_a_method_is_tuned_at_erms_best_rate_and_a_combination_takes_its_parts_best(tmp_path):

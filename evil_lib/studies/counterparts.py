@@ -102,6 +102,8 @@ def tuning(records: Records) -> str:
 def further_studies(records: Records) -> Iterator[str]:
     if regimes.wins(records):
         yield f"## The map's wins, on fresh seeds\n\n{regimes.confirmations(records)}\n"
+    if regimes.confirmed_wins(records):
+        yield f"## The controls of the wins that held\n\n{regimes.win_controls(records)}\n"
     if any(records.get(run) for stage in baselines.study(records) for run in stage):
         tables = (table(records) for table in (baselines.sfp_baseline, baselines.evil_baseline))
         yield "## The published baselines\n\n" + "\n\n".join(tables) + "\n"

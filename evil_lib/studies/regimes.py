@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from evil_lib.config import option_names
 from evil_lib.studies import papers
 from evil_lib.studies.effects import by_seed, gain
 from evil_lib.studies.records import Cell, Records, cells
@@ -15,6 +16,12 @@ from evil_lib.studies.tuning import Search
 METHODS = ("evil", "evil-released", "sfp", "sfp-released")
 SCREENING_SEEDS = (100, 101)
 LEAST_WIN = 0.5  # points, with each of those seeds
+CONTROLS = {
+    "evil": ("magnitude-mask", "evil-random-recall"),
+    "evil-released": ("magnitude-mask",),
+    "sfp": ("gated", "sfp-no-penalty", "sfp-all-samples"),
+    "sfp-released": ("gated", "sfp-released-all-samples"),
+}
 
 
 def usual_options(regime: str, method: str, records: Records) -> dict[str, Any]:
@@ -61,6 +68,22 @@ def confirming(regime: str, method: str, records: Records) -> list[Cell]:
     return cells(regime, method, papers.SEEDS, **retuning(regime, method, records).best(records))
 
 
+def confirmed_wins(records: Records) -> list[tuple[str, str]]:
+    def held(regime: str, method: str) -> bool:
+        effect = gain(records, *(confirming(regime, each, records) for each in (method, "erm")))
+        return bool(effect and effect.seeds == len(papers.SEEDS) and effect.low > 0)
+
+    return [win for win in wins(records) if held(*win)]
+
+
+def controls(regime: str, method: str, records: Records) -> Iterator[list[Cell]]:
+    """Each has the winner's options, less those of the ingredient that it lacks."""
+    best = retuning(regime, method, records).best(records)
+    for control in CONTROLS[method]:
+        options = {name: value for name, value in best.items() if name in option_names(control)}
+        yield cells(regime, control, papers.SEEDS, **options)
+
+
 def study(records: Records) -> Iterator[list[Cell]]:
     for benchmark in (papers.DIGITS, papers.ROTATED):
         yield from papers.tuning_stages(benchmark, METHODS, records)
@@ -70,14 +93,11 @@ def study(records: Records) -> Iterator[list[Cell]]:
     pairs = [(regime, each) for regime, method in wins(records) for each in ("erm", method)]
     yield [run for pair in pairs for run in retuning(*pair, records).cells()]
     yield [run for pair in pairs for run in confirming(*pair, records)]
+    yield [run for win in confirmed_wins(records) for runs in controls(*win, records) for run in runs]
 
 
 def confirmed_gains(records: Records) -> pd.DataFrame:
-    def held(regime: str, method: str) -> bool:
-        effect = gain(records, *(confirming(regime, each, records) for each in (method, "erm")))
-        return bool(effect and effect.seeds == len(papers.SEEDS) and effect.low > 0)
-
-    table, confirmed = gains(records), [win for win in wins(records) if held(*win)]
+    table, confirmed = gains(records), confirmed_wins(records)
     return table.assign(
         confirmed=[pair in confirmed for pair in zip(table.regime, table.method, strict=True)]
     )
@@ -102,3 +122,13 @@ def confirmations(records: Records) -> str:
     return markdown(
         ["Regime", "Method", "Gain on the map", "ERM (%)", "The method (%)", "Gain [95% interval]"], rows
     )
+
+
+def win_controls(records: Records) -> str:
+    rows = []
+    for regime, method in confirmed_wins(records):
+        erm, ours = (confirming(regime, each, records) for each in ("erm", method))
+        for runs in controls(regime, method, records):
+            effects = gain(records, runs, erm), gain(records, ours, runs)
+            rows.append([regime, f"`{runs[0].method}`", spread(records, runs), *effects])
+    return markdown(["Regime", "Control", "Test (%)", "Its gain over ERM", "The method's gain over it"], rows)
