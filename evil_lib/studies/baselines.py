@@ -14,7 +14,7 @@ SFP_SETTINGS = (BACKGROUNDS, f"{BACKGROUNDS}, unbiased")
 VGG = {"network": "sfp-vgg", "optimizer": "sgd", "steps": 360, "batch_size": 16}
 SFP_RECIPES: list[dict[str, Any]] = [
     *({"steps": steps} for steps in (10, 30, 100, 1000)),
-    *({**GLOBAL_MEAN, "steps": steps} for steps in (100, 300, 1000)),
+    *({**GLOBAL_MEAN, "steps": steps} for steps in (100, 300, 500, 700, 1000)),
     {**VGG, "lr": 0.01, "weight_decay": 0.002},
     # The released script clips gradients to a norm of 1. Its weight decay alone has a norm of about 17.
     {**VGG, "lr": 0.0006, "weight_decay": 0.2},
