@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from data_prep.errors import unknown
-from evil_lib.studies import counterparts, tables
+from evil_lib.studies import baselines, counterparts, regimes, tables
 from evil_lib.studies.claims.listing import claims
 from evil_lib.studies.records import Records
 
@@ -14,6 +14,10 @@ TABLES: dict[str, Callable[[Records], str]] = {
         claims,
         counterparts.evil_headline,
         counterparts.sfp_headline,
+        regimes.confirmations,
+        regimes.win_controls,
+        baselines.sfp_baseline,
+        baselines.evil_baseline,
         tables.headline,
         tables.comparison,
         tables.tuning,
