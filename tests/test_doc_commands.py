@@ -47,7 +47,6 @@ def workplace(folder, monkeypatch, registry):  # noqa: F811
     monkeypatch.setattr(download, "urlopen", lambda *_, **__: pytest.fail("Every dataset is here already."))
     monkeypatch.chdir(folder)
     (folder / "examples").symlink_to(ROOT / "examples")
-    (folder / "results").symlink_to(ROOT / "results")
     write_coco(folder / "coco")
     write_places(folder / "places365")
     draw_domains(folder / "PACS", PACS_DOMAINS)

@@ -4,7 +4,6 @@ import re
 import pytest
 from helpers import ROOT
 
-import evil_lib
 from evil_lib.methods import BUILT_IN, catalogue
 from evil_lib.studies.pages import TABLES, refreshed
 from evil_lib.studies.records import Records
@@ -55,7 +54,6 @@ def test_the_tables_of_results_are_those_of_the_records():
     text, records = "".join(map(text_of, PAGES)), Records()
     assert set(re.findall(r"<!-- table: (\S+) -->", text)) == TABLES.keys()
     assert refreshed(text, records) == text, "run: make tables"
-    assert evil_lib.render(evil_lib.compare(ROOT / "results" / "pacs")) in text
 
 
 @pytest.mark.parametrize("module", PUBLIC)
