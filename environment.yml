@@ -7,7 +7,7 @@ dependencies:
   - python>=3.11,<3.14
   - pytorch>=2.11
   - torchvision>=0.26
-  - filelock>=3.13
+  - filelock>=3.30
   - ipykernel>=6.29
   - ipywidgets>=8.1
   - jupyterlab>=4.2

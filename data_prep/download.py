@@ -35,28 +35,41 @@ def download(urls: Sequence[str], target: Path, check: Callable[[Path], object],
     """
     make_folder(target.parent)
     lock = target.with_name(f".{target.name}.lock")
-    transfers = [_Transfer(url, target) for url in urls]
-    failures = []
     try:
         with FileLock(lock):  # the workers of a sweep all want the same file
-            with suppress(OSError, ValueError):
-                if target.is_file():
-                    check(target)
-                    return
-            for transfer in transfers:
-                try:
-                    transfer.finish(check).replace(target)
-                except (_PassingError, ValueError) as error:
-                    failures.append(f"{transfer.url}: {error}")
-                else:
-                    for other in transfers:
-                        other.discard()
-                    return
+            try:
+                if not _passes(target, check):
+                    _from_first_mirror(urls, target, check, advice)
+            finally:
+                with suppress(OSError):  # while it is held: afterwards it would be the next holder's
+                    lock.unlink()
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
-    finally:
-        with suppress(OSError):
-            lock.unlink()
+
+
+def _passes(target: Path, check: Callable[[Path], object]) -> bool:
+    with suppress(OSError, ValueError):
+        if target.is_file():
+            check(target)
+            return True
+    return False
+
+
+def _from_first_mirror(
+    urls: Sequence[str], target: Path, check: Callable[[Path], object], advice: str
+) -> None:
+    """Only under the lock, since its last holder may have made or removed the partial files."""
+    transfers = [_Transfer(url, target) for url in urls]
+    failures = []
+    for transfer in transfers:
+        try:
+            transfer.finish(check).replace(target)
+        except (_PassingError, ValueError) as error:
+            failures.append(f"{transfer.url}: {error}")
+        else:
+            for other in transfers:
+                other.discard()
+            return
     raise InputError("\n  ".join([f"Could not download {target.name}:", *failures]) + f"\n{advice}")
 
 

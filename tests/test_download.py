@@ -4,9 +4,11 @@ import random
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from filelock import FileLock, Timeout
 
 from data_prep import InputError, download
 
@@ -119,6 +121,39 @@ def test_several_callers_share_one_download(host, tmp_path):
         list(pool.map(lambda _: fetch(host, tmp_path, "good"), range(3)))
     assert host.starts == [0]
     assert files(tmp_path) == {"a.zip": CONTENT}
+
+
+def test_a_caller_goes_on_from_what_another_left_while_it_waited(host, tmp_path, monkeypatch):
+    def lock_after_another_caller(path):
+        monkeypatch.setattr(download, "FileLock", FileLock)
+        with pytest.raises(InputError, match="503"):
+            fetch(host, tmp_path, "cut", "503")
+        host.script, host.starts = ["503", "good"], []
+        return FileLock(path)
+
+    monkeypatch.setattr(download, "FileLock", lock_after_another_caller)
+    fetch(host, tmp_path, "good")
+    assert host.starts == [500, 500]
+    assert files(tmp_path) == {"a.zip": CONTENT}
+
+
+def test_a_failure_does_not_take_the_lock_from_the_next_holder(host, tmp_path, monkeypatch):
+    waiter = FileLock(tmp_path / ".a.zip.lock")
+
+    @contextmanager
+    def hand_on(path):
+        try:
+            with FileLock(path):
+                yield
+        finally:
+            waiter.acquire()
+
+    monkeypatch.setattr(download, "FileLock", hand_on)
+    with pytest.raises(InputError, match="404"):
+        fetch(host, tmp_path, "404")
+    with pytest.raises(Timeout):
+        FileLock(waiter.lock_file).acquire(timeout=0)
+    waiter.release()
 
 
 def test_a_large_file_is_never_held_in_memory(host, tmp_path):
