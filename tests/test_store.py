@@ -140,6 +140,22 @@ def test_a_damaged_cache_entry_is_trained_again(coloured, tmp_path, steps_taken,
         assert same(tiny_run(coloured, "erm", cache=True).model, first.model)
 
 
+def test_a_cache_entry_that_another_process_has_mended_is_kept(coloured, tmp_path, steps_taken, monkeypatch):
+    first = tiny_run(coloured, "erm", cache=True)
+    (path,) = tmp_path.rglob(store.MODEL)
+    whole, before, locked = path.read_bytes(), len(steps_taken), store.locked
+    path.write_bytes(whole[:100])
+
+    def lock_after_another_process(folder, wait):
+        path.write_bytes(whole)
+        return locked(folder, wait)
+
+    monkeypatch.setattr(store, "locked", lock_after_another_process)
+    with pytest.warns(UserWarning, match="is damaged"):
+        assert same(tiny_run(coloured, "erm", cache=True).model, first.model)
+    assert len(steps_taken) == before > 0
+
+
 def test_a_newer_format_and_a_busy_folder_are_refused(coloured, tmp_path):
     with store.locked(tmp_path, wait=False), pytest.raises(InputError, match="Another process"):
         tiny_run(coloured, "erm", out=tmp_path)

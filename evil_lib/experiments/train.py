@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-import shutil
 import time
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -122,8 +122,14 @@ class Job:
             return self.run_in(folder, wait=True)
         except store.DamagedFileError as error:  # nothing in the cache is the only copy
             warnings.warn(f"Training a cached run again, because {error}", stacklevel=3)
-            shutil.rmtree(folder, ignore_errors=True)
-            return self.run_in(folder, wait=True)
+        with store.locked(folder, wait=True):
+            with suppress(store.DamagedFileError):  # another process may have got there first
+                return self.open_finished(folder)
+            for path in folder.iterdir():
+                if path.name != store.LOCK:
+                    with suppress(OSError):
+                        path.unlink()
+            return self.execute(folder)
 
     def run_in(self, folder: Path, wait: bool) -> Run:
         # A finished run needs no lock, so it also opens from a read-only folder.
@@ -131,11 +137,14 @@ class Job:
             with store.locked(folder, wait):
                 if not (folder / store.RESULT).exists():
                     return self.execute(folder)
+        return self.open_finished(folder)
+
+    def open_finished(self, folder: Path) -> Run:
         self.refuse_other(result := read_result(folder), folder)
         run = open_run(folder, result)
         if run.result["provenance"]["source"] != self.header["provenance"]["source"]:
             warnings.warn(
-                f"Other code trained the run in {folder}. Use a new folder to train it again.", stacklevel=3
+                f"Other code trained the run in {folder}. Use a new folder to train it again.", stacklevel=4
             )
         return run
 
