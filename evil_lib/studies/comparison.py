@@ -24,7 +24,7 @@ SEARCHES = {
 }
 COMPARED = {
     "digit unbiased": ["erm"],
-    "digit 0.99, 0.99": ["erm"],
+    "digit 0.99, 0.99": ["erm", "evil", "sfp"],
     TUNED_ON: [
         "erm",
         "irm",
