@@ -31,8 +31,8 @@ def listing(claims: Sequence[dict[str, Any]], by_case: bool) -> str:
         lines.append(f"{claim['id']:<5}{claim['verdict']:<15}{claim['claim']} ({claim['where']})")
         if claim["needs"]:
             lines.append(f"{'':<20}Needs {claim['needs']}")
-        if by_case or not claim["needs"]:
-            lines.append(f"{'':<20}{claim['scale']}. Cases: {tally(claim) or 'none'}")
+        if claim["scale"] and (by_case or not claim["needs"]):
+            lines.append(f"{'':<20}{claim['scale']}. Cases: {tally(claim)}")
         for case in claim["cases"] if by_case else []:
             lines.append(f"{'':<7}{case['verdict']:<15}{case['case']}: {case['found']}".removesuffix(": "))
     return "\n".join(lines)

@@ -123,6 +123,8 @@ class Claim(NamedTuple):
     beyond_reach: str = ""  # what it needs, if no study here can test it
 
     def needs(self, records: Records) -> list[Cell]:
+        if self.scale:  # its cases are computed, which takes seconds
+            return []
         return list({run.key(): run for case in self.cases(records) for run in case.needs()}.values())
 
     def weigh(self, records: Records) -> dict[str, Any]:
