@@ -108,6 +108,19 @@ def test_every_planned_run_has_valid_options():
         assert Config.resolve(run.method, options).method == run.method
 
 
+@pytest.mark.parametrize("study", catalogue.STUDIES)
+def test_every_run_of_a_study_is_shipped(study):
+    records = Records()
+    assert not [run for stage in catalogue.STUDIES[study](records) for run in stage if not records.get(run)]
+
+
+def test_the_docs_give_the_number_and_the_hours_of_the_claims_runs():
+    records = Records()
+    runs = {run.key(): records.get(run) for stage in catalogue.STUDIES["claims"](records) for run in stage}
+    hours = sum(record["seconds"] for record in runs.values()) / 3600
+    assert f"all {len(runs):,} runs, in about {hours:.0f} hours" in (ROOT / "docs/claims.md").read_text()
+
+
 def test_claims_lists_all_24_and_says_what_the_unrun_need(capsys):
     assert main(["claims", "--json"]) == 0
     claims = {claim["id"]: claim for claim in json.loads(capsys.readouterr().out)}
@@ -186,6 +199,19 @@ def test_a_study_records_its_runs_once_and_such_records_settle_every_claim(tmp_p
         table, _ = table_of(drawing, records)
         assert list(table.method.unique()) == list(drawing.runs)
         assert drawing.plot(table).axes[0].has_data()
+
+
+def test_planning_a_study_does_not_compute_the_claims_that_need_no_runs():
+    computed = [claim for claim in CLAIMS.values() if claim.scale]
+    assert [claim.id for claim in computed] == ["E1", "E2", "E3", "E7", "S1", "S2", "S3"]
+    for claim in computed:
+        assert claim._replace(cases=lambda _: pytest.fail("computed")).needs(Records()) == []
+
+
+def test_a_claim_that_was_not_run_lists_only_what_it_needs(capsys):
+    assert main(["claims", "E17"]) == 0
+    _, needs = capsys.readouterr().out.splitlines()
+    assert "plans/evil_table6.yaml" in needs
 
 
 def test_a_study_can_be_taken_one_benchmark_at_a_time(tmp_path, capsys):
