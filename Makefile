@@ -18,7 +18,7 @@ test-slow: $(INSTALLED)
 # On a machine with a GPU: its tests, and the benchmark without and with the options that are off by default.
 gpu: $(INSTALLED)
 	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "There is no CUDA device.")'
-	$(BIN)/python -m pytest -m gpu tests/test_devices.py
+	$(BIN)/python -m pytest -m gpu tests
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/speed.py step job --set fused=true --set precision=bf16 --set compile=true
 
@@ -32,6 +32,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Refreshes the committed outputs, and the README's picture.
 notebooks: $(INSTALLED)

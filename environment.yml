@@ -12,6 +12,7 @@ dependencies:
   - ipywidgets>=8.1
   - jupyterlab>=4.2
   - latex2mathml>=3.77
+  - lazy-loader>=0.4
   - matplotlib-base>=3.9
   - mlxtend>=0.23
   - nbconvert-core>=7.16

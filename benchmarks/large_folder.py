@@ -28,7 +28,7 @@ def measure(folder: Path) -> str:
     import torch
 
     import data_prep
-    from evil_lib.experiments.train import Job
+    from evil_lib.runs.spec import resolve
 
     warnings.simplefilter("ignore")
     os.environ["EVIL_CACHE"] = str(folder.with_name("cache"))
@@ -39,7 +39,7 @@ def measure(folder: Path) -> str:
         seconds.append(time.perf_counter() - started)
     count = sum(map(len, data.splits.values()))
     kept = "in memory" if isinstance(data.train.images, torch.Tensor) else "streamed"
-    trainer = Job(data, "evil", {"network": "small-cnn", "steps": 10}).new_trainer()
+    trainer = resolve(data, "evil", {"network": "small-cnn", "steps": 10}).new_trainer(data)
     for _ in range(10):
         trainer.advance()
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

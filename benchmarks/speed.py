@@ -24,9 +24,9 @@ from baseline import Baseline
 import data_prep
 import evil_lib
 from data_prep.benchmark import Benchmark, Split
-from evil_lib.experiments.train import Job
-from evil_lib.training.loop import Trainer
+from evil_lib.runs.spec import resolve
 from evil_lib.training.memory import keep_freed_memory
+from evil_lib.training.trainer import Trainer
 
 GPU = torch.cuda.is_available()
 PROTOCOL: dict[str, Any] = {"network": "domainbed-cnn", "lr": 0.001, "schedule": "constant", "steps": 5000}
@@ -75,7 +75,7 @@ def dataset(name: str) -> Benchmark:
 
 
 def trainer_for(name: str, method: str, options: dict[str, Any], steps_taken: int = 3) -> Trainer:
-    trainer = Job(dataset(name), method, options).new_trainer()
+    trainer = resolve(dataset(name), method, options).new_trainer(dataset(name))
     for _ in range(steps_taken):
         trainer.advance()
     return trainer
@@ -143,7 +143,8 @@ def methods(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
     ratios: dict[str, list[float]] = {name: [] for name in pairs}
     for _turn in range(arguments.jobs):
         trainers = {
-            name: Job(data, name, arguments.options).new_trainer() for name in {*pairs, *pairs.values()}
+            name: resolve(data, name, arguments.options).new_trainer(data)
+            for name in {*pairs, *pairs.values()}
         }
         spent = dict.fromkeys(trainers, 0.0)
         for _block in range(next(iter(trainers.values())).options.steps // 10):
@@ -179,7 +180,7 @@ def sparsity(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
     data = replace(full, train=full.train.sample(32))
     for method, network, count in cases:
         options = {"network": network, "pretrained": False, "steps": 5, "batch_size": 4, "lr": 1e-5}
-        trainer = Job(data, method, options).new_trainer()
+        trainer = resolve(data, method, options).new_trainer(data)
         dense = evil_lib.sparsity.export(trainer.network)
         for _step in range(3):
             trainer.advance()

@@ -2,6 +2,6 @@
 
 from data_prep.benchmark import Benchmark
 from data_prep.catalogue import inspect, load
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 
 __all__ = ["Benchmark", "InputError", "inspect", "load"]

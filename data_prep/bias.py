@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 
 MOST_DOMAINS = 100
 

@@ -7,14 +7,14 @@ from typing import Any
 from data_prep import domainbed_mnist, full_colored_mnist, objects, published
 from data_prep.benchmark import Benchmark
 from data_prep.dataset import Dataset
-from data_prep.errors import InputError, unknown
-from data_prep.files import user_path
 from data_prep.inventory import Inventory
-from data_prep.options import refuse_unknown
 from data_prep.photos.build import photo_dataset
 from data_prep.photos.folder import list_folder
-from data_prep.photos.survey import PhotoOptions, Survey
+from data_prep.photos.index import ImageIndex, PhotoOptions
 from data_prep.photos.table import list_table
+from data_prep.support.errors import InputError, unknown
+from data_prep.support.files import user_path
+from data_prep.support.options import refuse_unknown
 
 Source = str | os.PathLike[str]
 DATASETS = {
@@ -68,4 +68,4 @@ def inspect(name: Source, **options: Any) -> Inventory:
         return Inventory.of_benchmark(load(name, **options))
     refuse_unknown(options, dataset.options.names(), f"{name} option")
     chosen: Any = dataset.options.pick(options)
-    return Inventory.of_survey(Survey(dataset.listing(chosen), chosen))
+    return Inventory.of_index(ImageIndex(dataset.listing(chosen), chosen))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from data_prep.benchmark import Benchmark
-from data_prep.options import Options
+from data_prep.support.options import Options
 
 if TYPE_CHECKING:
     from data_prep.photos.listing import Listing

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from data_prep.download import download
-from data_prep.errors import InputError
-from data_prep.files import cache_folder, data_folder
-from data_prep.options import Options, Seed, option
+from data_prep.support.errors import InputError
+from data_prep.support.files import cache_folder, data_folder
+from data_prep.support.options import Options, Seed, option
 
 MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist",

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.digits import SOURCE_NAMES, DigitOptions, load_digits
-from data_prep.options import option
+from data_prep.support.options import option
 
 COLOUR_FLIPS = {"+90%": 0.1, "+80%": 0.2, "-90%": 0.9}
 LABEL_FLIP = 0.25

@@ -13,9 +13,9 @@ from urllib.request import Request, urlopen
 
 from filelock import FileLock
 
-from data_prep.errors import InputError
-from data_prep.files import make_folder
-from data_prep.progress import track
+from data_prep.support.errors import InputError
+from data_prep.support.files import make_folder
+from data_prep.support.progress import track
 
 TIMEOUT_SECONDS = 30
 PAUSES = (0.2, 1.0)  # seconds before each retry; an attempt that gets further starts the count again

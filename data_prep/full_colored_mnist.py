@@ -9,7 +9,7 @@ from torch import Tensor
 from data_prep.benchmark import Benchmark, Split
 from data_prep.bias import check_ratios, choose_attributes
 from data_prep.digits import SOURCE_NAMES, DigitOptions, load_digits
-from data_prep.options import Count, Share, option
+from data_prep.support.options import Count, Share, option
 
 # The colours of classes 0 to 9: SFP's for the background, MRM's for the digit.
 PALETTES = {

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from data_prep.benchmark import Benchmark
 from data_prep.findings import Findings, Skipped
+from data_prep.photos.index import ImageIndex
 from data_prep.photos.stream import read
-from data_prep.photos.survey import Survey
 from data_prep.preview import MOST_PANELS, examples, grid_rows, panels_html
 
 SHOWN = 10  # entries of a list, outside JSON
@@ -40,22 +40,22 @@ class Inventory:
         )
 
     @staticmethod
-    def of_survey(survey: Survey) -> "Inventory":
-        rows, listing = survey.rows, survey.listing
+    def of_index(index: ImageIndex) -> "Inventory":
+        rows, listing = index.rows, index.listing
         domains, labels, places = (
             torch.tensor(column.to_numpy(dtype=np.int64)) for column in (rows.domain, rows.label, rows.index)
         )
         pictures = {}
         for domain in domains.unique()[:MOST_PANELS].tolist():
             members = domains == domain
-            chosen = places[members][grid_rows(labels[members], len(survey.classes))]
-            pictures[survey.domains[domain]] = read(survey.scan.files[chosen])
+            chosen = places[members][grid_rows(labels[members], len(index.classes))]
+            pictures[index.domains[domain]] = read(index.scan.files[chosen])
         title = (
             f"{listing.name} from the {listing.source}: {len(rows):,} readable images, "
-            f"{len(survey.classes):,} classes, {len(survey.domains):,} domains."
+            f"{len(index.classes):,} classes, {len(index.domains):,} domains."
         )
         return Inventory(
-            title, _count(domains, labels, survey.domains, survey.classes), survey.findings(), pictures
+            title, _count(domains, labels, index.domains, index.classes), index.findings(), pictures
         )
 
     def as_dict(self) -> dict[str, Any]:

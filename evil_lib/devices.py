@@ -1,6 +1,17 @@
-"""Handing values that were drawn on the CPU to the device that trains."""
+"""The device that trains: how much it takes at once, and handing it values from the CPU."""
 
+import torch
 from torch import Tensor
+
+BYTES_A_PIXEL = 4096  # of a GPU's memory; a ResNet-50 needs under a tenth of that to predict
+
+
+def chunk_size(shape: torch.Size, device: torch.device | None = None) -> int:
+    """Images in a pass that needs no gradient. A CPU is fastest on few, and a GPU on as many as fit."""
+    pixels, most = 2**20, 256
+    if device and device.type == "cuda":
+        pixels, most = torch.cuda.get_device_properties(device).total_memory // BYTES_A_PIXEL, 4096
+    return max(16, min(most, pixels // shape[2:].numel()))
 
 
 def send(values: Tensor, like: Tensor) -> Tensor:

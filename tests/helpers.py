@@ -9,12 +9,12 @@ from PIL import Image
 from torch import nn
 
 import evil_lib
-from evil_lib.config import Config
-from evil_lib.experiments.train import Job
 from evil_lib.methods import PARTS
 from evil_lib.networks.network import Network
-from evil_lib.parts import Batch
-from evil_lib.training.loop import Trainer
+from evil_lib.runs.config import Config
+from evil_lib.runs.spec import resolve
+from evil_lib.training.parts import Batch
+from evil_lib.training.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
 TINY = {"steps": 20, "width": 4, "batch_size": 8, "lr": 0.01, "device": "cpu"}
@@ -25,7 +25,7 @@ def tiny_run(data, method, **options):
 
 
 def tiny_trainer(data, method, advance=0, **options):
-    trainer = Job(data, method, TINY | options).new_trainer()
+    trainer = resolve(data, method, TINY | options).new_trainer(data)
     for _ in range(advance):
         trainer.advance()
     return trainer

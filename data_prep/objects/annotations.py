@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data_prep.errors import InputError, unknown
-from data_prep.files import cache_folder, write_atomically
 from data_prep.objects.masks import Outline, usable_outline
 from data_prep.objects.stamps import FORMAT, file_stamp, stamp
 from data_prep.photos.names import printable
+from data_prep.support.errors import InputError, unknown
+from data_prep.support.files import cache_folder, write_atomically
 
 
 class Instance(NamedTuple):

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_prep.errors import InputError
 from data_prep.findings import Findings, Skipped
 from data_prep.objects.options import COLOURS
 from data_prep.objects.pixels import make_pictures
@@ -16,6 +15,7 @@ from data_prep.objects.places import Places
 from data_prep.photos.decode import decode
 from data_prep.photos.names import printable
 from data_prep.photos.scan import Verdict, conversions, digest_of
+from data_prep.support.errors import InputError
 
 SPARE = 10  # pictures of a scene beyond those needed, in case some are unreadable or copies
 

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.bias import choose_attributes
-from data_prep.errors import InputError
 from data_prep.findings import Findings
 from data_prep.objects import backgrounds, stand_ins
 from data_prep.objects.annotations import Instance
@@ -20,6 +19,7 @@ from data_prep.objects.cutouts import cut_all
 from data_prep.objects.options import ObjectOptions, SceneOptions
 from data_prep.objects.places import Places, find_places
 from data_prep.objects.selection import deal, require_enough, require_every_class, usable
+from data_prep.support.errors import InputError
 
 CHUNK = 256  # images pasted at a time, since pasting takes floats
 

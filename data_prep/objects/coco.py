@@ -12,11 +12,11 @@ from zipfile import BadZipFile, ZipFile
 from filelock import FileLock
 
 from data_prep.download import download
-from data_prep.errors import InputError
-from data_prep.files import cache_folder, data_folder, make_folder, user_path, write_atomically
 from data_prep.objects.annotations import Annotations, read_annotations
 from data_prep.photos.decode import UnreadableImageError, open_rgb
-from data_prep.progress import track
+from data_prep.support.errors import InputError
+from data_prep.support.files import cache_folder, data_folder, make_folder, user_path, write_atomically
+from data_prep.support.progress import track
 
 HOST = "http://images.cocodataset.org"
 ARCHIVE = "annotations/annotations_trainval2017.zip"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 
 Outline = list[list[float]] | dict[str, Any]  # polygons as x, y, x, y, ...; or {"counts": run lengths}
 

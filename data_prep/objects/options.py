@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_prep.bias import check_ratios
-from data_prep.errors import InputError
 from data_prep.full_colored_mnist import PALETTES
-from data_prep.options import Count, ImageSize, Options, Seed, Share, Weight, option
+from data_prep.support.errors import InputError
+from data_prep.support.options import Count, ImageSize, Options, Seed, Share, Weight, option
 
 CLASSES = ("boat", "airplane", "truck", "dog", "zebra", "horse", "bird", "train", "bus", "motorcycle")
 SCENES = (

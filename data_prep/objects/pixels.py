@@ -12,11 +12,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from torch import Tensor
 
-from data_prep.files import cache_folder, write_atomically
 from data_prep.objects.stamps import FORMAT, file_stamp, stamp
 from data_prep.photos.decode import UnreadableImageError, in_threads
 from data_prep.photos.scan import Verdict, digest_of
-from data_prep.progress import track
+from data_prep.support.files import cache_folder, write_atomically
+from data_prep.support.progress import track
 
 SHARD = 512
 Detail = TypeVar("Detail")

@@ -5,11 +5,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from data_prep.errors import InputError
-from data_prep.files import data_folder, user_path
 from data_prep.objects.options import scene_name
 from data_prep.photos.decode import SUFFIXES
 from data_prep.photos.names import printable
+from data_prep.support.errors import InputError
+from data_prep.support.files import data_folder, user_path
 
 # What the publisher's archives unpack to, and what torchvision renames those to.
 INNER_FOLDERS = (

@@ -8,10 +8,10 @@ from functools import partial
 
 import pandas as pd
 
-from data_prep.errors import InputError
 from data_prep.findings import Skipped
 from data_prep.objects.annotations import Instance
 from data_prep.objects.options import ObjectOptions
+from data_prep.support.errors import InputError
 
 FEWEST = 20  # of a class: in the usual proportions, two each for validation and the test
 SMALL = 1024  # COCO calls an object below 32 x 32 pixels small

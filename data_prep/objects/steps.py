@@ -4,9 +4,9 @@ import pandas as pd
 import torch
 
 from data_prep.benchmark import Benchmark
-from data_prep.errors import InputError
 from data_prep.objects.build import gather_layers, paste
 from data_prep.objects.options import ObjectOptions, SceneOptions
+from data_prep.support.errors import InputError
 
 
 def construction_steps(data: Benchmark) -> pd.DataFrame:

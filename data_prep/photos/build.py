@@ -11,14 +11,14 @@ import torch
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.dataset import Dataset
-from data_prep.errors import InputError
 from data_prep.findings import Findings
 from data_prep.photos.folder import MISPLACED
+from data_prep.photos.index import ImageIndex, PhotoOptions
 from data_prep.photos.listing import SPLITS, Listing
 from data_prep.photos.names import find_name, folded, index_names, lookalikes
 from data_prep.photos.splits import assign, choose_test_domain
-from data_prep.photos.survey import PhotoOptions, Survey
 from data_prep.photos.table import OTHER_SPLITS
+from data_prep.support.errors import InputError
 
 SPLIT_WORDS = {*SPLITS, *OTHER_SPLITS}
 
@@ -30,32 +30,32 @@ def photo_dataset(options: type[PhotoOptions], listing: Callable[[Any], Listing]
 def build(listing: Listing, options: PhotoOptions) -> Benchmark:
     if options.test_domain is not None:  # a misspelling shows before the decoding, not after
         find_name("test domain", options.test_domain, index_names(listing.rows.domain)[0])
-    survey = Survey(listing, options)
-    findings = survey.findings()
+    index = ImageIndex(listing, options)
+    findings = index.findings()
     if findings.unreadable and not options.skip_unreadable:
         raise InputError(
             f"Cannot read {len(findings.unreadable):,} of {len(listing.rows):,} images in {listing.root}:"
             + "".join(f"\n  {item}: {reason}" for item, reason in findings.unreadable)
             + "\nMend or remove them, or leave them out with skip_unreadable=true."
         )
-    test_domain = choose_test_domain(survey, options.test_domain)
-    rows = survey.rows.assign(split=assign(survey, test_domain, options))
+    test_domain = choose_test_domain(index, options.test_domain)
+    rows = index.rows.assign(split=assign(index, test_domain, options))
     parts = {name: rows[rows["split"] == name] for name in SPLITS if (rows["split"] == name).any()}
     if parts["train"].label.nunique() < 2:
         raise InputError(
             f"The training images of {listing.name} are all of one class. Two or more are needed."
         )
-    for concern in _concerns(survey, findings, parts):
+    for concern in _concerns(index, findings, parts):
         warnings.warn(f"{listing.name}: {concern}", stacklevel=4)
 
     def gather(part: pd.DataFrame) -> Split:
         labels, domains, groups, sources = (
             torch.tensor(column.to_numpy()) for column in (part.label, part.domain, part.group, part.index)
         )
-        return Split(survey.scan.images(sources), labels, domains, groups, sources)
+        return Split(index.scan.images(sources), labels, domains, groups, sources)
 
     splits = {name: gather(part) for name, part in parts.items()}
-    left_out = None if test_domain is None else survey.domains[test_domain]
+    left_out = None if test_domain is None else index.domains[test_domain]
     recorded = asdict(options) | {"test_domain": left_out}
     del recorded["memory_gb"]  # it changes no result, and nor does where the files are
     recorded.pop("root", None)
@@ -65,9 +65,9 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
         name=listing.name,
         options=recorded,
         source=listing.source,
-        recipe=f"{len(survey.classes)} classes at {options.image_size} px; {tested}. {listing.note}".strip(),
-        classes=survey.classes,
-        domains=survey.domains,
+        recipe=f"{len(index.classes)} classes at {options.image_size} px; {tested}. {listing.note}".strip(),
+        classes=index.classes,
+        domains=index.domains,
         train=splits.pop("train"),
         validation=splits.pop("validation"),
         test=splits.pop("test"),
@@ -77,18 +77,18 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
         further=splits,
         scoring=listing.scoring,
         findings=findings,
-        origins=survey.origins,
+        origins=index.origins,
         pixel_hash=hashlib.sha256("".join(rows.digest).encode()).hexdigest(),
     )
 
 
-def _concerns(survey: Survey, findings: Findings, parts: dict[str, pd.DataFrame]) -> list[str]:
+def _concerns(index: ImageIndex, findings: Findings, parts: dict[str, pd.DataFrame]) -> list[str]:
     """What would mislead a reader of the results."""
     concerns = [
         f"{' and '.join(map(repr, same))} count as different names. If they are one, rename them."
-        for same in lookalikes(survey.classes) + lookalikes(survey.domains)
+        for same in lookalikes(index.classes) + lookalikes(index.domains)
     ]
-    for kind, names in (("classes", survey.classes), ("domains", survey.domains)):
+    for kind, names in (("classes", index.classes), ("domains", index.domains)):
         words = [name for name in names if folded(name) in SPLIT_WORDS]
         if len(words) > (1 if kind == "classes" else 2):  # train/ and test/ are fine as two domains
             concerns.append(
@@ -96,7 +96,7 @@ def _concerns(survey: Survey, findings: Findings, parts: dict[str, pd.DataFrame]
                 "domain/class/image; to keep your own splits, list the images in a CSV with a `split` column."
             )
     if unseen := sorted(set(parts["test"].label) - set(parts["train"].label)):
-        lacking = ", ".join(repr(survey.classes[label]) for label in unseen[:10])
+        lacking = ", ".join(repr(index.classes[label]) for label in unseen[:10])
         concerns.append(
             f"no training image has the test's class {lacking}{' and more' * (len(unseen) > 10)}."
         )

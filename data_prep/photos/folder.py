@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_prep.errors import InputError
 from data_prep.findings import Skipped
 from data_prep.photos.decode import is_picture
 from data_prep.photos.listing import Listing, as_rows
 from data_prep.photos.names import printable
+from data_prep.support.errors import InputError
 
 # Besides names that start with a dot: what archives, Windows and network drives leave behind.
 SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}

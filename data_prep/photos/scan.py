@@ -19,10 +19,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from torch import Tensor
 
-from data_prep.files import cache_folder, write_atomically
 from data_prep.photos import decode
 from data_prep.photos.stream import ImageFiles, Images
-from data_prep.progress import track
+from data_prep.support.files import cache_folder, write_atomically
+from data_prep.support.progress import track
 
 FORMAT = 1
 SHARD = 512

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_prep.errors import InputError
 from data_prep.photos import decode as decoding
 from data_prep.photos.decode import UnreadableImageError, in_threads
 from data_prep.photos.names import printable
+from data_prep.support.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from data_prep.errors import InputError, unknown
 from data_prep.findings import Skipped
 from data_prep.photos.decode import SUFFIXES
 from data_prep.photos.listing import SPLITS, Listing, as_rows
 from data_prep.photos.names import folded, printable
+from data_prep.support.errors import InputError, unknown
 
 NEEDED, OPTIONAL = ("path", "label", "domain"), ("group", "split")
 OTHER_HEADINGS = {

@@ -12,8 +12,8 @@ from typing import IO
 from filelock import FileLock
 
 from data_prep.download import download
-from data_prep.errors import InputError
-from data_prep.files import make_folder
+from data_prep.support.errors import InputError
+from data_prep.support.files import make_folder
 
 BLOCK = 2**20
 DAMAGE = (ValueError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, gzip.BadGzipFile)

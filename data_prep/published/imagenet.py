@@ -9,10 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from data_prep.errors import InputError
-from data_prep.files import user_path
 from data_prep.findings import Skipped
-from data_prep.options import TwoOrMore, option
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import folded, index_names, printable
 from data_prep.published.imagenet_variants import (
@@ -26,6 +23,9 @@ from data_prep.published.imagenet_variants import (
 from data_prep.published.metadata import read_columns, reading
 from data_prep.published.releases import FixedSplitOptions, Release
 from data_prep.published.scores import VariantAccuracy
+from data_prep.support.errors import InputError
+from data_prep.support.files import user_path
+from data_prep.support.options import TwoOrMore, option
 
 Variant = Literal["v2", "r", "a", "sketch", "objectnet"]
 VALIDATION_ONE_IN = 50

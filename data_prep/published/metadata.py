@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 
 
 @contextmanager

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_prep.errors import InputError
-from data_prep.files import cache_folder, data_folder, user_path
-from data_prep.options import option
-from data_prep.photos.survey import PhotoOptions
+from data_prep.photos.index import PhotoOptions
 from data_prep.published.archives import fetch_unpacked
+from data_prep.support.errors import InputError
+from data_prep.support.files import cache_folder, data_folder, user_path
+from data_prep.support.options import option
 
 
 @dataclass(frozen=True)

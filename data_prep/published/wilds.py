@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from data_prep.errors import InputError
-from data_prep.options import TwoOrMore, option
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import index_names
 from data_prep.published.metadata import read_columns, reading
 from data_prep.published.releases import FixedSplitOptions, Release
 from data_prep.published.scores import MacroF1, WorstRegion
+from data_prep.support.errors import InputError
+from data_prep.support.options import TwoOrMore, option
 
 OUR_SPLITS = {
     "train": "train",

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy
 
-from data_prep.errors import InputError
-from data_prep.options import Count, convert
+from data_prep.support.errors import InputError
+from data_prep.support.options import Count, convert
 from evil_lib.analysis.snapshot import Coordinates, Snapshot, flatten, snapshot
+from evil_lib.devices import chunk_size
 from evil_lib.randomness import seeded
-from evil_lib.training.batches import chunk_size
 
 TOP = 5
 # ARPACK's bound on each residual. The error of a separated eigenvalue is about its square.
@@ -53,7 +53,7 @@ class Hessian:
         self.shape = (len(self.coordinates), len(self.coordinates))
         self.device, self.dtype = view.weights[0].device, view.weights[0].dtype
         # A small sample's graph is built once. A larger one's would not fit, and is rebuilt in pieces.
-        self.graphs = list(self._gradients()) if len(view.labels) <= chunk_size(view.inputs) else None
+        self.graphs = list(self._gradients()) if len(view.labels) <= chunk_size(view.inputs.shape) else None
 
     def __matmul__(self, vector: Tensor) -> Tensor:
         padded = vector.new_zeros(len(self.kept)).index_copy(0, self.coordinates, vector)
@@ -68,7 +68,7 @@ class Hessian:
 
     def _gradients(self) -> Iterator[Tensor]:
         """Each chunk's part of the mean loss's gradient, ready to be differentiated again."""
-        view, size = self.view, chunk_size(self.view.inputs)
+        view, size = self.view, chunk_size(self.view.inputs.shape)
         for inputs, labels in zip(view.inputs.split(size), view.labels.split(size), strict=True):
             with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
                 loss = cross_entropy(view.model(inputs), labels, reduction="sum") / len(view.labels)

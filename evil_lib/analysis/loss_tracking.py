@@ -1,13 +1,27 @@
-"""SFP's Figs. 2 and 4: does a low loss mark the bias-aligned samples?"""
+"""SFP's Eq. 9, and its Figs. 2 and 4: does a low loss mark the bias-aligned samples?"""
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
+from data_prep.support.options import Options, Share, option
 from evil_lib.analysis.snapshot import snapshot
 from evil_lib.networks.batch_norm import batch_statistics
-from evil_lib.sparsity.sfp import ThresholdOptions, threshold
+
+
+@dataclass(frozen=True)
+class ThresholdOptions(Options):
+    prior: Share = option(0.8, "Declared share of bias-aligned samples, p_i in Eq. 9")
+    sigma: Share = option(0.0, "Declared overlap of the two groups' features, σ in Eq. 9")
+
+
+def threshold(mean_loss: Tensor, prior: float, sigma: float) -> Tensor:
+    """Eq. 9: Δ = |mean loss - p_o (p_i - p_o)(1 - σ)|, with p_i = `prior` and p_o = 1 - p_i."""
+    p_i, p_o = prior, 1 - prior
+    return (mean_loss - p_o * (p_i - p_o) * (1 - sigma)).abs()
 
 
 def loss_split(

@@ -1,12 +1,30 @@
 """EVIL's Fig. 5: how much the loss rises under SAM's perturbation."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from data_prep.options import Weight, convert
+from data_prep.support.options import Weight, convert
 from evil_lib.analysis.snapshot import Coordinates, snapshot
-from evil_lib.training.sam import ascended
+
+
+@contextmanager
+def ascended(weights: Sequence[Tensor], gradients: Sequence[Tensor], rho: float) -> Iterator[None]:
+    """Move the weights a distance `rho` along the gradient, and afterwards put them back exactly."""
+    originals = [weight.detach().clone() for weight in weights]
+    norm = torch.stack([gradient.norm() for gradient in gradients]).norm().clamp_min(1e-12)
+    try:
+        with torch.no_grad():
+            for weight, gradient in zip(weights, gradients, strict=True):
+                weight += gradient * (rho / norm)
+        yield
+    finally:
+        with torch.no_grad():
+            for weight, original in zip(weights, originals, strict=True):
+                weight.copy_(original)
 
 
 @torch.enable_grad()

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 from evil_lib.networks.masked import Masked
 
 Coordinates = Literal["kept", "all"]

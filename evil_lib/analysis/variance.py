@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 from evil_lib.analysis.snapshot import flatten, snapshot
 
 

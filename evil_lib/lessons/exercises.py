@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import yaml
 
-from data_prep.errors import InputError, unknown
+from data_prep.support.errors import InputError, unknown
 
 
 @cache

@@ -10,17 +10,17 @@ from matplotlib.figure import Figure
 import data_prep
 from data_prep.benchmark import Benchmark
 from data_prep.catalogue import Source, find
-from data_prep.files import user_path
-from data_prep.options import Count, convert
-from data_prep.photos.survey import PhotoOptions
-from evil_lib import tables
-from evil_lib.config import option_names
-from evil_lib.experiments.compare import run_all
-from evil_lib.experiments.run import Run
+from data_prep.photos.index import PhotoOptions
+from data_prep.support.files import user_path
+from data_prep.support.options import Count, convert
 from evil_lib.lessons.parameters import executed_cells, refuse_unknown_parameters
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.lessons.showing import show_figure
 from evil_lib.plots.files import protect_longer_runs, save_figure
+from evil_lib.reports import tables
+from evil_lib.reports.compare import run_all
+from evil_lib.runs.config import option_names
+from evil_lib.runs.run import Run
 from evil_lib.training.options import RunOptions
 
 

@@ -15,10 +15,10 @@ from typing import Any
 import torch
 
 from data_prep.digits import load_digits
-from data_prep.errors import InputError, unknown
-from data_prep.files import cache_folder, data_folder, make_folder, write_atomically
 from data_prep.objects.places import usual_folder
-from data_prep.progress import progress_mode
+from data_prep.support.errors import InputError, unknown
+from data_prep.support.files import cache_folder, data_folder, make_folder, write_atomically
+from data_prep.support.progress import progress_mode
 from evil_lib.lessons.lesson import output_folder
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.plots.files import protect_longer_runs

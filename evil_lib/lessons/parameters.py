@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from itertools import pairwise
 
-from data_prep.options import refuse_unknown
+from data_prep.support.options import refuse_unknown
 
 INJECTED_HEADER = "# Parameters\n"
 

@@ -17,14 +17,14 @@ from data_prep import full_colored_mnist
 from data_prep.benchmark import Benchmark
 from data_prep.bias import choose_attributes
 from data_prep.digits import load_digits
-from data_prep.errors import InputError
 from data_prep.preview import grid_rows
-from evil_lib.config import option_names
-from evil_lib.experiments.run import Run
-from evil_lib.experiments.train import Job
+from data_prep.support.errors import InputError
 from evil_lib.lessons.showing import show_figure
 from evil_lib.plots import toys
 from evil_lib.plots.files import render
+from evil_lib.runs.config import option_names
+from evil_lib.runs.run import Run
+from evil_lib.runs.spec import resolve
 from evil_lib.theory.proposition import STRATEGIES, Setting, exact_error, proof_probabilities
 from evil_lib.training.evaluation import predict
 
@@ -89,7 +89,7 @@ def mask(run: Run, data: Benchmark) -> None:
     """
     method = run.config["method"]
     options = {name: run.config[name] for name in option_names(method) if name in run.config}
-    trainer, masks = Job(data, method, options).new_trainer(), {}
+    trainer, masks = resolve(data, method, options).new_trainer(data), {}
     while trainer.step < run.config["steps"]:
         step, events = trainer.step, len(trainer.events)
         trainer.advance()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from data_prep.benchmark import Benchmark
-from data_prep.errors import unknown
+from data_prep.support.errors import unknown
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from IPython.display import display
 
-from data_prep.errors import unknown
+from data_prep.support.errors import unknown
 from evil_lib.plots.files import add_note, render
 from evil_lib.studies import figures, pages
 from evil_lib.studies.claims import CLAIMS, listing

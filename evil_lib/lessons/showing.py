@@ -10,19 +10,20 @@ import pandas as pd
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from data_prep.errors import unknown
-from evil_lib.experiments.run import Run
+from data_prep.support.errors import unknown
 from evil_lib.plots.files import render
 from evil_lib.plots.flows import FLOWS, flow
-from evil_lib.tables import scores, summarise
+from evil_lib.reports.statistics import summarise
+from evil_lib.reports.tables import scores
+from evil_lib.runs.run import Run
 
 EXAMPLE = re.compile(r'\s*>>> .*?"""', re.DOTALL)  # the end of a docstring; a lesson brings its own examples
 
 
 def show_source(*names: str) -> None:
-    """Show the code that really runs, by dotted name, as in `evil_lib.sparsity.evil.swap_share`.
+    """Show the code that really runs, by dotted name, as in `evil_lib.methods.sparsity.evil.swap_share`.
 
-    >>> show_source("evil_lib.sparsity.evil.swap_share")
+    >>> show_source("evil_lib.methods.sparsity.evil.swap_share")
     <IPython.core.display.Markdown object>
     """
     sources = [textwrap.dedent(inspect.getsource(pkgutil.resolve_name(name))) for name in names]

@@ -11,8 +11,8 @@ from nbconvert import HTMLExporter
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from pygments.formatters import HtmlFormatter
 
-from data_prep.errors import InputError
-from data_prep.files import write_atomically
+from data_prep.support.errors import InputError
+from data_prep.support.files import write_atomically
 from evil_lib.lessons.notebooks import LESSON_FILES, packaged
 
 TITLE, INDEX = "EVIL and SFP: a companion", "index.html"

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from data_prep.errors import InputError
-from data_prep.files import user_path
+from data_prep.support.errors import InputError
+from data_prep.support.files import user_path
 from evil_lib.networks.network import ChannelsLast
 
 ALIASES = {"clip-vit-b16": "vit_base_patch16_clip_quickgelu_224.openai"}

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 import torch
 from torch import nn
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 from evil_lib.networks import backbones
 from evil_lib.networks.convolutional import domainbed_cnn, small_cnn
 from evil_lib.networks.gates import add_gates

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 from evil_lib.networks.links import Link, chain_links, input_channels, traced_links
 from evil_lib.networks.network import Network
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from data_prep.errors import InputError, unknown
+from data_prep.support.errors import InputError, unknown
 
 Masks = dict[str, Tensor]  # by weight name; True marks a kept weight
 PRUNABLE_LAYERS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear)

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from evil_lib.plots.style import COLOURS, GREY, curve, curves_by_method, panels, styled
-from evil_lib.tables import summarise
+from evil_lib.reports.statistics import summarise
 
 LONGEST_IN_LABEL = 13
 
@@ -14,10 +14,10 @@ LONGEST_IN_LABEL = 13
 def comparison(scores: pd.DataFrame) -> Figure:
     """From `tables.scores`: each seed's accuracy, and each method's paired gain over the first.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> comparison(evil_lib.tables.scores([run]))
+    >>> comparison(evil_lib.reports.tables.scores([run]))
     <Figure size ...>
     """
     summary = summarise(scores)
@@ -48,7 +48,7 @@ def comparison(scores: pd.DataFrame) -> Figure:
 def evil_training(course: pd.DataFrame) -> Figure:
     """From `tables.histories` and `tables.events`, concatenated: accuracy, swaps and the domain head.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
     >>> evil_training(pd.concat([run.history, run.events], ignore_index=True).assign(method="evil"))

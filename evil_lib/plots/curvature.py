@@ -13,10 +13,10 @@ LEAST_DENSITY = 1e-7
 def sharpness(histories: pd.DataFrame) -> Figure:
     """EVIL's Fig. 5, from runs with the probe `sharpness`.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2, probes=["sharpness"])
-    >>> sharpness(evil_lib.tables.histories([run]))
+    >>> sharpness(evil_lib.reports.tables.histories([run]))
     <Figure size ...>
     """
     figure, grid = panels(1, 2, sharey=True)
@@ -30,10 +30,10 @@ def sharpness(histories: pd.DataFrame) -> Figure:
 def hessian(spectra: pd.DataFrame) -> Figure:
     """EVIL's Figs. 6, 9 and 10, from `tables.spectra`: each seed's density, and the top eigenvalues.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> hessian(evil_lib.tables.spectra([run], data.train.sample(4), 6))
+    >>> hessian(evil_lib.reports.tables.spectra([run], data.train.sample(4), 6))
     <Figure size ...>
     """
     figure, grid = panels(2, 2, height=5.4, sharey="row", sharex="row")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from data_prep.errors import InputError
-from data_prep.files import write_atomically
+from data_prep.support.errors import InputError
+from data_prep.support.files import write_atomically
 from evil_lib.plots.style import GREY, styled
 
 FORMAT = 1

@@ -20,9 +20,9 @@ def _show(axes: Axes, pictures: pd.DataFrame) -> None:
 def datasets(pictures: pd.DataFrame) -> Figure:
     """SFP's Fig. 3, from `tables.pictures` with a `dataset` column: two training domains and the test.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> datasets(evil_lib.tables.pictures(data).assign(dataset="digits"))
+    >>> datasets(evil_lib.reports.tables.pictures(data).assign(dataset="digits"))
     <Figure size ...>
     """
     count = pictures.dataset.nunique()
@@ -40,10 +40,10 @@ def datasets(pictures: pd.DataFrame) -> Figure:
 def shortcut(table: pd.DataFrame) -> Figure:
     """From `tables.pictures` and `tables.scores`, each with a `bias` column, concatenated.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> both = [evil_lib.tables.pictures(data), evil_lib.tables.scores([run])]
+    >>> both = [evil_lib.reports.tables.pictures(data), evil_lib.reports.tables.scores([run])]
     >>> shortcut(pd.concat(both, ignore_index=True).assign(bias="0.8, 0.6"))
     <Figure size ...>
     """

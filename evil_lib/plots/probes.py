@@ -13,10 +13,10 @@ GROUPS = {"loss_aligned": "bias-aligned (ID)", "loss_other": "other (OOD)"}
 def gradient_variance(histories: pd.DataFrame) -> Figure:
     """EVIL's Fig. 1, from runs with the probe `gradient-variance`: one column a method.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2, probes=["gradient-variance"])
-    >>> gradient_variance(evil_lib.tables.histories([run]))
+    >>> gradient_variance(evil_lib.reports.tables.histories([run]))
     <Figure size ...>
     """
     methods = list(histories.method.unique())
@@ -44,10 +44,10 @@ def gradient_variance(histories: pd.DataFrame) -> Figure:
 def threshold(histories: pd.DataFrame) -> Figure:
     """SFP's Fig. 2, measured, from one method's runs with the probe `losses`.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "sfp", steps=5, width=2, probes=["losses"])
-    >>> threshold(evil_lib.tables.histories([run]))
+    >>> threshold(evil_lib.reports.tables.histories([run]))
     <Figure size ...>
     """
     figure, (losses, quality) = panels(1, 2)
@@ -69,10 +69,10 @@ def threshold(histories: pd.DataFrame) -> Figure:
 def group_losses(histories: pd.DataFrame) -> Figure:
     """SFP's Fig. 4, from runs with the probe `losses`: one panel a method.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "sfp", steps=5, width=2, probes=["losses"])
-    >>> group_losses(evil_lib.tables.histories([run]))
+    >>> group_losses(evil_lib.reports.tables.histories([run]))
     <Figure size ...>
     """
     figure, grid = panels(1, histories.method.nunique(), sharey=True)

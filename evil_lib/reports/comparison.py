@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from data_prep.errors import unknown
+from data_prep.support.errors import unknown
 from evil_lib.reports.entries import Entry
 from evil_lib.reports.statistics import MEANS, describe
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 from evil_lib.methods import method_name
 from evil_lib.reports.entries import Entry
 from evil_lib.training.selection import LABELS

@@ -14,13 +14,13 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from data_prep.benchmark import Benchmark
-from data_prep.errors import InputError
-from data_prep.files import user_path, write_atomically
 from data_prep.photos.stream import read
 from data_prep.preview import as_png, mosaic
-from evil_lib.experiments.run import Run
-from evil_lib.experiments.store import FORMAT
+from data_prep.support.errors import InputError
+from data_prep.support.files import user_path, write_atomically
 from evil_lib.reports.formats import not_a_formula
+from evil_lib.runs.run import Run
+from evil_lib.runs.store import FORMAT
 
 COLUMNS, SHOWN, TILE, CAPTION = 10, 30, 84, 32
 TABLE, PICTURE = "flagged.csv", "flagged.png"

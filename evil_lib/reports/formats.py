@@ -6,8 +6,8 @@ from typing import Literal
 
 import pandas as pd
 
-from data_prep.errors import InputError
-from data_prep.options import convert
+from data_prep.support.errors import InputError
+from data_prep.support.options import convert
 
 Format = Literal["markdown", "latex", "csv"]
 LEGEND = (

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from data_prep.errors import InputError
-from data_prep.options import convert
-from evil_lib.experiments import store
-from evil_lib.experiments.run import read_result
+from data_prep.support.errors import InputError
+from data_prep.support.options import convert
 from evil_lib.reports.domainbed import read_domainbed
 from evil_lib.reports.entries import Entry, entry_of
+from evil_lib.runs import store
+from evil_lib.runs.run import read_result
 from evil_lib.sweeps.failures import FAILURE, read_failure
 
 Selection = Literal["last", "validation", "oracle"]

@@ -10,11 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import data_prep
-from data_prep.files import write_atomically
+from data_prep.support.files import write_atomically
 from evil_lib import plots, theory
 from evil_lib.plots import findings
 from evil_lib.plots.files import save_figure
 from evil_lib.reports.statistics import MEANS
+from evil_lib.reports.tables import pictures
 from evil_lib.studies import comparison, papers, rebalancing, regimes
 from evil_lib.studies.claims import evil
 from evil_lib.studies.claims.listing import verdicts
@@ -22,7 +23,6 @@ from evil_lib.studies.claims.theory import MAJORITY, SIGMAS
 from evil_lib.studies.counterparts import counterparts
 from evil_lib.studies.papers import BACKGROUNDS, ROTATED, tuned, watched, with_spectrum
 from evil_lib.studies.records import Cell, Record, Records
-from evil_lib.tables import pictures
 
 PROFILE = "laptop"
 Plot = Callable[[pd.DataFrame], Figure]

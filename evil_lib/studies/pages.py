@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from data_prep.errors import unknown
+from data_prep.support.errors import unknown
 from evil_lib.studies import baselines, counterparts, regimes, tables
 from evil_lib.studies.claims.listing import claims
 from evil_lib.studies.records import Records

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from data_prep.errors import InputError
-from data_prep.files import user_path, write_atomically
-from evil_lib.experiments.provenance import LIBRARY
-from evil_lib.experiments.store import FORMAT, as_json, locked
+from data_prep.support.errors import InputError
+from data_prep.support.files import user_path, write_atomically
+from evil_lib.runs.provenance import LIBRARY
+from evil_lib.runs.store import FORMAT, as_json, locked
 
 Record = dict[str, Any]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from evil_lib.config import option_names
+from evil_lib.runs.config import option_names
 from evil_lib.studies import papers
 from evil_lib.studies.effects import by_seed, gain
 from evil_lib.studies.records import Cell, Records, cells

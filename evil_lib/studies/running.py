@@ -2,24 +2,25 @@
 
 import subprocess
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from data_prep.benchmark import Benchmark
-from data_prep.errors import InputError, unknown
-from data_prep.files import cache_folder
-from evil_lib.experiments.provenance import LIBRARY, source_hash
-from evil_lib.experiments.run import Run, load_run
-from evil_lib.experiments.store import locked
-from evil_lib.experiments.train import Job
+from data_prep.support.errors import InputError, unknown
+from data_prep.support.files import cache_folder
+from evil_lib.reports.tables import spectra
+from evil_lib.runs.provenance import LIBRARY, source_hash
+from evil_lib.runs.run import Run, load_run
+from evil_lib.runs.spec import RunSpec, resolve
+from evil_lib.runs.store import locked
 from evil_lib.studies.catalogue import STUDIES
 from evil_lib.studies.records import Cell, Record, Records
 from evil_lib.studies.settings import SETTINGS, benchmark_of, find_setting
 from evil_lib.sweeps.pool import run_on_pool, share_out
-from evil_lib.sweeps.tasks import Loader, Task
-from evil_lib.tables import spectra
+from evil_lib.sweeps.tasks import Loader
 
 HESSIAN_IMAGES = 1000
 BENCHMARKS = set(map(benchmark_of, SETTINGS))
@@ -61,7 +62,7 @@ def _complete(study: str, missing: Sequence[Cell], records: Records, workers: in
             print(f"{name} is left out: {error}", flush=True)
     folder, commit = cache_folder() / "studies" / source_hash()[:12], _commit()
 
-    def announce(task: Task, failure: str | None) -> None:
+    def announce(task: RunSpec, failure: str | None) -> None:
         if failure:
             print(f"{task.name} failed: {failure}", flush=True)
             return
@@ -76,12 +77,12 @@ def _complete(study: str, missing: Sequence[Cell], records: Records, workers: in
     return sum(not records.get(cell) for cell in missing)
 
 
-def task_of(cell: Cell, loader: Loader) -> Task:
+def task_of(cell: Cell, loader: Loader) -> RunSpec:
     dataset, data_options, usual = find_setting(cell.setting)
     options = {"log_every": 10**6, **usual, **cell.options}  # the last step alone is evaluated
     options.pop("spectrum", None)  # measured after the run
-    job = Job(loader.load(dataset, data_options), cell.method, options)
-    return Task(job.name(), dataset, dict(data_options), cell.method, options, job.header["config"])
+    spec = resolve(loader.load(dataset, data_options), cell.method, options)
+    return replace(spec, dataset=dataset, data_options=dict(data_options))
 
 
 def record_of(cell: Cell, run: Run, data: Benchmark) -> Record:

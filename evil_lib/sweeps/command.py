@@ -8,15 +8,16 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from data_prep.errors import InputError
-from data_prep.files import make_folder
-from evil_lib.experiments import store
+from data_prep.support.errors import InputError
+from data_prep.support.files import make_folder
+from evil_lib.runs import store
+from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.estimate import estimates
 from evil_lib.sweeps.failures import FAILURE
 from evil_lib.sweeps.plan import read_plan
 from evil_lib.sweeps.pool import run_on_pool, share_out
 from evil_lib.sweeps.slurm import check_slurm, run_on_slurm
-from evil_lib.sweeps.tasks import Loader, Task, list_tasks
+from evil_lib.sweeps.tasks import Loader, list_tasks
 from evil_lib.training.options import MachineOptions
 
 
@@ -63,21 +64,21 @@ def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run:
 class Labels:
     """Tells runs apart by the options in which the plan's runs differ."""
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
+    def __init__(self, tasks: Sequence[RunSpec]) -> None:
         seen: dict[str, set[str]] = {}
         for task in tasks:
             for name, value in (task.data_options | task.options).items():
                 seen.setdefault(name, set()).add(repr(value))
         self.varying = [name for name, values in seen.items() if len(values) > 1]
 
-    def of(self, *tasks: Task) -> str:
+    def of(self, *tasks: RunSpec) -> str:
         """What the tasks have in common."""
         first, *others = (task.data_options | task.options for task in tasks)
         common = [name for name in self.varying if name in first]
         common = [name for name in common if all(other.get(name) == first[name] for other in others)]
         values = (",".join(first[name]) if isinstance(first[name], list) else first[name] for name in common)
         settings = "".join(f" {name}={value}" for name, value in zip(common, values, strict=True))
-        return f"{tasks[0].method} on {tasks[0].config['dataset']}{settings}"
+        return f"{tasks[0].method} on {tasks[0].header['config']['dataset']}{settings}"
 
 
 class Log:
@@ -86,7 +87,7 @@ class Log:
     def __init__(self, total: int, labels: Labels) -> None:
         self.total, self.labels, self.ended, self.failed = total, labels, 0, 0
 
-    def announce(self, task: Task, failure: str | None) -> None:
+    def announce(self, task: RunSpec, failure: str | None) -> None:
         self.ended += 1
         self.failed += failure is not None
         label = self.labels.of(task)
@@ -94,7 +95,7 @@ class Log:
         print(f"[{self.ended}/{self.total}] {line}", flush=True)
 
 
-def _show_cost(tasks: Sequence[Task], loader: Loader, labels: Labels, threads: int, at_once: int) -> None:
+def _show_cost(tasks: Sequence[RunSpec], loader: Loader, labels: Labels, threads: int, at_once: int) -> None:
     costs = list(estimates(tasks, loader, threads))
     rows = [
         (labels.of(*kind), len(kind), _duration(seconds), _duration(seconds and seconds * len(kind)))

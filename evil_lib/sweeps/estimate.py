@@ -10,19 +10,19 @@ from statistics import median
 import torch
 
 from data_prep.benchmark import Benchmark
-from evil_lib.analysis.probes import Observer
-from evil_lib.experiments.train import Job
+from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.sweeps.failures import describe
-from evil_lib.sweeps.tasks import Loader, Task, without_device
+from evil_lib.sweeps.tasks import Loader, without_device
 from evil_lib.training.evaluation import MOST_TRAINING_IMAGES, accuracy
+from evil_lib.training.history import History
 from evil_lib.training.selection import Selector
 
 TIMED_STEPS, TIMED_IMAGES = 5, 512
 
 
 def estimates(
-    tasks: Sequence[Task], loader: Loader, threads: int
-) -> Iterator[tuple[list[Task], float | None]]:
+    tasks: Sequence[RunSpec], loader: Loader, threads: int
+) -> Iterator[tuple[list[RunSpec], float | None]]:
     """Each kind of run, and the seconds that one of them takes: None if it cannot even start."""
     kinds = defaultdict(list)
     for task in tasks:
@@ -41,17 +41,17 @@ def estimates(
         torch.set_num_threads(usual)
 
 
-def _kind(task: Task) -> str:
+def _kind(task: RunSpec) -> str:
     """Seeds, trials and real numbers such as rates and weights leave the work of a step as it is."""
-    config = {name: value for name, value in task.config.items() if name not in ("seed", "trial")}
+    config = {name: value for name, value in task.header["config"].items() if name not in ("seed", "trial")}
     costly = {name: value for name, value in config.items() if not isinstance(value, float)}
     return repr((task.dataset, task.data_options, task.options.get("device"), costly))
 
 
-def seconds_of(task: Task, data: Benchmark) -> float:
+def seconds_of(task: RunSpec, data: Benchmark) -> float:
     options = task.options if torch.cuda.is_available() else without_device(task.options)
-    job = Job(data, task.method, options)
-    trainer, steps = job.new_trainer(), job.config.run.steps
+    trainer = resolve(data, task.method, options).new_trainer(data)
+    steps = trainer.options.steps
 
     def timed(work: Callable[[], object]) -> float:
         began = time.perf_counter()
@@ -60,16 +60,16 @@ def seconds_of(task: Task, data: Benchmark) -> float:
             torch.cuda.synchronize(trainer.device)
         return time.perf_counter() - began
 
-    scouting = timed(trainer.arrange)
+    preparation = timed(trainer.arrange)
     # A warm-up's steps are plain ERM's, so skip them. The median leaves out the first step's set-up.
     trainer.step = min(trainer.warmup_steps, steps - 1)
     a_step = median(timed(trainer.advance) for _ in range(min(TIMED_STEPS, steps - trainer.step)))
     sample = data.validation[:TIMED_IMAGES]
-    observer, selector = Observer(replace(data, validation=sample), job.config), Selector(data, trainer)
-    a_row = timed(lambda: observer.row(trainer))
+    history, selector = History(replace(data, validation=sample), trainer), Selector(data, trainer)
+    a_row = timed(lambda: history.row(trainer))
     an_image = timed(lambda: accuracy(trainer.network, sample, data.scoring)) / len(sample)
-    rows = -(-steps // observer.period)
+    rows = -(-steps // history.period)
     looks = -(-steps // selector.period) if selector.active else 0
     images = rows * (len(data.validation) - len(sample)) + looks * len(selector.split)
     images += min(len(data.train), MOST_TRAINING_IMAGES) + len(data.validation) + len(data.test)
-    return scouting + steps * a_step + rows * a_row + images * an_image
+    return preparation + steps * a_step + rows * a_row + images * an_image

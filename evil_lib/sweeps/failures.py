@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from data_prep.errors import InputError
-from evil_lib.experiments import store
+from data_prep.support.errors import InputError
+from evil_lib.runs import store
 
 FAILURE = "failure.json"
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import data_prep
 from data_prep.catalogue import Source
-from data_prep.errors import InputError
-from data_prep.options import Count, Seed, convert
-from evil_lib.config import option_names
+from data_prep.support.errors import InputError
+from data_prep.support.options import Count, Seed, convert
+from evil_lib.runs.config import option_names
 
 EVERY_DOMAIN = "each"
 Variant = tuple[str, dict[str, Any]]  # a method, and one value for each option that is set

@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from data_prep.errors import InputError
+from data_prep.support.errors import InputError
 
 MODULE = "evil_plan_code"  # not the file's name, which could hide an installed module
 

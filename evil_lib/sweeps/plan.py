@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Literal, get_origin, get_type_hints
 
 from data_prep.catalogue import DATASETS, find
-from data_prep.errors import InputError, unknown
-from data_prep.files import user_path
-from data_prep.options import Count, convert, refuse_unknown
-from evil_lib.config import Config, check_option_names, option_classes, option_names
+from data_prep.support.errors import InputError, unknown
+from data_prep.support.files import user_path
+from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib.methods import method_name
+from evil_lib.runs.config import Config, check_option_names, option_classes, option_names
 from evil_lib.sweeps.grid import EVERY_DOMAIN, Axis, Variant, points, seed_list, variants
 from evil_lib.sweeps.own_code import import_own_code
 from evil_lib.sweeps.slurm import SlurmOptions

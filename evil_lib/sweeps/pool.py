@@ -15,9 +15,9 @@ from threading import Thread
 
 import torch
 
-from evil_lib.experiments import store
+from evil_lib.runs import store
+from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.failures import record_failure
-from evil_lib.sweeps.tasks import Task
 
 ANSWER = "answer: "  # tells a worker's answers from what a library prints as it is imported
 GRACE_SECONDS = 5
@@ -70,7 +70,7 @@ class Worker:
                     news.put((self, line.removeprefix(ANSWER)))
         news.put((self, None))
 
-    def send(self, task: Task) -> None:
+    def send(self, task: RunSpec) -> None:
         with suppress(OSError):  # if it has died, `news` will say so
             print(json.dumps(asdict(task)), file=self.process.stdin, flush=True)
 
@@ -93,14 +93,14 @@ class Worker:
 
 
 News = SimpleQueue[tuple[Worker, str | None]]
-Announce = Callable[[Task, str | None], None]  # of a run that has ended, and why it failed if it did
+Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and why it failed if it did
 
 
 def run_on_pool(
-    tasks: Sequence[Task], out: Path, code: str | None, shares: Sequence[Share], announce: Announce
+    tasks: Sequence[RunSpec], out: Path, code: str | None, shares: Sequence[Share], announce: Announce
 ) -> None:
     waiting, unused, news = deque(tasks), deque(shares), News()
-    busy: dict[Worker, Task] = {}
+    busy: dict[Worker, RunSpec] = {}
     try:
         while waiting or busy:
             while waiting and unused:
@@ -126,7 +126,7 @@ def run_on_pool(
             worker.stop()
 
 
-def _death(worker: Worker, task: Task, out: Path) -> str | None:
+def _death(worker: Worker, task: RunSpec, out: Path) -> str | None:
     if (out / task.name / store.RESULT).exists():
         return None
-    return record_failure(out / task.name, task.config, worker.cause_of_death())
+    return record_failure(out / task.name, task.header["config"], worker.cause_of_death())

@@ -2,24 +2,26 @@
 
 from pathlib import Path
 
-from data_prep.errors import InputError
-from evil_lib.experiments.run import Run
-from evil_lib.experiments.train import Job
+from data_prep.benchmark import Benchmark
+from data_prep.support.errors import InputError
+from evil_lib.runs.run import Run
+from evil_lib.runs.spec import RunSpec, resolve
+from evil_lib.runs.train import train_in, train_in_cache
 from evil_lib.sweeps.failures import forget_failure, record_failure
 from evil_lib.sweeps.own_code import import_own_code
-from evil_lib.sweeps.tasks import Loader, Task
+from evil_lib.sweeps.tasks import Loader
 
 
-def run_job(job: Job, out: Path | None) -> Run:
+def train_under(spec: RunSpec, data: Benchmark, out: Path | None) -> Run:
     """In its folder under `out`, or else in the cache."""
     if out is None:
-        return job.run_in_cache()
-    folder = out / job.name()
+        return train_in_cache(spec, data)
+    folder = out / spec.name
     forget_failure(folder)
     try:
-        return job.run_in(folder, wait=True)
+        return train_in(folder, spec, data, wait=True)
     except Exception as error:
-        record_failure(folder, job.header["config"], error)
+        record_failure(folder, spec.header["config"], error)
         raise
 
 
@@ -29,18 +31,19 @@ class Runner:
     def __init__(self, out: Path, code: str | None) -> None:
         self.out, self._unimported, self._loader = out, code, Loader()
 
-    def attempt(self, task: Task) -> str | None:
+    def attempt(self, task: RunSpec) -> str | None:
         """Why the run failed, if it did."""
         try:
-            run_job(self._job(task), self.out)
+            train_under(*self._resolved(task), self.out)
         except Exception as error:
-            return record_failure(self.out / task.name, task.config, error)
+            return record_failure(self.out / task.name, task.header["config"], error)
         return None
 
-    def _job(self, task: Task) -> Job:
+    def _resolved(self, task: RunSpec) -> tuple[RunSpec, Benchmark]:
         import_own_code(self._unimported)
         self._unimported = None
-        job = Job(self._loader.load(task.dataset, task.data_options), task.method, task.options)
-        if job.name() != task.name:
+        data = self._loader.load(task.dataset, task.data_options)
+        here = resolve(data, task.method, task.options)
+        if here.name != task.name:
             raise InputError("The data or the code is not what it was when the sweep began. Start it again.")
-        return job
+        return here, data

@@ -19,13 +19,13 @@ from typing import Annotated, Any
 
 import torch
 
-from data_prep.errors import InputError
-from data_prep.options import Bounds, Count, Options, Positive, TwoOrMore, option
-from evil_lib.experiments import store
+from data_prep.support.errors import InputError
+from data_prep.support.options import Bounds, Count, Options, Positive, TwoOrMore, option
+from evil_lib.runs import store
+from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.failures import describe, forget_failure, read_failure, record_failure
 from evil_lib.sweeps.pool import Announce
 from evil_lib.sweeps.running import Runner
-from evil_lib.sweeps.tasks import Task
 
 Natural = Annotated[int, Bounds("at least 0", lambda value: value >= 0)]
 LOGS = ".slurm"
@@ -85,12 +85,12 @@ class SlurmRun:
     code: str | None
     threads: int
 
-    def __call__(self, task: Task) -> None:
+    def __call__(self, task: RunSpec) -> None:
         torch.set_num_threads(self.threads)
         if failure := Runner(self.out, self.code).attempt(task):
             raise SystemExit(failure)  # so that Slurm shows the job as failed too
 
-    def checkpoint(self, task: Task) -> Any:
+    def checkpoint(self, task: RunSpec) -> Any:
         """submitit requeues only what has this method. The run's own checkpoint holds its progress."""
         from submitit.helpers import DelayedSubmission
 
@@ -112,7 +112,7 @@ def job_name(out: Path) -> str:
 
 
 def run_on_slurm(
-    tasks: Sequence[Task], out: Path, code: str | None, options: SlurmOptions, announce: Announce
+    tasks: Sequence[RunSpec], out: Path, code: str | None, options: SlurmOptions, announce: Announce
 ) -> None:
     name = job_name(out)
     if set(_states(name).values()) - ENDED:
@@ -136,7 +136,7 @@ def run_on_slurm(
                     waiting.append(task)
                 else:
                     cause = f"Its last Slurm job, {job}, ended as {state}. The log is in {out / LOGS}."
-                    announce(task, record_failure(folder, task.config, cause))
+                    announce(task, record_failure(folder, task.header["config"], cause))
     except BaseException:
         try:
             _ask("scancel", f"--user={os.getuid()}", f"--name={name}")
@@ -145,7 +145,7 @@ def run_on_slurm(
         raise
 
 
-def _submit(run: SlurmRun, array: Sequence[Task], options: SlurmOptions) -> dict[str, Task]:
+def _submit(run: SlurmRun, array: Sequence[RunSpec], options: SlurmOptions) -> dict[str, RunSpec]:
     import submitit
 
     executor = submitit.SlurmExecutor(run.out / LOGS, max_num_timeout=options.retries)

@@ -1,27 +1,17 @@
 """A plan's runs, each named and in a form that can be sent to another process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import data_prep
 from data_prep.benchmark import Benchmark
-from evil_lib.experiments.train import Job
+from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.sweeps.grid import repeats, with_each_test_domain
 
 if TYPE_CHECKING:
     from evil_lib.sweeps.plan import Plan
-
-
-@dataclass(frozen=True)
-class Task:
-    name: str  # of its folder
-    dataset: str
-    data_options: dict[str, Any]
-    method: str
-    options: dict[str, Any]
-    config: dict[str, Any]  # as its result will hold it
 
 
 class _HashedOnce(Benchmark):
@@ -54,16 +44,16 @@ def without_device(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name != "device"}
 
 
-def list_tasks(plan: "Plan", loader: Loader) -> list[Task]:
+def list_tasks(plan: "Plan", loader: Loader) -> list[RunSpec]:
     """Loads each dataset and builds each network, so that a mistake shows before anything trains."""
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, RunSpec] = {}
     for block in plan.blocks:
         for data_options in with_each_test_domain(block.dataset, block.data_options):
             data = loader.load(block.dataset, data_options)
             for method, options in block.variants:
-                Job(data, method, without_device(options)).rehearse()
+                resolve(data, method, without_device(options)).dry_run()
             for method, options in repeats(block.variants, plan.seeds, plan.trials):
-                job = Job(data, method, without_device(options))
-                task = Task(job.name(), block.dataset, data_options, method, options, job.header["config"])
+                spec = resolve(data, method, without_device(options))
+                task = replace(spec, dataset=block.dataset, data_options=data_options, options=options)
                 tasks.setdefault(task.name, task)  # two entries may spell the same run
     return list(tasks.values())

@@ -11,9 +11,9 @@ from queue import SimpleQueue
 
 import torch
 
+from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.pool import ANSWER, GRACE_SECONDS
 from evil_lib.sweeps.running import Runner
-from evil_lib.sweeps.tasks import Task
 
 
 def listen(requests: "SimpleQueue[str]") -> None:
@@ -35,7 +35,7 @@ def serve(out: str, threads: str, code: str) -> None:
     threading.Thread(target=listen, args=[requests], daemon=True).start()
     runner = Runner(Path(out), code or None)
     while True:
-        failure = runner.attempt(Task(**json.loads(requests.get())))
+        failure = runner.attempt(RunSpec(**json.loads(requests.get())))
         print(f"\n{ANSWER}{json.dumps(failure)}", file=answers, flush=True)
 
 

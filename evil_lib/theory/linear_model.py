@@ -13,7 +13,7 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from data_prep.options import Bounds, Count, Share, convert
+from data_prep.support.options import Bounds, Count, Share, convert
 
 RANK = 8  # of each subspace, and the number of outputs
 SAMPLES = 4000

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from data_prep.errors import InputError
-from data_prep.options import Count, Options, Share, convert
+from data_prep.support.errors import InputError
+from data_prep.support.options import Count, Options, Share, convert
 
 STRATEGIES = ("labels only", "with domains")
 

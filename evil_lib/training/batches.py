@@ -5,17 +5,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from data_prep.errors import InputError
 from data_prep.photos.stream import Images, read
-from evil_lib.devices import send
-from evil_lib.parts import Batch
+from data_prep.support.errors import InputError
+from evil_lib.devices import chunk_size, send
 from evil_lib.randomness import stream
 from evil_lib.training.augmentation import augment
-
-
-def chunk_size(images: Images) -> int:
-    """Images in a pass that needs no gradient: 256 small ones, or fewer large ones."""
-    return max(16, min(256, 2**20 // images.shape[2:].numel()))
+from evil_lib.training.parts import Batch
 
 
 class TrainingSet:
@@ -69,10 +64,12 @@ class TrainingSet:
         orders = [members[torch.randperm(len(members), generator=generator)] for members in self.members]
         return [self.take(*(order[n * size : (n + 1) * size] for order in orders)) for n in range(batches)]
 
-    def survey(self, most: int) -> Iterator[Tensor]:
+    def evenly_spaced(self, most: int) -> Iterator[Tensor]:
         """Up to `most` evenly spaced images, in pieces and without augmentation."""
         images = self.images[:: -(-len(self.images) // most)]
-        return (read(chunk).to(self.device) / 255 for chunk in images.split(chunk_size(images)))
+        return (
+            read(chunk).to(self.device) / 255 for chunk in images.split(chunk_size(images.shape, self.device))
+        )
 
     def rows(self, domain: int, start: int, count: int) -> Tensor:
         members, pieces = self.members[domain], []

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from evil_lib.training.loop import Trainer
-from evil_lib.training.selection import Selector
+from evil_lib.training.loop import Loop
 
 
-def capture(trainer: Trainer, selector: Selector) -> dict[str, Tensor]:
+def capture(loop: Loop) -> dict[str, Tensor]:
+    trainer, selector = loop.trainer, loop.selector
     sections = {
         "network": trainer.network.state_dict(),
         **{f"part{index}": part.state_dict() for index, part in enumerate(trainer.parts)},
@@ -26,7 +26,8 @@ def capture(trainer: Trainer, selector: Selector) -> dict[str, Tensor]:
     }
 
 
-def restore(trainer: Trainer, selector: Selector, tensors: Mapping[str, Tensor]) -> None:
+def restore(loop: Loop, tensors: Mapping[str, Tensor]) -> None:
+    trainer, selector = loop.trainer, loop.selector
     sections: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, value in tensors.items():
         section, name = key.split(":", 1)

@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from data_prep.benchmark import Benchmark, Split
 from data_prep.photos.stream import Images, read
 from data_prep.scoring import Scoring
-from evil_lib.devices import send
+from evil_lib.devices import chunk_size, send
 from evil_lib.networks.batch_norm import evaluating
 from evil_lib.randomness import stream
-from evil_lib.training.batches import chunk_size
 
 MOST_TRAINING_IMAGES = 10_000  # a larger training set's accuracy is measured on a sample of this size
 
@@ -21,7 +20,7 @@ def predict(network: nn.Module, images: Images) -> Tensor:
     """The logits of uint8 images, in evaluation mode. They come back on the CPU."""
     weight = next(network.parameters())
     support = getattr(network, "support", None) or 1
-    size = max(1, chunk_size(images) // support) * support
+    size = max(1, chunk_size(images.shape, weight.device) // support) * support
     chunks = (send(read(chunk), weight) for chunk in images.split(size))
     with evaluating(network):
         return torch.cat([network(chunk / 255) for chunk in chunks]).cpu()

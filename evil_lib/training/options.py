@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import torch
 
-from data_prep.errors import InputError
-from data_prep.options import Bounds, Count, Options, Seed, Weight, option
+from data_prep.support.errors import InputError
+from data_prep.support.options import Bounds, Count, Options, Seed, Weight, option
 from evil_lib.networks.catalogue import check_name, is_timm
 
 ADAM_BESIDE_SGD = 0.001

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from data_prep.benchmark import Benchmark, Split
+from data_prep.benchmark import Benchmark
 from evil_lib.training.evaluation import accuracy
-from evil_lib.training.loop import Trainer
+from evil_lib.training.trainer import Trainer
 
 LABELS = {
     "last": "last step",
@@ -17,17 +17,15 @@ LABELS = {
 AVERAGED = "average, by training-domain validation loss"
 
 
-def oracle_split(data: Benchmark) -> Split:
-    return data.further.get("ood_validation", data.test)
-
-
 class Selector:
     """Keeps the best network so far. Only the oracle is handed anything of the test domain."""
 
     def __init__(self, data: Benchmark, trainer: Trainer) -> None:
         options = trainer.options
         self.scoring = data.scoring
-        self.split = oracle_split(data) if options.selection == "oracle" else data.validation
+        self.split = data.validation
+        if options.selection == "oracle":
+            self.split = data.further.get("ood_validation", data.test)
         self.period = options.select_every or -(-options.steps // 10)
         averaged = any(part.kind == "averaging" for part in trainer.parts)  # it chooses its own steps
         self.label = AVERAGED if averaged and options.selection != "oracle" else LABELS[options.selection]

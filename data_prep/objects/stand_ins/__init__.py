@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from data_prep.errors import InputError, unknown
-from data_prep.files import cache_folder, make_folder
 from data_prep.objects.coco import Coco
 from data_prep.objects.places import Places, find_places
 from data_prep.objects.stamps import stamp
 from data_prep.objects.stand_ins.figures import FIGURES, pose
 from data_prep.objects.stand_ins.scenery import PAINTERS, paint_clutter, paint_scene
+from data_prep.support.errors import InputError, unknown
+from data_prep.support.files import cache_folder, make_folder
 
 PHOTOS_PER_CLASS = 150
 PICTURES_PER_SCENE = 60

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from data_prep.errors import unknown
+from data_prep.support.errors import unknown
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN
 from evil_lib.studies.records import Records

@@ -7,9 +7,9 @@ import torch
 
 from evil_lib import theory
 from evil_lib.analysis import count_flops
+from evil_lib.methods.sparsity.first_mask import FixedMaskOptions, first_masks
 from evil_lib.networks.catalogue import build_network
 from evil_lib.randomness import seeded
-from evil_lib.sparsity.first_mask import FixedMaskOptions, first_masks
 from evil_lib.studies.claims.verdicts import Claim, Fact
 from evil_lib.studies.records import Records
 from evil_lib.theory.linear_model import penalised_errors

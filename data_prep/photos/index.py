@@ -1,0 +1,83 @@
+"""A listing with its files decoded and its names numbered: all that is known before it is split."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import pandas as pd
+
+from data_prep.findings import Findings, Skipped
+from data_prep.photos.listing import Listing
+from data_prep.photos.names import index_names, printable
+from data_prep.photos.scan import Scan, conversions
+from data_prep.photos.stream import ImageFiles
+from data_prep.support.errors import unknown
+from data_prep.support.options import Bounds, ImageSize, Options, Seed, option
+
+Gigabytes = Annotated[float, Bounds("at least 0", lambda value: value >= 0)]
+
+
+@dataclass(frozen=True)
+class PhotoOptions(Options):
+    image_size: ImageSize = option(64, "Side of the square that images are resized to")
+    test_domain: str | None = option(None, "The domain left out; if unset, `test` or else the last by name")
+    augment: bool = option(True, "Crop, flip and recolour the training images, as DomainBed does")
+    skip_unreadable: bool = option(False, "Leave out unreadable images, and record them in each run")
+    data_seed: Seed = option(0, "Seed of the validation split")
+    memory_gb: Gigabytes = option(1.6, "A set that is larger when decoded is read from its files as needed")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.test_domain, int):  # domains are often years or numbered sites
+            object.__setattr__(self, "test_domain", str(self.test_domain))
+        super().__post_init__()
+
+
+class ImageIndex:
+    def __init__(self, listing: Listing, options: PhotoOptions) -> None:
+        rows, size = listing.rows.reset_index(drop=True), options.image_size
+        borders = {
+            path: cut for name, cut in listing.borders.items() for path in rows.path[rows.domain == name]
+        }
+        files = ImageFiles(listing.root.absolute(), rows.path.to_numpy(dtype=object), size, borders)
+        resident = files.shape.numel() <= options.memory_gb * 1e9
+        self.listing, self.scan = listing, Scan(files, resident, listing.origin or listing.root)
+        self.origins = [printable(path) for path in files.paths]
+
+        # One numbering for all domains, so that a class that one of them lacks shifts no label.
+        self.classes, label_of = index_names(rows.label)
+        if listing.classes is not None:
+            self.classes = tuple(listing.classes)
+            position = {name: index for index, name in enumerate(self.classes)}
+            if strangers := sorted(label_of.keys() - position.keys()):
+                raise unknown("class", strangers[0], self.classes)
+            label_of = position
+        self.domains, domain_of = index_names(rows.domain)
+        groups = rows["group" if "group" in rows else "domain"]
+        group_of = index_names(groups)[1]
+        self.listed = pd.DataFrame(
+            {
+                "label": [label_of[name] for name in rows.label],
+                "domain": [domain_of[name] for name in rows.domain],
+                "group": [group_of[name] for name in groups],
+                "split": rows.get("split", ""),
+                "digest": [verdict.digest for verdict in self.scan.verdicts],
+            }
+        )
+        self.rows = self.listed[self.listed.digest != ""]  # the readable ones, by their place in the listing
+
+    def findings(self) -> Findings:
+        verdicts = self.scan.verdicts
+        copies = self.rows[self.rows.digest.duplicated(keep=False)].groupby("digest", sort=False)
+        return Findings(
+            skipped=self.listing.skipped,
+            unreadable=[
+                Skipped(origin, verdict.problem)
+                for origin, verdict in zip(self.origins, verdicts, strict=True)
+                if verdict.problem
+            ],
+            duplicates=[
+                [self.origins[row] for row in same.index]
+                for _, same in copies
+                if same.domain.nunique() > 1 or same["split"].nunique() > 1
+            ],
+            converted=conversions(verdicts),
+        )

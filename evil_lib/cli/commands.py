@@ -1,0 +1,159 @@
+"""What each command calls, and what it prints."""
+
+import argparse
+import hashlib
+import json
+import sys
+from dataclasses import fields
+from typing import Any
+
+import data_prep
+from data_prep.catalogue import OPTIONS, find
+from data_prep.preview import contact_sheet
+from data_prep.support.errors import InputError
+from data_prep.support.files import cache_folder, user_path, write_atomically
+from data_prep.support.options import Count, convert
+from evil_lib.methods import catalogue
+from evil_lib.reports.compare import compare
+from evil_lib.reports.flagged import PICTURE, TABLE, flagged
+from evil_lib.reports.formats import render
+from evil_lib.runs.config import Config, check_option_names
+from evil_lib.runs.train import train
+from evil_lib.sweeps.own_code import import_own_code
+from evil_lib.training.options import MachineOptions, RunOptions
+
+RUNS_FAILED = 1
+
+
+def run_reproduce(arguments: argparse.Namespace) -> None:
+    from evil_lib.lessons.notebooks import reproduce
+
+    reproduce(arguments.profile, arguments.only, arguments.out)
+
+
+def run_init(arguments: argparse.Namespace) -> None:
+    from evil_lib.lessons.notebooks import copy_notebooks
+
+    copy_notebooks(user_path(arguments.folder))
+
+
+def run_export(arguments: argparse.Namespace) -> None:
+    from evil_lib.lessons.web import export
+
+    source = None if arguments.notebooks is None else user_path(arguments.notebooks)
+    export(user_path(arguments.folder), source)
+
+
+def run_inspect(arguments: argparse.Namespace) -> None:
+    inventory = data_prep.inspect(arguments.dataset, **gather_options(arguments))
+    pictures = None
+    if inventory.pictures:
+        sheet = contact_sheet(inventory.pictures.values())
+        usual = cache_folder() / "pictures" / f"{hashlib.sha256(sheet).hexdigest()[:12]}.png"
+        pictures = user_path(arguments.pictures or usual)
+        write_atomically(pictures, sheet)
+    if arguments.json:
+        print(json.dumps(inventory.as_dict() | {"pictures": pictures and str(pictures)}, indent=1))
+    else:
+        print(
+            inventory,
+            f"\n\nSamples of {', '.join(inventory.pictures)}: {pictures}" if pictures else "",
+            sep="",
+        )
+
+
+def run_report(arguments: argparse.Namespace) -> None:
+    table = compare(arguments.folder, baseline=arguments.baseline, selection=arguments.selection)
+    print(render(table, arguments.format), end="")
+    if arguments.format == "csv":  # which has no place for them
+        print(*table.attrs["notes"], sep="\n", file=sys.stderr)
+
+
+def run_train(arguments: argparse.Namespace) -> None:
+    import_own_code(arguments.code and str(user_path(arguments.code)))
+    options = gather_options(arguments)
+    data_names = find(arguments.dataset).options.names()
+    check_option_names(arguments.method, options, arguments.dataset)
+    # A wrong value shows before any download.
+    Config.resolve(arguments.method, options | {"pretrained": False, "weights": None, "freeze_bn": False})
+    data_options = {name: options.pop(name) for name in data_names if name in options}
+    data = data_prep.load(arguments.dataset, **data_options)
+    run = train(data, arguments.method, out=arguments.out, **options)
+    print(f"{run}\nStored in {arguments.out}")
+    if "row" in run.flags:
+        mistakes = flagged(run, data)
+        try:
+            if not (user_path(arguments.out) / TABLE).exists():  # the user may have made notes in it
+                mistakes.save(arguments.out)
+            print(f"{mistakes} See {TABLE} and {PICTURE} there.")
+        except InputError as error:  # a finished run opens from a read-only folder too
+            print(mistakes, error)
+
+
+def run_sweep(arguments: argparse.Namespace) -> int:
+    from evil_lib.sweeps.command import sweep
+
+    workers = convert("--workers", arguments.workers, Count | None)
+    plan, out = user_path(arguments.plan), user_path(arguments.out)
+    return RUNS_FAILED if sweep(plan, out, workers, arguments.slurm, arguments.dry_run) else 0
+
+
+def run_study(arguments: argparse.Namespace) -> int:
+    from evil_lib.studies.running import run_studies
+
+    workers, out = convert("--workers", arguments.workers, Count | None), user_path(arguments.out)
+    return RUNS_FAILED if run_studies(arguments.names, out, workers, arguments.dry_run, arguments.only) else 0
+
+
+def run_claims(arguments: argparse.Namespace) -> None:
+    from evil_lib.studies.claims.listing import listing, verdicts
+    from evil_lib.studies.records import open_records
+
+    found = verdicts(open_records(arguments.records), arguments.ids)
+    print(json.dumps(found, indent=1) if arguments.json else listing(found, by_case=bool(arguments.ids)))
+
+
+def run_figures(arguments: argparse.Namespace) -> None:
+    from evil_lib.studies.figures import redraw
+    from evil_lib.studies.records import open_records
+
+    redraw(open_records(arguments.records), user_path(arguments.out))
+
+
+def gather_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    options = {name: getattr(arguments, name, None) for name in ("seed", "steps", "test_domain")}
+    options = {name: value for name, value in options.items() if value is not None}
+    for setting in arguments.set:
+        name, equals, value = (piece.strip() for piece in setting.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, as in --set sparsity=0.6, but got {setting!r}.")
+        if options.setdefault(name, value) != value:
+            raise InputError(f"{name} is given twice, as {options[name]} and as {value}. Keep one.")
+    return options
+
+
+def run_methods(arguments: argparse.Namespace) -> None:
+    parts = catalogue()
+    if arguments.json:
+        print(json.dumps(parts, indent=1))
+        return
+    print("A method is an objective, and optionally one part of each other kind: evil+rex+sam.\n")
+    meanings: dict[str, str] = {}
+    for part in parts:
+        print(f"{part['name']:<26}{part['kind']:<12}{part['summary']}")
+        if part["options"]:
+            print(
+                " " * 38 + " ".join(f"{name}={entry['default']}" for name, entry in part["options"].items())
+            )
+        for name, entry in part["options"].items():
+            meanings.setdefault(name, entry["meaning"])
+    print("\nOptions of the parts")
+    for name, meaning in meanings.items():
+        print(f"  {name:<32} {meaning}")
+    sections = {"every run": [RunOptions, MachineOptions]} | {name: [each] for name, each in OPTIONS.items()}
+    for title, classes in sections.items():
+        print(f"\nOptions of {title}")
+        for entry in (entry for options in classes for entry in fields(options)):
+            default = ",".join(map(str, entry.default)) if isinstance(entry.default, tuple) else entry.default
+            setting = entry.name if default in (None, "") else f"{entry.name}={default}"
+            print(f"  {setting:<32} {entry.metadata['meaning']}")

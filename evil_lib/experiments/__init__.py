@@ -1,1 +1,0 @@
-"""Runs, their store, and comparisons of them."""

@@ -1,0 +1,140 @@
+"""A hash of what a user's definition does: its code, and the functions and values that it refers to.
+
+A notebook cell has no source file, and its classes may call helpers from other cells. So this reads the
+live objects. It stops at installed packages, whose names stand for them. Ours are named as they
+were released, so that moving one makes no stored run look edited.
+"""
+
+import dis
+import hashlib
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import Field, fields, is_dataclass
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from evil_lib.moved import released_name
+
+OURS = ("evil_lib", "data_prep")
+BOOKKEEPING = {
+    "__module__",
+    "__doc__",
+    "__dict__",
+    "__weakref__",
+    "__firstlineno__",
+    "_abc_impl",
+    "__slotnames__",
+}
+
+
+def fingerprint(definition: Any) -> str:
+    digest = hashlib.sha256()
+    for token in _tokens(definition, {}):
+        digest.update(token if isinstance(token, bytes) else ascii(token).encode())
+    return digest.hexdigest()
+
+
+def _tokens(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
+    if isinstance(value, str | bytes | int | float | complex | range | Path | None):
+        yield repr(value)
+    elif id(value) in seen:
+        yield "again", seen[id(value)][0]
+    else:
+        if not isinstance(value, tuple | frozenset):  # equal constants are shared, or not, by chance
+            seen[id(value)] = len(seen), value  # holding it keeps its id from being used again
+        pieces = _pieces(value)
+        yield type(value).__name__, len(pieces)
+        for piece in pieces:
+            yield from _tokens(piece, seen)
+
+
+def _pieces(value: Any) -> list[Any]:
+    if isinstance(value, torch.Tensor):
+        flat = value.detach().cpu().contiguous().flatten().view(torch.uint8)
+        return [str(value.dtype), tuple(value.shape), hashlib.sha256(flat.numpy().data).digest()]
+    if isinstance(value, np.ndarray):
+        return [value.tolist()]
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, list | tuple | set | frozenset):
+        return sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, value.co_varnames, value.co_consts]
+    if isinstance(value, FunctionType):
+        return _function_pieces(value)
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    if isinstance(value, type):
+        return _class_pieces(value)
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType | staticmethod | classmethod):
+        return [value.__func__, getattr(value, "__self__", None)]
+    if isinstance(value, Field):
+        return [value.default]
+    if isinstance(value, property):
+        return [value.fget]
+    with suppress(Exception):  # what pickling would keep of it
+        kept = value.__reduce_ex__(2)
+        return [
+            type(value),
+            kept if isinstance(kept, str) else kept[1:3],
+            getattr(value, "__wrapped__", None),
+        ]
+    return [re.sub("0x[0-9a-f]+", "", repr(value))]
+
+
+def _function_pieces(function: FunctionType) -> list[Any]:
+    if _is_installed(function.__globals__.get("__name__", "")):  # perhaps a decorator around the user's
+        module = function.__module__ and released_name(function.__module__)
+        return [module, function.__qualname__, getattr(function, "__wrapped__", None)]
+    names = sorted(_names(function.__code__))
+    used = [
+        function.__globals__[name]
+        for name in sorted(_globals(function.__code__))
+        if name in function.__globals__
+    ]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            used.append(cell.cell_contents)
+    followed = set()
+    for each in used:  # which grows, so that `package.module.function` is reached
+        if isinstance(each, ModuleType) and each not in followed and not _is_installed(each.__name__):
+            followed.add(each)
+            used += [vars(each)[name] for name in names if name in vars(each)]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, used]
+
+
+def _class_pieces(kind: type) -> list[Any]:
+    if is_dataclass(kind) and hasattr(kind, "pick"):  # options: a run's config holds their values
+        return [entry.name for entry in fields(kind)]
+    if _is_installed(kind.__module__):
+        return [released_name(kind.__module__), kind.__qualname__]
+    return [kind.__bases__, {key: item for key, item in vars(kind).items() if key not in BOOKKEEPING}]
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _globals(code: CodeType) -> set[str]:
+    """Not every name: `forward.losses` has nothing to do with a notebook's variable `losses`."""
+    own = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return own.union(*(_globals(constant) for constant in code.co_consts if isinstance(constant, CodeType)))
+
+
+def _is_installed(module: str) -> bool:
+    if module.partition(".")[0] in (*OURS, *sys.stdlib_module_names):
+        return True
+    file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+    in_packages = "site-packages" in file.parts or file.is_relative_to(sysconfig.get_path("purelib"))
+    return module != "__main__" and in_packages

@@ -1,0 +1,62 @@
+"""Domain-adversarial training (Ganin et al., 2016), and its class-conditional form (Li et al., 2018)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from data_prep.support.options import Options, Weight, option
+from evil_lib.networks.network import Network
+from evil_lib.training.parts import Batch, ForwardOutput, Objective, Phase
+
+WIDTH = 256
+
+
+@dataclass(frozen=True)
+class DANNOptions(Options):
+    dann_weight: Weight = option(1.0, "Weight of the discriminator's negated loss", search=(0.01, 100))
+
+
+class DANN(Objective):
+    """Hides the domain from a discriminator that learns to find it in the features."""
+
+    options_class = DANNOptions
+    least_domains = 2
+    adam_betas = (0.5, 0.9)
+
+    def prepare(self, network: Network) -> None:
+        self.discriminator = nn.Sequential(
+            nn.Linear(network.feature_count, WIDTH),
+            nn.ReLU(),
+            nn.Linear(WIDTH, WIDTH),
+            nn.ReLU(),
+            nn.Linear(WIDTH, self.domain_count),
+        )
+
+    def domain_loss(self, features: Tensor, batch: Batch) -> Tensor:
+        return cross_entropy(self.discriminator(features), batch.domains)
+
+    def moves(self, weights: list[nn.Parameter], step: int) -> list[nn.Parameter]:
+        return weights
+
+    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+        return forward.losses.mean() - self.options.dann_weight * self.domain_loss(
+            forward.features, forward.batch
+        )
+
+    def phases(self, forward: ForwardOutput) -> Iterator[Phase]:
+        yield Phase(self.domain_loss(forward.features.detach(), forward.batch), self.own_parameters())
+
+
+class CDANN(DANN):
+    """DANN whose discriminator is told the class, and counts every class equally."""
+
+    def prepare(self, network: Network) -> None:
+        super().prepare(network)
+        self.classes = nn.Embedding(network.class_count, network.feature_count)
+
+    def domain_loss(self, features: Tensor, batch: Batch) -> Tensor:
+        logits = self.discriminator(features + self.classes(batch.labels))
+        weights = 1 / (batch.labels[:, None] == batch.labels).sum(1).to(logits)
+        return weights @ cross_entropy(logits, batch.domains, reduction="none") / weights.sum()

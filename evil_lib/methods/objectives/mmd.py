@@ -1,0 +1,39 @@
+"""Maximum mean discrepancy between the domains' features (Li et al., 2018), as in DomainBed."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from data_prep.support.options import Options, Weight, option
+from evil_lib.methods.objectives.coral import over_pairs
+from evil_lib.training.parts import ForwardOutput, Objective
+
+SHARPNESSES = (0.001, 0.01, 0.1, 1, 10, 100, 1000)
+
+
+def mmd_distance(first: Tensor, second: Tensor) -> Tensor:
+    """The biased estimate of squared MMD, under a sum of seven Gaussian kernels."""
+    both, count = torch.cat([first, second]), len(first)
+    products = both @ both.T
+    # From one product, so that a sample's distance to itself is exactly 0 even for the sharpest kernel.
+    norms = products.diagonal()
+    distances = (norms[:, None] + norms - 2 * products).clamp_min(0)
+    kernel = torch.stack([(-sharpness * distances).exp() for sharpness in SHARPNESSES]).sum(0)
+    return kernel[:count, :count].mean() + kernel[count:, count:].mean() - 2 * kernel[:count, count:].mean()
+
+
+@dataclass(frozen=True)
+class MMDOptions(Options):
+    mmd_weight: Weight = option(1.0, "Weight of the penalty", search=(0.1, 10))
+
+
+class MMD(Objective):
+    """Matches the domains' distributions of features, under Gaussian kernels."""
+
+    options_class = MMDOptions
+    least_domains = 2
+
+    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+        penalty = over_pairs(mmd_distance, forward.by_domain(forward.features))
+        return forward.losses.mean() + self.options.mmd_weight * penalty

@@ -1,0 +1,149 @@
+"""`rebalance`: make the scout's guess useless for predicting the label.
+
+It is of the family of LfF, JTT, EIIL and DFR, and its pieces are known ones; docs/rebalance.md credits each.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from data_prep.support.options import Positive, Share, Weight, option
+from evil_lib.methods.sampling.flagging import BiasModelOptions, Flagging
+from evil_lib.networks.network import Network
+from evil_lib.training.batches import TrainingSet
+from evil_lib.training.parts import ForwardOutput
+
+if TYPE_CHECKING:
+    from evil_lib.training.trainer import Trainer
+
+TEMPERATURE, MIXTURES = 0.1, 26
+TRUST_PACE = 20  # the running mean of the trust spans one such part of the run
+TRUSTED_EPOCHS = 3  # after these, the network starts to agree with wrong labels too
+LEAST_TRUST, MOST_TRUST = 0.01, 0.999
+
+
+def group_totals(guesses: Tensor, labels: Tensor, values: Tensor, class_count: int) -> Tensor:
+    """`values` summed over each group: a row a guess, and a column a label."""
+    totals = torch.bincount(guesses * class_count + labels, values, minlength=class_count**2)
+    return totals.view(class_count, class_count)
+
+
+def trust(logits: Tensor, labels: Tensor, log_prior: Tensor, noise: Tensor) -> Tensor:
+    """The probability that a label is right, if the share `noise` of all labels was changed at random."""
+    chance = (logits + log_prior).softmax(1).gather(1, labels[:, None])[:, 0]
+    right, changed = (1 - noise) * chance, noise * (1 - chance) / (logits.shape[1] - 1)
+    return right / (right + changed).clamp_min(1e-30)
+
+
+def contrast(features: Tensor, labels: Tensor, guesses: Tensor, weights: Tensor) -> Tensor:
+    """Draws together the samples that share a label but not a guess, against the rest of the batch."""
+    products = features @ features.T
+    lengths = products.diagonal().clamp_min(1e-12).sqrt()
+    itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+    closeness = (products / lengths.outer(lengths) / TEMPERATURE).masked_fill(itself, -1e4).log_softmax(1)
+    partners = ((labels[:, None] == labels) & (guesses[:, None] != guesses)) * weights
+    return -(weights * (closeness * partners).sum(1) / partners.sum(1).clamp_min(1)).mean()
+
+
+@dataclass(frozen=True)
+class RebalanceOptions(BiasModelOptions):
+    evenness: Share = option(0.5, "At most: 0 draws all samples alike, and 1 all groups of guess and label")
+    repeats: Positive = option(
+        15.0, "Draws of a flagged sample before it counts as memorised", search=(5, 100)
+    )
+    margin: Weight = option(1.0, "Weight of the groups' log-shares, added to the logits in training")
+    contrast_weight: Weight = option(0.5, "Weight of the contrastive term", search=(0.1, 3))
+    doubt: bool = option(True, "Weight a flagged sample by the probability that its label is right")
+
+
+class Rebalance(Flagging):
+    """Finds the samples that defy the shortcut, and trains so that the shortcut does not pay."""
+
+    options_class = RebalanceOptions
+    clashes: ClassVar = {"mixup": "a blend of two images is in no one group"}
+    trusts: Tensor  # of each sample, when it was last drawn
+    mean_trust: Tensor  # of the flagged samples
+    log_sizes: Tensor  # of the groups, in the training set
+    log_shares: Tensor  # and in the batches
+    contrasting = judging = True
+
+    def prepare(self, network: Network) -> None:
+        super().prepare(network)
+        self.register_buffer("trusts", torch.zeros(0))
+        self.register_buffer("mean_trust", torch.tensor(0.5))
+
+    def use_flags(self, data: TrainingSet) -> None:
+        guesses, labels = self.guesses.cpu(), data.labels.cpu()
+        sizes = group_totals(guesses, labels, torch.ones(len(labels)), self.class_count)
+        flagged, draws = guesses != labels, self.steps * self.run.batch_size * self.domain_count
+        # The evenest mixture that does not wear the flagged samples out.
+        for evenness in torch.linspace(self.options.evenness, 0, MIXTURES):
+            data.weigh(sizes[guesses, labels] ** -evenness)
+            repeats = draws * data.chances()[flagged].sum().item() / max(1, int(flagged.sum()))
+            if repeats <= self.options.repeats:
+                break
+        self.contrast_until = self.steps * self.options.repeats / max(repeats, self.options.repeats)
+        drawn = group_totals(guesses, labels, data.chances(), self.class_count)
+        # An empty group counts as one as small as the smallest.
+        for name, totals in {"log_sizes": sizes, "log_shares": drawn}.items():
+            self.register_buffer(
+                name, totals.clamp_min(totals[totals > 0].min()).log().to(self.chances), False
+            )
+        self.flagged_share = flagged.double().mean().item()
+        if not len(self.trusts):
+            self.trusts = torch.full_like(self.chances, torch.nan)
+
+    def before_step(self, trainer: "Trainer") -> None:
+        age = trainer.steps_in_stage()
+        # Once the flagged samples are memorised, the shortcut is the easiest way to reach them.
+        self.contrasting = age < self.contrast_until and self.options.contrast_weight > 0
+        self.judging = age * self.run.batch_size * self.domain_count < TRUSTED_EPOCHS * len(self.guesses)
+
+    def margins(self, forward: ForwardOutput) -> Tensor:
+        """What the guess alone says of each class, among the drawn samples."""
+        return self.log_shares[self.guesses[forward.batch.rows]].log_softmax(1)
+
+    def trust_in(self, forward: ForwardOutput, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Which samples are flagged, and the trust in each one's label, by logits that ignore the guess."""
+        labels, guesses = forward.batch.labels, self.guesses[forward.batch.rows]
+        unguessed = torch.arange(self.class_count, device=labels.device) != guesses[:, None]
+        log_prior = self.log_sizes[guesses] + unguessed * self.mean_trust.log()
+        noise = self.flagged_share * (1 - self.mean_trust)
+        now, earlier = trust(logits.detach(), labels, log_prior, noise), self.trusts[forward.batch.rows]
+        return guesses != labels, now if self.judging else earlier.where(earlier.isfinite(), now)
+
+    def weights(self, forward: ForwardOutput, logits: Tensor) -> Tensor:
+        """Divided by their mean, so that doubt moves weight among the flagged samples, and not away."""
+        flagged, trusts = self.trust_in(forward, logits)
+        return torch.where(flagged & self.options.doubt, trusts / self.mean_trust, 1.0)
+
+    def reweigh(self, forward: ForwardOutput) -> ForwardOutput:
+        margins, margin = self.margins(forward), self.options.margin
+        logits = forward.logits + margin * margins
+        losses = cross_entropy(logits, forward.batch.labels, reduction="none")
+        # What the margins do not give, the network learns for itself.
+        weights = self.weights(forward, forward.logits - (1 - margin) * margins)
+        return replace(forward, logits=logits, losses=losses * weights)
+
+    def loss(self, forward: ForwardOutput, step: int) -> Tensor | float:
+        if not self.contrasting:
+            return 0.0
+        weights = self.weights(forward, forward.logits - self.margins(forward))
+        guesses = self.guesses[forward.batch.rows]
+        return self.options.contrast_weight * contrast(
+            forward.features, forward.batch.labels, guesses, weights
+        )
+
+    def commit(self, forward: ForwardOutput) -> None:
+        flagged, trusts = self.trust_in(forward, forward.logits - self.margins(forward))
+        self.trusts[forward.batch.rows] = trusts
+        surprise = ((trusts - self.mean_trust) * flagged).sum() / flagged.sum().clamp_min(1)
+        pace = min(1.0, TRUST_PACE / self.steps)
+        self.mean_trust = (self.mean_trust + pace * surprise).clamp(LEAST_TRUST, MOST_TRUST)
+
+    def flags(self, labels: Tensor) -> dict[str, Tensor]:
+        flags = super().flags(labels)
+        return flags | {"trust": self.trusts[flags["row"]]}

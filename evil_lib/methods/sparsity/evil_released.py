@@ -1,0 +1,87 @@
+"""EVIL as its authors' code runs it, with the sparsity the right way round."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.nn.utils import parameters_to_vector
+
+from data_prep.support.options import Period, Share, option
+from evil_lib.methods.sparsity.evil import EVILOptions, swap_share
+from evil_lib.methods.sparsity.first_mask import MagnitudeMask
+from evil_lib.methods.sparsity.rigl import dense_gradients, regrow
+from evil_lib.networks.batch_norm import throwaway_buffers
+from evil_lib.networks.masked import zero_pruned
+from evil_lib.networks.network import Network
+from evil_lib.randomness import seeded
+from evil_lib.training.parts import Batch
+
+if TYPE_CHECKING:
+    from evil_lib.training.trainer import Trainer
+
+TASK_PASSES = 19  # to one domain pass
+
+
+@dataclass(frozen=True)
+class ReleasedEVILOptions(EVILOptions):
+    swap_every: Period = option(0.08, "Share of the run between swaps")
+    swap_for: Share = option(0.6, "Share of the run, from the pruning, in which there are swaps")
+
+
+class ReleasedEVIL(MagnitudeMask):
+    """EVIL's released code: drops the smallest weights, and regrows from zero where gradients are least."""
+
+    options_class = ReleasedEVILOptions
+    least_domains = 2
+    task_total: Tensor  # the last steps' gradients, summed
+
+    def prepare(self, network: Network) -> None:
+        self.domain_head = nn.Linear(network.feature_count, self.domain_count).requires_grad_(False)
+        self.register_buffer(
+            "task_total", 0 * parameters_to_vector(network.featurizer.prunable().values()).detach()
+        )
+
+    def criterion(self) -> str:
+        return self.options.first_mask
+
+    def warmup_steps(self) -> int:
+        return 0  # the dense steps use the method's own loss
+
+    def before_step(self, trainer: "Trainer") -> None:
+        super().before_step(trainer)
+        options, since = self.options, trainer.step - self.pruned_at()
+        period, end = max(1, round(options.swap_every * self.steps)), round(options.swap_for * self.steps)
+        if since == 0:
+            zero_pruned(trainer.network.featurizer)
+        window, steps_to_swap = min(TASK_PASSES, period), -since % period
+        if since <= 0 or steps_to_swap >= window or since + steps_to_swap >= end:
+            return
+        batch = trainer.data.batch(trainer.step, self.run.batch_size)
+        self.task_total += torch.cat([g.flatten() for g in dense_gradients(trainer, batch).values()])
+        if steps_to_swap == 0:
+            costs = {
+                name: mixed.abs() for name, mixed in self.mixed_gradients(trainer, batch, window).items()
+            }
+            regrow(
+                trainer, costs, swap_share(since, options.alpha, end), options.ranking, {"momentum_buffer"}
+            )
+            self.task_total.zero_()
+
+    def mixed_gradients(self, trainer: "Trainer", batch: Batch, window: int) -> dict[str, Tensor]:
+        """19 parts task to 1 part domain, the latter through the kept weights and an untrained head."""
+        featurizer = trainer.network.featurizer
+        weights = featurizer.prunable()
+        with (
+            featurizer.unmasked(),
+            throwaway_buffers(featurizer),
+            seeded(trainer.seed, "swap", trainer.step, device=trainer.device),
+        ):
+            loss = cross_entropy(self.domain_head(featurizer(batch.images)), batch.domains)
+            domain = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+        task = (self.task_total / window).split([weight.numel() for weight in weights.values()])
+        return {
+            name: (TASK_PASSES * mean.view_as(gradient) + gradient) / (TASK_PASSES + 1)
+            for name, mean, gradient in zip(weights, task, domain, strict=True)
+        }

@@ -1,0 +1,126 @@
+"""The mask that follows the dense warm-up (EVIL's section 4.1), and the controls that stop there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from data_prep.support.errors import InputError
+from data_prep.support.options import Options, ShareBelowOne, TwoOrMore, convert, option
+from evil_lib.methods.sparsity.ranking import Ranking, choose, smallest
+from evil_lib.networks.batch_norm import batch_statistics, evaluating
+from evil_lib.networks.masked import Masks
+from evil_lib.networks.network import Network
+from evil_lib.randomness import stream
+from evil_lib.training.parts import Batch, Sparsifier
+
+if TYPE_CHECKING:
+    from evil_lib.training.trainer import Trainer
+
+
+def first_masks(scores: Mapping[str, Tensor], sparsity: float, ranking: str = "layer") -> Masks:
+    """Prune the share `sparsity` of the weights: those with the smallest absolute scores.
+
+    With the weights as their own scores, this is magnitude pruning.
+
+    >>> first_masks({"w": torch.tensor([0.1, -2.0, 0.5, 1.0])}, sparsity=0.5)
+    {'w': tensor([False,  True, False,  True])}
+    """
+    sparsity = convert("sparsity", sparsity, ShareBelowOne)
+    if not scores:
+        raise InputError(
+            "There is nothing to prune: the first layer stays dense, so a module needs two or more."
+        )
+
+    def keep_largest(score: Tensor) -> Tensor:
+        mask = torch.ones_like(score, dtype=torch.bool)
+        count = round(sparsity * len(score))
+        if count == len(score):
+            raise InputError(f"sparsity={sparsity} would prune all {count} weights of a layer. Lower it.")
+        mask[smallest(score.detach().abs(), mask, count)] = False
+        return mask
+
+    return choose(keep_largest, ranking, scores)
+
+
+def sensitivity(network: Network, batch: Batch) -> dict[str, Tensor]:
+    """SNIP's connection sensitivity: weight times the gradient of the batch's loss."""
+    weights = network.featurizer.prunable()
+    with batch_statistics(network):
+        loss = cross_entropy(network(batch.images), batch.labels)
+        gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+    return {
+        name: weights[name].detach() * gradient for name, gradient in zip(weights, gradients, strict=True)
+    }
+
+
+def fisher(network: Network, batch: Batch) -> dict[str, Tensor]:
+    """The empirical Fisher information: the mean of each sample's squared gradient."""
+    weights = network.featurizer.prunable()
+    information = {name: torch.zeros_like(weight) for name, weight in weights.items()}
+    with evaluating(network):  # one sample has no batch statistics
+        for image, label in zip(batch.images.split(1), batch.labels.split(1), strict=True):
+            loss = cross_entropy(network(image), label)
+            gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+            for name, gradient in zip(weights, gradients, strict=True):
+                information[name] += gradient.square() / len(batch.labels)
+    return information
+
+
+@dataclass(frozen=True)
+class FixedMaskOptions(Options):
+    sparsity: ShareBelowOne = option(0.6, "Share of prunable weights removed")
+    warmup: ShareBelowOne = option(0.2, "Share of the run trained as dense ERM")
+    ranking: Ranking = option("layer", "Rank weights within each layer, or across all")
+
+
+@dataclass(frozen=True)
+class ScoredMaskOptions(FixedMaskOptions):
+    first_mask: Literal["magnitude", "fisher", "sensitivity", "random"] = option(
+        "magnitude", "What ranks the weights for the first mask"
+    )
+    score_samples: TwoOrMore = option(64, "Samples of each domain behind a gradient score or a head fit")
+
+
+class MagnitudeMask(Sparsifier):
+    """Control: EVIL's warm-up and first mask by magnitude, with no swaps."""
+
+    options_class: ClassVar[type[Options]] = FixedMaskOptions
+
+    def pruned_at(self) -> int:
+        return int(self.options.warmup * self.steps)
+
+    def warmup_steps(self) -> int:
+        return self.pruned_at()
+
+    def settled_at(self) -> int:
+        return self.pruned_at()
+
+    def criterion(self) -> str:
+        return "magnitude"
+
+    def scores(self, trainer: "Trainer") -> Mapping[str, Tensor]:
+        weights, criterion = trainer.network.featurizer.prunable(), self.criterion()
+        generator = stream(trainer.seed, "first mask")
+        if criterion == "magnitude":
+            return weights
+        if criterion == "random":
+            return {name: torch.rand(weight.shape, generator=generator) for name, weight in weights.items()}
+        (batch,) = trainer.data.draw(self.options.score_samples, generator)
+        return (fisher if criterion == "fisher" else sensitivity)(trainer.network, batch)
+
+    def before_step(self, trainer: "Trainer") -> None:
+        if trainer.step == self.pruned_at():
+            masks = first_masks(self.scores(trainer), self.options.sparsity, self.options.ranking)
+            trainer.network.featurizer.set_masks(masks)
+            trainer.record("prune")
+
+
+class RandomMask(MagnitudeMask):
+    """Control: EVIL's warm-up, then a random mask, with no swaps."""
+
+    def criterion(self) -> str:
+        return "random"

@@ -1,0 +1,68 @@
+"""SFP as its authors' code runs it: each sample's top channels, and a penalty on the gates."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from data_prep.support.options import Options, Share, ShareBelowOne, Weight, option
+from evil_lib.methods.sparsity.sfp import Gated
+from evil_lib.networks.gates import gates_of
+from evil_lib.networks.network import Network
+from evil_lib.training.parts import ForwardOutput
+
+
+@dataclass(frozen=True)
+class GatePenaltyOptions(Options):
+    gate_weight: Weight = option(
+        0.05, "Weight of the penalty on the gates; the code's is 5", search=(0.01, 5)
+    )
+    silenced: ShareBelowOne = option(0.3, "Share of each layer's channels that is off for a sample")
+
+
+@dataclass(frozen=True)
+class ReleasedSFPOptions(GatePenaltyOptions):
+    flagged: Share = option(0.8, "Share of each batch that is flagged: the lowest losses")
+
+
+class ReleasedAllSamples(Gated):
+    """Control: sfp-released with the penalty on every sample, which that code calls MOD."""
+
+    options_class: ClassVar[type[Options]] = GatePenaltyOptions
+
+    def prepare(self, network: Network) -> None:
+        super().prepare(network)
+        for gate in gates_of(network):
+            gate.active = max(1, int(round((1 - self.options.silenced) * len(gate.kept), 6)))
+
+    @contextmanager
+    def around(self, network: Network) -> Iterator[None]:
+        self.scores: dict[nn.Module, Tensor] = {}
+
+        def note(scorer: nn.Module, _: object, scores: Tensor) -> None:
+            self.scores.setdefault(scorer, scores)  # of the task's pass, if the objective makes more
+
+        with ExitStack() as hooks:
+            hooks.callback(self.scores.clear)
+            for gate in gates_of(network):
+                hooks.enter_context(gate.score.register_forward_hook(note))
+            yield
+
+    def flag(self, losses: Tensor) -> Tensor:
+        return torch.ones_like(losses, dtype=torch.bool)
+
+    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+        openness = torch.stack([scores.float().mean(1) for scores in self.scores.values()]).sum(0)
+        return self.options.gate_weight * (openness * self.flag(forward.losses.detach())).mean()
+
+
+class ReleasedSFP(ReleasedAllSamples):
+    """SFP's released code: closes the gates on each batch's easiest samples, and removes no weight."""
+
+    options_class = ReleasedSFPOptions
+
+    def flag(self, losses: Tensor) -> Tensor:
+        return losses < losses.quantile(self.options.flagged)

@@ -1,0 +1,85 @@
+"""SparseIRM (Zhou et al., 2022): keep-probabilities learned with the weights, under one global budget."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
+
+from data_prep.support.options import Options, Positive, ShareBelowOne, option
+from evil_lib.methods.sparsity.learned_mask import LearnedMask, logistic_noise
+
+if TYPE_CHECKING:
+    from evil_lib.training.trainer import Trainer
+
+SHRINK_FROM, SHRINK_UNTIL, FIX_AT = 0.28, 0.6, 0.8  # shares of the run
+LAST_TEMPERATURE, EPSILON, BISECTIONS = 0.03, 1e-6, 30
+
+
+def budget(progress: float, density: float) -> float:
+    """The share of weights that may be kept. It falls from 1 on a cubic."""
+    left = 1 - min(1, max(0, (progress - SHRINK_FROM) / (SHRINK_UNTIL - SHRINK_FROM)))
+    return density + (1 - density) * left**3
+
+
+def projection_shift(probabilities: Tensor, total: float) -> Tensor:
+    """The least v >= 0 for which the probabilities less v, clipped to [0, 1], sum to `total` or less."""
+    low, high = probabilities.new_zeros(()), probabilities.max().clamp_min(0)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        over = (probabilities - middle).clamp_(0, 1).sum() > total
+        low, high = torch.where(over, middle, low), torch.where(over, high, middle)
+    return high
+
+
+@dataclass(frozen=True)
+class SparseIRMOptions(Options):
+    sparsity: ShareBelowOne = option(0.6, "Share of prunable weights removed")
+    probability_pace: Positive = option(
+        9.0, "The probabilities' learning rate, times the steps", search=(3, 50)
+    )
+
+
+class SparseIRM(LearnedMask):
+    """Learns each weight's probability of being kept. Its objective is IRM unless another is named."""
+
+    options_class = SparseIRMOptions
+    usual_objective = "irm"
+    first_score, even_score = 1.0, 0.5
+
+    def settled_at(self) -> int:
+        return int(FIX_AT * self.steps)
+
+    def searching(self, step: int) -> bool:
+        return round(SHRINK_FROM * self.steps) <= step < self.settled_at()
+
+    def own_learning_rate(self, lr: float) -> float:
+        return self.options.probability_pace / self.steps
+
+    def moves(self, weights: list[nn.Parameter], step: int) -> list[nn.Parameter]:
+        return super().moves(weights, step) if self.searching(step) else weights
+
+    def sample(self, score: Tensor, step: int) -> Tensor:
+        temperature = 1 - (1 - LAST_TEMPERATURE) * step / self.settled_at()
+        score = score.clamp(0, 1)  # between an update and its projection, a further phase may sample
+        logit = (score + EPSILON).log() - (1 - score + EPSILON).log()
+        return ((logit + logistic_noise(score)) / temperature).sigmoid()
+
+    def before_step(self, trainer: "Trainer") -> None:
+        if self.searching(trainer.step):
+            self.search(trainer)
+        elif trainer.step == self.settled_at():
+            self.fix(trainer, self.final_masks(trainer.network))
+
+    @torch.no_grad()
+    def project(self, step: int) -> None:
+        probabilities = parameters_to_vector(self.scores)
+        allowed = budget(step / self.steps, 1 - self.options.sparsity) * len(probabilities)
+        shift = projection_shift(probabilities, allowed)
+        for score in self.scores:
+            score.sub_(shift).clamp_(0, 1)
+
+    def after_step(self, trainer: "Trainer") -> None:
+        if self.searching(trainer.step - 1):
+            self.project(trainer.step)

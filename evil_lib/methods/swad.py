@@ -1,0 +1,98 @@
+"""Stochastic weight averaging, densely (Cha et al., 2021)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from data_prep.support.options import Options, Period, Weight, option
+from evil_lib.networks.batch_norm import measure_statistics
+from evil_lib.networks.network import Network
+from evil_lib.randomness import seeded
+from evil_lib.training.parts import Part
+
+if TYPE_CHECKING:
+    from evil_lib.training.trainer import Trainer
+
+TO_OPEN, TO_CLOSE = 3, 6  # segments that open and close the valley
+STATISTICS_SHARE = 0.1  # of the run's steps, as batches for BatchNorm
+
+
+def valley(losses: Sequence[float], tolerance: float) -> range:
+    """The segments to average, from the validation loss at the end of each. Empty until the loss turns.
+
+    It opens at the first loss that the next two do not beat, and closes before six in a row that are higher
+    than those three's mean by the share `tolerance`.
+    """
+    starts = range(len(losses) - TO_OPEN + 1)
+    first = next((at for at in starts if losses[at] == min(losses[at : at + TO_OPEN])), None)
+    if first is None:
+        return range(0)
+    ceiling = (1 + tolerance) * fmean(losses[first : first + TO_OPEN])
+    ends = range(first + 1, len(losses) - TO_CLOSE + 1)
+    return range(first, next((at for at in ends if min(losses[at : at + TO_CLOSE]) > ceiling), len(losses)))
+
+
+@dataclass(frozen=True)
+class SWADOptions(Options):
+    swad_every: Period = option(0.02, "Share of the run between looks at the validation loss")
+    swad_tolerance: Weight = option(0.3, "How far the loss may rise within the average", search=(0.1, 1))
+
+
+class SWAD(Part):
+    """Averages every step's weights while the validation loss stays near its first minimum."""
+
+    kind = "averaging"
+    options_class = SWADOptions
+    recent: Tensor  # the summed weights of the last few segments, whose fate may still change
+    older: Tensor  # the sum of the earlier ones that lie in the valley
+    losses: Tensor
+    lengths: Tensor
+
+    def prepare(self, network: Network) -> None:
+        self.period = max(1, round(self.options.swad_every * self.steps))
+        size, segments = sum(weight.numel() for weight in network.parameters()), -(-self.steps // self.period)
+        self.register_buffer("recent", torch.zeros(TO_CLOSE, size))
+        self.register_buffer("older", torch.zeros(size))
+        self.register_buffer("losses", torch.zeros(segments, dtype=torch.float64))
+        self.register_buffer("lengths", torch.zeros(segments, dtype=torch.long))
+
+    @torch.no_grad()
+    def after_step(self, trainer: "Trainer") -> None:
+        if trainer.step <= trainer.settled_at:
+            return
+        segment, place = divmod(trainer.step - trainer.settled_at - 1, self.period)
+        slot = self.recent[segment % TO_CLOSE]
+        if place == 0:
+            if segment - TO_CLOSE in self.valley(segment):
+                self.older += slot
+            slot.zero_()
+        slot += parameters_to_vector(trainer.network.parameters())
+        if place + 1 == self.period or trainer.step == self.steps:
+            self.losses[segment], self.lengths[segment] = trainer.validation_loss(), place + 1
+        if trainer.step == self.steps:
+            trainer.check_finite()
+            self.take_average(trainer, segment + 1)
+
+    def valley(self, count: int) -> range:
+        return valley(self.losses[:count].tolist(), self.options.swad_tolerance)
+
+    def take_average(self, trainer: "Trainer", count: int) -> None:
+        chosen = self.valley(count) or range(count - 1, count)  # the loss fell to the end
+        total = self.older + sum(self.recent[at % TO_CLOSE] for at in chosen if at >= count - TO_CLOSE)
+        length = int(self.lengths[chosen.start : chosen.stop].sum())
+        weights = list(trainer.network.parameters())
+        for weight, values in zip(weights, total.split([weight.numel() for weight in weights]), strict=True):
+            weight.copy_(values.view_as(weight) / length)
+        # BatchNorm's stored statistics belong to the last weights, not to the average.
+        later = range(trainer.step, trainer.step + max(1, round(STATISTICS_SHARE * trainer.step)))
+        with seeded(trainer.seed, "statistics", device=trainer.device):
+            measure_statistics(
+                trainer.network, (trainer.data.batch(at, self.run.batch_size).images for at in later)
+            )
+        first = trainer.settled_at + chosen.start * self.period
+        trainer.record("average", first_step=first + 1, last_step=first + length)

@@ -1,0 +1,125 @@
+"""Several methods on the same data and seeds."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+import data_prep
+from data_prep.benchmark import Benchmark
+from data_prep.catalogue import OPTIONS, Source, find
+from data_prep.support.errors import InputError
+from data_prep.support.files import user_path
+from data_prep.support.options import Count, convert, refuse_unknown
+from evil_lib.methods import method_name
+from evil_lib.reports.comparison import tabulate
+from evil_lib.reports.entries import entry_of
+from evil_lib.reports.reading import read_entries
+from evil_lib.runs.config import option_names
+from evil_lib.runs.run import Run
+from evil_lib.runs.spec import resolve
+from evil_lib.sweeps.grid import repeats, seed_list, variants, with_each_test_domain
+from evil_lib.sweeps.running import train_under
+from evil_lib.training.trainer import DivergedError
+
+
+def compare(
+    data: Benchmark | Source,
+    methods: Sequence[str] | None = None,
+    seeds: int | Iterable[int] = 5,
+    *,
+    trials: int = 1,
+    baseline: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Train each method with each seed, and return one row a method. Accuracies are fractions.
+
+    `data` is a benchmark, or what `data_prep.load` takes. Then `options` may hold the data's too, and
+    `test_domain` may be a list or "each". With `trials`, every method gets so many draws of its
+    hyperparameters a seed. `difference` is the mean gain in test accuracy over `baseline`, by default the
+    first method, paired by seed; `difference_low` and `difference_high` are its 95% interval.
+
+    Without `methods` it trains nothing, and reads the runs under the folder `data`: ours or DomainBed's.
+
+    >>> small = {"digits": "sample", "steps": 20, "width": 4}
+    >>> compare("full-colored-mnist", ["erm", "evil"], seeds=2, sparsity=0.75, **small).density.to_dict()
+    {'erm': 1.0, 'evil': 0.25}
+    """
+    if methods is None:
+        if not isinstance(data, str | os.PathLike):
+            raise InputError("Name the methods to train, as in compare(data, ['erm', 'evil']).")
+        refuse_unknown(options, ["selection"])
+        entries, notes = read_entries(user_path(data), options.get("selection"))
+        return tabulate(entries, _row_name(baseline), notes)
+    names = _method_names(methods)
+    if baseline is not None and _row_name(baseline) not in names:
+        raise InputError(f"The baseline {baseline!r} is not among the methods: {', '.join(names)}.")
+    of_data = [] if isinstance(data, Benchmark) else find(data).options.names()
+    data_options = {name: options.pop(name) for name in of_data if name in options}
+    _check_options(names, options, of_data)
+    chosen = seed_list(seeds)
+    entries = [
+        entry_of(run.result)
+        for benchmark in _benchmarks(data, data_options)
+        for run in run_all(benchmark, names, chosen, trials, out, **options)
+    ]
+    return tabulate(entries, _row_name(baseline))
+
+
+def run_all(
+    data: Benchmark,
+    methods: Sequence[str],
+    seeds: int | Iterable[int],
+    trials: int = 1,
+    out: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Iterator[Run]:
+    """Every method with every seed and trial. Each method takes those of `options` that it has."""
+    names, chosen, count = _method_names(methods), seed_list(seeds), convert("trials", trials, Count)
+    _check_options(names, options, [])
+    planned = [variant for name in names for variant in variants(name, options)]
+    for name, own in planned:
+        resolve(data, name, own).dry_run()  # a mistake shows now, not after other methods have trained
+    for name, own in repeats(planned, chosen, count):
+        try:
+            yield train_under(resolve(data, name, own), data, None if out is None else user_path(out))
+        except DivergedError as error:
+            if not own["trial"]:
+                raise
+            warnings.warn(
+                f"Trial {own['trial']} of {name}, seed {own['seed']}, is left out. {error}", stacklevel=3
+            )
+
+
+def _benchmarks(data: Benchmark | Source, options: dict[str, Any]) -> Iterator[Benchmark]:
+    if isinstance(data, Benchmark):
+        yield data
+    else:
+        yield from (data_prep.load(data, **each) for each in with_each_test_domain(data, options))
+
+
+def _method_names(methods: Sequence[str]) -> list[str]:
+    names = [] if isinstance(methods, str) else [method_name(method) for method in methods]
+    if not names or len(set(names)) < len(names):
+        raise InputError(
+            f"Expected a list of different methods, such as ['erm', 'evil'], but got {methods!r}."
+        )
+    return names
+
+
+def _check_options(methods: Sequence[str], options: Iterable[str], of_data: Sequence[str]) -> None:
+    known = {option for name in methods for option in option_names(name)} - {"seed", "trial"}
+    for name in set(options) - known:
+        if not of_data and any(name in each.names() for each in OPTIONS.values()):
+            raise InputError(f"{name} is an option of the data: give it to data_prep.load.")
+    refuse_unknown(options, {*known, *of_data, "seeds", "trials"})
+
+
+def _row_name(baseline: str | None) -> str | None:
+    try:
+        return baseline and method_name(baseline)
+    except InputError:  # a stored run's method need not be one that we have
+        return baseline

@@ -1,0 +1,121 @@
+"""What every method must do. Ours are tested with this, and a user's can be."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+
+from data_prep.benchmark import Benchmark, Split
+from data_prep.support.errors import InputError
+from evil_lib.methods import PARTS, method_name, parse_method
+from evil_lib.randomness import seeded, stream
+from evil_lib.runs.config import option_names
+from evil_lib.runs.run import load_run
+from evil_lib.runs.spec import RunSpec, resolve
+from evil_lib.runs.train import train_in
+from evil_lib.training import checkpoints
+from evil_lib.training.loop import Loop
+
+# Each goes to the methods that have it.
+SMALL = {
+    "steps": 60,
+    "width": 8,
+    "batch_size": 12,
+    "lr": 0.01,
+    "log_every": 60,
+    "swap_every": 0.25,
+    "score_samples": 12,
+    "arm_width": 4,
+    "pretrained": False,
+    "device": "cpu",
+}
+LEAST_ACCURACY, DENSITY_TOLERANCE = 0.9, 0.04  # whole channels cannot come nearer in a small network
+
+
+def check(method: str = "erm", image_size: int = 16, **options: Any) -> pd.DataFrame:
+    """Run a method, or with `network=` a network, through the conformance suite: alone and under EVIL.
+
+    Returns what was checked, or raises `InputError` with all that failed. It trains on small synthetic
+    images, in a few seconds; `options` replace its settings.
+
+    >>> bool(check("rex").all(axis=None))
+    True
+    """
+    variants = [method_name(method)]
+    if all(PARTS[name].kind != "sparsifier" for name in parse_method(method)):
+        variants.append(method_name(f"evil+{method}"))
+    data, table, failures = stripes(image_size), {}, []  # type: ignore[var-annotated]
+    for variant in variants:
+        usual = {name: value for name, value in SMALL.items() if name in option_names(variant)}
+        for rule, problem in _examine(data, variant, usual | options):
+            table.setdefault(variant, {})[rule] = not problem
+            failures += [f"\n  {variant} fails '{rule}': {problem}"] * bool(problem)
+    if failures:
+        raise InputError("The conformance suite failed:" + "".join(failures))
+    return pd.DataFrame(table).rename_axis("check")
+
+
+def stripes(size: int) -> Benchmark:
+    """Three patterns under noise, in four domains of different tints. The last is the test."""
+    generator = stream("stripes")
+    across = (torch.arange(size) * 8 // size % 2).expand(size, size)
+    patterns = torch.stack([across, across.T, across ^ across.T])
+    tints = torch.tensor([[1, 0.8, 0.8], [0.8, 1, 0.8], [0.8, 0.8, 1], [0.9, 0.9, 0.9]])
+
+    def draw(domains: list[int], count: int) -> Split:
+        places = torch.arange(count * len(domains))
+        labels, domain = places % 3, torch.tensor(domains).repeat_interleave(count)
+        noise = torch.rand(len(places), 3, size, size, generator=generator)
+        images = (160 * patterns[labels, None] + 90 * noise) * tints[domain, :, None, None]
+        return Split(images.to(torch.uint8), labels, domain, domain, places)
+
+    splits = draw([0, 1, 2], 48), draw([0, 1, 2], 12), draw([3], 60)
+    return Benchmark("stripes", {}, "suite", "", tuple("|-#"), tuple("abcd"), *splits, has_shortcut=False)
+
+
+def _examine(data: Benchmark, method: str, options: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each rule, with what is wrong or with nothing."""
+    spec = resolve(data, method, options)
+    with tempfile.TemporaryDirectory() as folder:
+        run = train_in(Path(folder), spec, data, wait=False)
+        loaded = load_run(folder)
+    accuracy, density = run.result["test_accuracy"], run.result["density"]
+    stated = 1 - run.config.get("sparsity", 0)
+    yield "learns an easy task", f"its accuracy is {accuracy:.0%}" * (accuracy < LEAST_ACCURACY)
+    yield "keeps its stated density", f"it is {density:.3f}" * (abs(density - stated) > DENSITY_TOLERANCE)
+
+    with seeded("another state of the global generator"):
+        repeated, pure = _train_with_breaks(spec, data)
+    agree = torch.equal(loaded.model(data.test.inputs), repeated.eval()(data.test.inputs))
+    same = _same(run.model.state_dict(), repeated.state_dict())
+    advice = "keep state in buffers, and draw random numbers with torch"
+    yield "repeats for a seed, across checkpoints", f"the weights differ; {advice}" * (not same)
+    yield "has a loss without side effects", "a second pass differs; change state in `commit`" * (not pure)
+    yield "saves and loads to the same predictions", f"they differ; {advice}" * (same and not agree)
+
+
+def _train_with_breaks(spec: RunSpec, data: Benchmark) -> tuple[nn.Module, bool]:
+    """The network after a run that is rebuilt from a checkpoint four times; and if its loss was pure."""
+    trainer, steps, pure = spec.new_trainer(data), spec.config.run.steps, True
+    for end in (steps * share // 100 for share in (15, 35, 55, 85, 100)):
+        saved = checkpoints.capture(Loop(trainer, data))
+        checkpoints.restore(Loop(trainer := spec.new_trainer(data), data), saved)
+        if trainer.step:
+            probe = spec.new_trainer(data)
+            checkpoints.restore(Loop(probe, data), {name: value.clone() for name, value in saved.items()})
+            probe.advance()
+            batch = probe.data.batch(0, probe.options.batch_size)
+            weights = probe.network.featurizer.prunable()
+            if probe.step < steps and weights:
+                pure &= _same(probe.gradients(batch, weights), probe.gradients(batch, weights))
+        while trainer.step < end:
+            trainer.advance()
+    return trainer.network, pure
+
+
+def _same(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)

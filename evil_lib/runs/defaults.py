@@ -1,0 +1,61 @@
+"""What an option is when the user does not set it: by the data, by the network, and by the trial."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Any
+
+import torch
+
+from data_prep.support.options import Options
+from evil_lib.networks.catalogue import is_timm
+from evil_lib.randomness import stream
+from evil_lib.runs.config import Config, option_classes
+from evil_lib.training.options import RunOptions
+
+# `RunOptions` has the defaults for digits.
+FOR_DATA: dict[str, dict[str, Any]] = {
+    "digits": {},
+    "objects": {"batch_size": 32},
+    "photos": {"network": "resnet18", "batch_size": 16, "steps": 300, "probe_samples": 96},
+}
+FOR_PRETRAINED = {"lr": 0.0001, "freeze_bn": True}
+FOR_RESNET_18 = {"lr": 0.001}  # tuned; timm's weights for it are large, and adapt slowly
+LR_SPAN = 5  # a search tries learning rates from the default over this to the default times this
+
+
+def configure(kind: str, method: str, options: Mapping[str, Any]) -> tuple[Config, list[str]]:
+    """The config for a kind of data, and the options that a search is free to vary."""
+    usual = with_defaults(kind, options)
+    run = RunOptions.pick(usual)
+    drawn = draws(run, option_classes(method))
+    if run.trial:
+        free = {name: value for name, value in drawn.items() if name not in options}
+        return Config.resolve(method, usual | free), list(free)
+    # In trial 0, those are the ones at their defaults, whether set or not.
+    unset = with_defaults(kind, {name: options[name] for name in options if name not in drawn})
+    config, defaults = Config.resolve(method, usual), Config.resolve(method, unset).flat()
+    return config, [name for name in drawn if config.flat()[name] == defaults[name]]
+
+
+def with_defaults(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    chosen = FOR_DATA[kind] | dict(options)
+    chosen.setdefault("pretrained", is_timm(str(chosen.get("network", RunOptions.network)).lower()))
+    if not (run := RunOptions.pick(chosen)).pretrained:
+        return chosen
+    return FOR_PRETRAINED | (FOR_RESNET_18 if run.network == "resnet18" and not run.weights else {}) | chosen
+
+
+def draws(run: RunOptions, classes: Iterable[type[Options]]) -> dict[str, float]:
+    """The values of `run.trial`, log-uniform and to three digits. Trial 0 does not use them.
+
+    A draw depends on the trial and the option's name alone, so every method tries the same learning rates,
+    and IRM the same weights alone as under a mask.
+    """
+    spans = {"lr": (run.lr / LR_SPAN, run.lr * LR_SPAN)} | {
+        entry.name: entry.metadata["search"]
+        for options in classes
+        for entry in fields(options)
+        if "search" in entry.metadata
+    }
+    places = {name: float(torch.rand((), generator=stream("trial", run.trial, name))) for name in spans}
+    return {name: float(f"{low * (high / low) ** places[name]:.3g}") for name, (low, high) in spans.items()}

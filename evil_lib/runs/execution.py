@@ -1,0 +1,85 @@
+"""Training runs in their folders: from the last checkpoint to the stored result."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from data_prep.benchmark import Benchmark
+from evil_lib.methods.register import own_code
+from evil_lib.runs import store
+from evil_lib.runs.run import Run, assemble
+from evil_lib.runs.spec import RunSpec
+from evil_lib.training import checkpoints
+from evil_lib.training.loop import Loop, take_turns
+from evil_lib.training.memory import keep_freed_memory
+
+LONG_RUN_SECONDS = 10
+
+
+def execute(data: Benchmark, runs: Sequence[tuple[RunSpec, Path | None]]) -> list[Run]:
+    """The runs take turns, a step each. The caller holds their folders' locks."""
+    keep_freed_memory()
+    started = [_Execution(spec, data, folder) for spec, folder in runs]
+    seeds = ", ".join(str(spec.header["config"]["seed"]) for spec, _ in runs)
+    take_turns([each.loop for each in started], f"{runs[0][0].header['config']['method']}, seed {seeds}")
+    return [each.finish() for each in started]
+
+
+class _Execution:
+    def __init__(self, spec: RunSpec, data: Benchmark, folder: Path | None) -> None:
+        self.spec, self.folder, self.header = spec, folder, copy.deepcopy(spec.header)
+        self.loop = Loop(spec.new_trainer(data), data, self.save)
+        if folder:
+            self.resume(folder)
+
+    def save(self, loop: Loop) -> None:
+        if self.folder:
+            loop.trainer.check_finite()
+            store.write_checkpoint(self.folder, checkpoints.capture(loop), self.header | loop.progress())
+
+    def resume(self, folder: Path) -> None:
+        named = ("config", "data", "provenance")
+        if (folder / store.MODEL).exists():  # stopped just before its result, or somebody else's file
+            self.spec.refuse_other(store.read_tensors(folder / store.MODEL, named)[1], folder)
+        if not (checkpoint := store.read_checkpoint(folder, (*named, "events", "history", "seconds"))):
+            return
+        tensors, record = checkpoint
+        self.spec.refuse_other(record, folder)
+        now, before = self.header["provenance"], record["provenance"]
+        earlier = before.pop("resumed_from", [])
+        if before != now:
+            warnings.warn(
+                f"The run in {folder} began with other code or hardware. Both are recorded.", stacklevel=7
+            )
+            earlier.append(before)
+        if earlier:
+            now["resumed_from"] = earlier
+        checkpoints.restore(self.loop, tensors)
+        self.loop.trainer.events[:], self.loop.history.rows = record["events"], record["history"]
+        self.loop.started -= record["seconds"]
+
+    def finish(self) -> Run:
+        loop, trainer, folder, config = self.loop, self.loop.trainer, self.folder, self.header["config"]
+        if loop.progress()["seconds"] > LONG_RUN_SECONDS:  # its evaluation may be long too
+            self.save(loop)
+        if own_code(config["method"], config["network"]) != self.header["own_code"]:
+            warnings.warn(
+                "Training changed a value that your own code refers to, such as a list that it logs to. "
+                "The next run will count as other code. Keep state in the part's buffers.",
+                stacklevel=5,
+            )
+        measures, labels = loop.finish(), trainer.data.labels
+        flags = {name: column for part in trainer.parts for name, column in part.flags(labels).items()}
+        if flags:
+            measures["flagged_share"] = len(flags["row"]) / len(labels)
+        result = store.as_json({"format": store.FORMAT, **measures, **self.header, **loop.progress()})
+        weights = trainer.network.state_dict()
+        if folder:
+            store.write_tensors(folder / store.MODEL, weights, self.header)
+            if flags:
+                store.write_tensors(folder / store.FLAGS, flags, {})
+            store.write_record(folder / store.RESULT, result)  # last: it marks the run as finished
+            for name in (store.CHECKPOINT, store.PREVIOUS):
+                (folder / name).unlink(missing_ok=True)
+        return assemble(result, weights, flags)

@@ -1,0 +1,58 @@
+"""What a run was made with."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import data_prep
+from data_prep.support.errors import InputError
+from data_prep.support.files import user_path
+from evil_lib.version import __version__
+
+LIBRARY = Path(__file__).parents[1]
+# Editing these cannot change what a run stores, so it does not empty the cache.
+PRESENTATION = ("cli", "lessons", "plots", "reports", "studies", "sweeps", "theory")
+
+
+@cache
+def source_hash() -> str:
+    digest = hashlib.sha256()
+    for package in (Path(data_prep.__file__).parent, LIBRARY):
+        for path in sorted(package.rglob("*.py")):
+            parts = path.relative_to(package).parts
+            if parts[0] not in PRESENTATION and not any(part.startswith(".") for part in parts):
+                digest.update("/".join(parts).encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
+def file_hash(name: str) -> str:
+    try:
+        path = user_path(name).resolve()
+        return _content_hash(path, path.stat().st_ctime_ns, path.stat().st_size)
+    except OSError as error:
+        raise InputError(f"Cannot read the weights {name}: {error.strerror}.") from error
+
+
+@cache
+def _content_hash(path: Path, *_stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def provenance(device: torch.device, weights: str | None = None) -> dict[str, Any]:
+    return {
+        **({"weights": file_hash(weights)} if weights else {}),
+        "version": __version__,
+        "source": source_hash(),
+        "torch": str(torch.__version__),
+        "device": device.type,
+        "precision": str(torch.get_default_dtype()).removeprefix("torch."),
+        "threads": torch.get_num_threads(),
+    }
+
+
+# Hash the code as it was imported, not as it may have been edited by the first run.
+source_hash()

@@ -1,0 +1,113 @@
+"""What to run: checked, with every default filled in, and with a name."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from data_prep.benchmark import Benchmark
+from data_prep.catalogue import OPTIONS
+from data_prep.photos.index import PhotoOptions
+from data_prep.support.errors import InputError
+from evil_lib.methods.register import own_code
+from evil_lib.runs.config import Config, check_option_names, option_classes
+from evil_lib.runs.defaults import configure
+from evil_lib.runs.provenance import provenance
+from evil_lib.runs.store import Record, as_json
+from evil_lib.training.batches import TrainingSet
+from evil_lib.training.history import check_probes
+from evil_lib.training.options import MachineOptions
+from evil_lib.training.trainer import Trainer
+
+NAMING_THE_DATA = ("fingerprint", "classes", "training_domains")
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """One run. It holds no data, so it can be sent to another process."""
+
+    dataset: str  # with `data_options`, what `data_prep.load` is given there
+    method: str
+    options: dict[str, Any]  # as they were given
+    data_options: dict[str, Any]
+    header: Record  # all of the run's record that is known before it trains
+
+    @property
+    def config(self) -> Config:
+        return Config.of(self.header["config"])
+
+    @property
+    def name(self) -> str:
+        """For a folder among other runs'. It leaves defaults out, so an option added later repeats no run."""
+        header, config = self.header, self.header["config"]
+        classes = [OPTIONS.get(config["dataset"], PhotoOptions), *option_classes(config["method"])]
+        usual = as_json({entry.name: entry.default for each in classes for entry in fields(each)})
+        chosen = {key: value for key, value in config.items() if usual.get(key, ...) != value}
+        data = [header["data"][key] for key in NAMING_THE_DATA]
+        identity = [chosen, header["own_code"], data, header["provenance"].get("weights")]
+        return f"{config['method']}-seed{config['seed']}-{digest(identity)[:10]}"
+
+    def dry_run(self) -> None:
+        """Raises what building the network and the parts would."""
+        self.config.build(self.header["data"], blank=True)
+
+    def new_trainer(self, data: Benchmark) -> Trainer:
+        config, split, machine = self.config, data.train, MachineOptions.pick(self.options)
+        samples = TrainingSet(
+            split.images, split.labels, split.domains, config.run.seed, machine.torch_device(), data.augment
+        )
+        return Trainer(*config.build(self.header["data"]), samples, config.run, data.validation, machine)
+
+    def refuse_other(self, stored: Mapping[str, Any], folder: Path) -> None:
+        header, ours = self.header, self.header["config"]
+        theirs = as_json(Config.of(stored["config"]).flat()) | stored["config"]
+        changes = [
+            f"{key} is {theirs[key]!r} there, not {ours[key]!r}"
+            for key in ours
+            if theirs.get(key, ours[key]) != ours[key]
+        ]
+        if not changes and any(stored["data"][key] != header["data"][key] for key in NAMING_THE_DATA):
+            changes = ["its data was different"]
+        if not changes and stored["provenance"].get("weights") != header["provenance"].get("weights"):
+            changes = ["its file of pretrained weights was different"]
+        if not changes and stored.get("own_code") != header["own_code"]:
+            changes = [f"the code of {' or '.join(header['own_code'])} has been edited since"]
+        if changes:
+            raise InputError(f"{folder} holds another run: {'; '.join(changes)}. Choose another folder.")
+
+
+def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec:
+    if not isinstance(data, Benchmark):
+        raise InputError(
+            f"Expected what data_prep.load(name_or_path) returns, but got {type(data).__name__}."
+        )
+    check_option_names(method, options)
+    machine = MachineOptions.pick(options)
+    config, searched = configure(data.kind, method, options)
+    training_domains = [data.domains[index] for index in data.train.domains.unique().tolist()]
+    config.check_fits(len(training_domains))
+    check_probes(config.run.probes, data)
+    header = {
+        "config": {"dataset": data.name, **data.options, **config.flat()},
+        "searched": searched,
+        "own_code": own_code(method, config.run.network),
+        "data": {
+            "options": list(data.options),
+            "source": data.source,
+            "recipe": data.recipe,
+            "classes": data.classes,
+            "training_domains": training_domains,
+            "image_shape": data.train.images.shape[1:],
+            "fingerprint": data.fingerprint(),
+            **data.findings.record(),
+        },
+        "provenance": provenance(machine.torch_device(), config.run.weights)
+        | {name: True for name in ("compile", "fused") if getattr(machine, name)},
+    }
+    return RunSpec(data.name, method, dict(options), dict(data.options), as_json(header))

@@ -1,0 +1,80 @@
+"""From data and a method's name to a finished run: reused, resumed or trained."""
+
+import os
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from data_prep.benchmark import Benchmark
+from data_prep.support.errors import InputError as InputError
+from data_prep.support.files import cache_folder, user_path
+from evil_lib.runs import store
+from evil_lib.runs.execution import execute
+from evil_lib.runs.run import Run, open_run, read_result
+from evil_lib.runs.spec import RunSpec, digest, resolve
+
+
+def train(
+    data: Benchmark,
+    method: str = "erm",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    cache: bool = True,
+    **options: Any,
+) -> Run:
+    """Train `method` on `data`, and evaluate the network of the last step, or the one that `selection` picks.
+
+    The run is kept in the folder `out` or, without one, in the cache under a key made of its options, its
+    data and the library's source. A finished run is returned at once and an interrupted one resumes.
+    With `cache=False` and no `out`, nothing is read or stored. `evil methods` lists the options.
+
+    >>> import data_prep
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = train(data, "evil+rex", steps=20, width=4, sparsity=0.75)
+    >>> run.result["density"]
+    0.25
+    """
+    spec = resolve(data, method, options)
+    if out is not None:
+        return train_in(user_path(out), spec, data, wait=False)
+    return train_in_cache(spec, data) if cache else execute(data, [(spec, None)])[0]
+
+
+def train_in(folder: Path, spec: RunSpec, data: Benchmark, wait: bool) -> Run:
+    # A finished run needs no lock, so it also opens from a read-only folder.
+    if not (folder / store.RESULT).exists():
+        with store.locked(folder, wait):
+            if not (folder / store.RESULT).exists():
+                return execute(data, [(spec, folder)])[0]
+    return _open_finished(folder, spec)
+
+
+def cached_folder(spec: RunSpec) -> Path:
+    return cache_folder() / "runs" / digest(spec.header)[:24]
+
+
+def train_in_cache(spec: RunSpec, data: Benchmark) -> Run:
+    folder = cached_folder(spec)
+    try:
+        return train_in(folder, spec, data, wait=True)
+    except store.DamagedFileError as error:  # nothing in the cache is the only copy
+        warnings.warn(f"Training a cached run again, because {error}", stacklevel=3)
+    with store.locked(folder, wait=True):
+        with suppress(store.DamagedFileError):  # another process may have got there first
+            return _open_finished(folder, spec)
+        for path in folder.iterdir():
+            if path.name != store.LOCK:
+                with suppress(OSError):
+                    path.unlink()
+        return execute(data, [(spec, folder)])[0]
+
+
+def _open_finished(folder: Path, spec: RunSpec) -> Run:
+    spec.refuse_other(result := read_result(folder), folder)
+    run = open_run(folder, result)
+    if result["provenance"]["source"] != spec.header["provenance"]["source"]:
+        warnings.warn(
+            f"Other code trained the run in {folder}. Use a new folder to train it again.", stacklevel=4
+        )
+    return run

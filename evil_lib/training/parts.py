@@ -1,0 +1,172 @@
+"""A method is parts: one objective, and optionally one of each other kind in `methods.KINDS`.
+
+The loop calls these hooks and knows no part by name. A part keeps its state in buffers, which puts it in
+checkpoints, and never changes it in `forward` or `loss`: those may run twice a step.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import Field, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from data_prep.support.options import Options
+from evil_lib.networks.network import Network
+from evil_lib.training.options import RunOptions
+
+if TYPE_CHECKING:
+    from evil_lib.training.trainer import Trainer
+
+
+class Batch(NamedTuple):
+    """All that a method may know of a sample. Training domains are numbered from 0."""
+
+    images: Tensor
+    labels: Tensor
+    domains: Tensor
+    rows: Tensor | None = None  # each sample's place in the training set
+
+
+@dataclass(frozen=True)
+class ForwardOutput:
+    """One forward pass over a batch that holds equally many samples of each domain, domain by domain."""
+
+    network: Network
+    batch: Batch
+    domain_count: int
+    features: Tensor
+    logits: Tensor
+    losses: Tensor  # each sample's cross-entropy
+
+    def by_domain(self, values: Tensor) -> Tensor:
+        return values.unflatten(0, (self.domain_count, -1))
+
+    @property
+    def risks(self) -> Tensor:
+        """Each domain's mean cross-entropy."""
+        return self.by_domain(self.losses).mean(1)
+
+
+class Phase(NamedTuple):
+    """A further update within a step. A plain pair does as well."""
+
+    loss: Tensor
+    moves: Iterable[nn.Parameter] | None = None  # by default, what the task moves
+
+
+class Part(nn.Module):
+    kind: ClassVar[str]
+    options_class: ClassVar[type[Options]] = Options
+    least_domains: ClassVar[int] = 1
+    least_batch_size: ClassVar[int] = 1
+    compilable: ClassVar[bool] = True  # not if it runs the network again before the first pass is done with
+    makes_domains: ClassVar[int | None] = None  # how many, if it replaces the data's
+    clashes: ClassVar[Mapping[str, str]] = {}  # the parts that it cannot join, each with the reason
+
+    def __init__(self, options: Any, run: RunOptions, domain_count: int) -> None:
+        super().__init__()
+        self.options, self.run, self.steps, self.domain_count = options, run, run.steps, domain_count
+        for name in self.options_class.names():
+            if isinstance(getattr(type(self), name, None), Field):  # or `self.name` would be its declaration
+                vars(self).setdefault(name, getattr(options, name))
+
+    def prepare(self, network: Network) -> None:
+        """Change the network's structure, and make modules and buffers of this part's own."""
+
+    def warmup_steps(self) -> int:
+        """How many first steps this part wants taken as plain ERM, by the whole method."""
+        return 0
+
+    def stage_starts(self) -> tuple[int, ...]:
+        """The steps at which the optimisers and every schedule begin again."""
+        return ()
+
+    def settled_at(self) -> int:
+        """The step after which the network is of the method's final kind, and may be selected or averaged."""
+        return 0
+
+    def moves(self, weights: list[nn.Parameter], step: int) -> list[nn.Parameter]:
+        """What the task's loss moves, given what it would without this part."""
+        return [*weights, *self.own_parameters()]
+
+    def own_parameters(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
+    def own_learning_rate(self, lr: float) -> float:
+        """For this part's own parameters, when the network's is `lr`."""
+        return lr
+
+    def arrange(self, trainer: "Trainer") -> None:
+        """Weigh or regroup `trainer.data`: before the first step, and again when a run is resumed."""
+
+    def before_step(self, trainer: "Trainer") -> None:
+        """Change masks or ask for a fresh optimiser."""
+
+    def around(self, network: Network) -> AbstractContextManager[Any]:
+        """Holds while the task's pass and its losses are computed: the place for forward hooks."""
+        return nullcontext()
+
+    def reweigh(self, forward: ForwardOutput) -> ForwardOutput:
+        """Change the logits or the samples' losses that every part's `loss` then sees."""
+        return forward
+
+    def loss(self, forward: ForwardOutput, step: int) -> Tensor | float:
+        """This part's term of the task's loss. `step` runs from 0 to `steps` in every stage."""
+        return 0.0
+
+    def revise_gradients(self, network: Network, backward_again: Callable[[], object]) -> None:
+        """Replace the gradients that the optimiser is about to use."""
+
+    def phases(self, forward: ForwardOutput) -> Iterator[Phase]:
+        """Updates that follow the task's. Each is applied before the next is asked for."""
+        return iter(())
+
+    def commit(self, forward: ForwardOutput) -> None:
+        """Update state from the step's first pass, once a step."""
+
+    def after_step(self, trainer: "Trainer") -> None:
+        """The weights are updated, and `trainer.step` counts the step."""
+
+    def flags(self, labels: Tensor) -> dict[str, Tensor]:
+        """Columns that describe the training samples that this part singled out, for `Run.flags`."""
+        return {}
+
+
+class Objective(Part):
+    """What is minimised. Subclass it, override `loss`, and `register` it; see docs/extending.md.
+
+    >>> class WorstDomain(Objective):
+    ...     def loss(self, forward, step):
+    ...         return forward.risks.max()
+    """
+
+    kind = "objective"
+    adam_betas: ClassVar[tuple[float, float]] = (0.9, 0.999)
+
+    def forward(self, network: Network, batch: Batch) -> ForwardOutput:
+        features = network.featurizer(batch.images)
+        return self.scored(network, batch, features, network.head(features))
+
+    def scored(self, network: Network, batch: Batch, features: Tensor, logits: Tensor) -> ForwardOutput:
+        losses = cross_entropy(logits, batch.labels, reduction="none")
+        return ForwardOutput(network, batch, self.domain_count, features, logits, losses)
+
+    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+        return forward.losses.mean()
+
+
+class Sparsifier(Part):
+    """Which weights take part.
+
+    >>> from evil_lib.sparsity import first_masks
+    >>> class PruneHalfway(Sparsifier):
+    ...     def before_step(self, trainer):
+    ...         if trainer.step == self.steps // 2:
+    ...             featurizer = trainer.network.featurizer
+    ...             featurizer.set_masks(first_masks(featurizer.prunable(), 0.5))
+    """
+
+    kind = "sparsifier"
+    usual_objective: ClassVar[str] = "erm"

@@ -1,0 +1,62 @@
+"""The lessons' sliders, without a browser."""
+
+import math
+
+import ipywidgets
+import pytest
+from helpers import same, tiny_run
+
+from evil_lib import InputError
+from evil_lib.lessons import play, show_source
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    """The controls and the image of the last toy, as someone in Jupyter would have them."""
+    boxes, box = [], ipywidgets.VBox
+    monkeypatch.setattr(play, "_someone_is_there", lambda: True)
+    monkeypatch.setattr(ipywidgets, "VBox", lambda *parts: boxes.append(box(*parts)) or boxes[-1])
+    return lambda: (boxes[-1].children[0].children, boxes[-1].children[1])
+
+
+@pytest.mark.parametrize("toy", play.__all__)
+def test_every_control_redraws_at_both_of_its_ends(toy, shown, coloured):
+    arguments = {
+        "mask": (run := tiny_run(coloured, "evil"), coloured),
+        "colours": ({"$\\bad": run}, coloured),
+    }
+    getattr(play, toy)(*arguments.get(toy, ()))
+    controls, image = shown()
+    for control in controls:
+        pictures = set()
+        for index in (0, len(control.options) - 1):
+            control.index = index
+            pictures.add(bytes(image.value))
+        assert len(pictures) == 2, control.description
+
+
+def test_the_masks_shown_are_the_runs_own(coloured, monkeypatch, shown):
+    drawn, draw = [], play.toys.mask_change
+    monkeypatch.setattr(play.toys, "mask_change", lambda *given: drawn.append(given[1]) or draw(*given))
+    play.mask(run := tiny_run(coloured, "evil", sparsity=0.3), coloured)
+    step, layer = shown()[0]
+    step.index = len(step.options) - 1
+    assert step.options == tuple(run.events.step)
+    assert same({"": drawn[-1]}, {"": run.model.featurizer.masks[layer.value]})
+
+
+def test_a_toy_names_what_it_cannot_show(coloured, rotated):
+    with pytest.raises(InputError, match="masks no single weights"):
+        play.mask(tiny_run(coloured, "erm"), coloured)
+    with pytest.raises(InputError, match="this is rotated-mnist"):
+        play.colours({}, rotated)
+
+
+def test_source_is_shown_whole_but_for_its_example(monkeypatch):
+    shown = []
+    monkeypatch.setattr("evil_lib.lessons.showing.display", shown.append)
+    show_source("evil_lib.methods.sparsity.evil.swap_share")
+    assert ">>>" not in shown[0].data
+    scope = {"math": math}
+    exec(shown[0].data.removeprefix("```python").removesuffix("```"), scope)
+    assert scope["swap_share"](50, 0.2, 100) == pytest.approx(0.1)

@@ -1,0 +1,170 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from threading import Thread
+
+import pytest
+import torch
+from helpers import TINY, same
+from sweep_helpers import EVIL, by_fault, faulty_plan, is_alive, trace, wait_until, weights
+
+from evil_lib import InputError, compare
+from evil_lib.cli import main
+from evil_lib.reports.compare import run_all
+from evil_lib.runs.spec import RunSpec
+from evil_lib.sweeps import pool
+from evil_lib.sweeps.plan import read_plan
+from evil_lib.sweeps.running import Runner
+from evil_lib.sweeps.tasks import Loader, list_tasks
+
+pytestmark = pytest.mark.usefixtures("registry")
+
+
+def test_failures_stop_no_other_run_and_are_tried_again(tmp_path, capsys, monkeypatch):
+    plan, out = faulty_plan(tmp_path, "[raise, none, kill]"), tmp_path / "runs"
+    command = ["sweep", str(plan), "--out", str(out)]
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    assert main(command) == 1
+    said, failed = capsys.readouterr().out, by_fault(out, "failure.json")
+    assert "[1/3] FAILED evil+faulty on pets fault=raise" in said
+    assert "Finished: 1. Failed: 2." in said
+    record = json.loads((failed["raise"] / "failure.json").read_text())
+    assert (record["format"], record["error"]) == (1, "RuntimeError: no luck")
+    assert "mine.py" in record["traceback"]
+    assert len(trace(tmp_path, "raise")[1] | trace(tmp_path, "none")[1] | trace(tmp_path, "kill")[1]) == 1
+    notes = " ".join(compare(out).attrs["notes"])
+    assert "Failed runs, which are left out: 2." in notes
+    assert f"{failed['kill'].name} failed: Its worker was ended by signal 9" in notes
+    assert "Unfinished" not in notes
+
+    for fault in failed:  # as if the extra seed's faults were over
+        (tmp_path / f"{fault}-1.trace").write_text("3 0\n")
+    faulty_plan(tmp_path, "[raise, kill, none]", "seeds: 2\n")
+    assert main(command) == 0
+    said = capsys.readouterr().out
+    assert "Runs: 6. Finished: 1. Failed, to be tried again: 2. To do: 3." in said
+    assert "Finished: 6. Failed: 0." in said
+    assert trace(tmp_path, "none")[0] == [0, 1, 2, 3, 4]
+    (uninterrupted,) = (path for path in out.glob("*seed0*") if path not in failed.values())
+    for fault, folder in failed.items():
+        assert trace(tmp_path, fault)[0] == [0, 1, 2, 3, 2, 3, 4]
+        assert same(weights(folder), weights(uninterrupted))
+        assert not (folder / "failure.json").exists()
+    assert not any(map(is_alive, trace(tmp_path, "none", seed=1)[1]))
+
+
+def test_sigterm_stops_the_workers_and_keeps_the_checkpoint(tmp_path):
+    plan, out = faulty_plan(tmp_path, "hang"), tmp_path / "runs"
+
+    def terminate_midway():
+        wait_until(lambda: 3 in trace(tmp_path, "hang")[0])
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    Thread(target=terminate_midway, daemon=True).start()
+    assert main(["sweep", str(plan), "--out", str(out)]) == 130
+    assert not any(map(is_alive, trace(tmp_path, "hang")[1]))
+    assert [path.name for path in out.glob("*/[!.]*")] == ["checkpoint.safetensors"]
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGHUP, 130), (signal.SIGKILL, -9)])
+def test_a_sweep_that_is_cut_off_leaves_no_worker(tmp_path, number, status):
+    plan, out = faulty_plan(tmp_path, "hang"), tmp_path / "runs"
+    with subprocess.Popen([*EVIL, "sweep", plan, "--out", out]) as sweep:
+        try:
+            wait_until(lambda: 3 in trace(tmp_path, "hang")[0])
+        finally:
+            sweep.send_signal(number)
+    assert sweep.returncode == status
+    (worker,) = trace(tmp_path, "hang")[1]
+    wait_until(lambda: not is_alive(worker), seconds=20)
+    assert [path.name for path in out.glob("*/[!.]*")] == ["checkpoint.safetensors"]
+
+
+def test_a_sweep_and_compare_share_their_runs(tmp_path, capsys, monkeypatch):
+    plan, out = faulty_plan(tmp_path, "none", "seeds: 2\ntrials: 2\n"), tmp_path / "runs"
+    read_plan(plan)
+    options = {"network": "small-cnn", "image_size": 16, "steps": 5, "width": 2, "batch_size": 4}
+    compare(tmp_path / "pets", ["evil+faulty"], 2, trials=2, out=out, **options)
+    for path in out.glob("*/model.safetensors"):
+        path.unlink()  # skipping must not need them
+    capsys.readouterr()
+    monkeypatch.setattr("evil_lib.runs.provenance.source_hash", lambda: "edited")
+    assert main(["sweep", str(plan), "--out", str(out)]) == 0
+    assert capsys.readouterr().out == "Runs: 4. Finished: 4. Failed, to be tried again: 0. To do: 0.\n"
+
+
+def test_a_run_that_fails_in_this_process_is_recorded_too(coloured, tmp_path):
+    with pytest.raises(InputError, match="diverged"):
+        list(run_all(coloured, ["erm"], 1, out=tmp_path, **TINY | {"lr": 1e30}))
+    with pytest.raises(InputError, match=r"no finished run.*erm-seed0-\w+ failed: Training diverged"):
+        compare(tmp_path)
+    next(tmp_path.glob("*/failure.json")).write_text("{")
+    with pytest.raises(InputError, match=r"left out: 1.*failure.json is damaged"):
+        compare(tmp_path)
+
+
+def test_code_edited_during_a_sweep_is_not_stored_under_the_old_name(tmp_path):
+    plan = read_plan(faulty_plan(tmp_path, "none"))
+    (task,) = list_tasks(plan, Loader())
+    code = tmp_path / "mine.py"
+    code.write_text(code.read_text().replace("no luck", "edited"))
+    assert "not what it was" in Runner(tmp_path / "runs", plan.code).attempt(task)
+    assert [path.name for path in tmp_path.glob("runs/*/*")] == ["failure.json"]
+
+
+def test_threads_and_gpus_are_shared_out(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    assert pool.share_out(None) == [pool.Share(8, None)]
+    assert pool.share_out(9) == [pool.Share(1, None)] * 9
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert pool.share_out(None) == [pool.Share(4, "0"), pool.Share(4, "1")]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, GPU-ab")
+    assert [share.gpu for share in pool.share_out(3)] == ["5", "GPU-ab", "5"]
+
+
+# Stands in for a worker. It waits until both GPUs have had two processes, so they must run at once.
+ECHO = f"""
+import json, os, pathlib, sys, time
+gpu, folder = os.environ["CUDA_VISIBLE_DEVICES"], pathlib.Path(sys.argv[1])
+for line in sys.stdin:
+    name = json.loads(line)["method"]
+    with (folder / gpu).open("a") as file:
+        print(os.getpid(), os.environ["OMP_NUM_THREADS"], file=file)
+    while name not in "01" and any(len((folder / g).read_text().splitlines()) < 2 for g in "57"):
+        time.sleep(0.01)
+    if name == "1":
+        sys.exit(3)
+    print({pool.ANSWER!r} + json.dumps("no memory" if name == "0" else None), flush=True)
+"""
+
+
+def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypatch):
+    start, started, ended = subprocess.Popen, [], {}
+
+    def start_echo(_, **settings):
+        assert sum(process.poll() is None for process in started) < 2
+        started.append(start([sys.executable, "-c", ECHO, tmp_path], **settings))
+        return started[-1]
+
+    monkeypatch.setattr(subprocess, "Popen", start_echo)
+
+    class Named(RunSpec):
+        name = property(lambda spec: spec.method)
+
+    tasks = [Named("pets", str(number), {}, {}, {"config": {}}) for number in range(10)]
+    shares = [pool.Share(3, "5"), pool.Share(3, "7")]
+    for share in shares:
+        (tmp_path / share.gpu).touch()
+    pool.run_on_pool(tasks, tmp_path, None, shares, lambda task, failure: ended.update({task.name: failure}))
+    failures = {"0": "no memory", "1": "Its worker exited with status 3."}
+    assert ended == {task.name: failures.get(task.name) for task in tasks}
+    seen = [set((tmp_path / share.gpu).read_text().splitlines()) for share in shares]
+    assert [len(processes) for processes in seen] == [2, 2]  # each was replaced once, and then reused
+    assert seen[0] | seen[1] == {f"{process.pid} 3" for process in started}
+    assert all(process.poll() is not None for process in started)
