@@ -30,7 +30,7 @@ def test_the_grid(tmp_path, monkeypatch):
         seeds="[3, 4]",
         options="{network: small-cnn, width: 2, image_size: 16, steps: 5, lr: 1e-3, sparsity: [0.2, 0.8]}",
     )
-    configs = [task.config for task in list_tasks(read_plan(path), Loader())]
+    configs = [task.header["config"] for task in list_tasks(read_plan(path), Loader())]
     found = [(c["test_domain"], c["method"], c.get("sparsity"), c["steps"], c["seed"]) for c in configs]
     expected = {
         (domain, method, sparsity, 7 if method == "rigl" else steps, seed)
