@@ -14,8 +14,13 @@ def chunk_size(shape: torch.Size, device: torch.device | None = None) -> int:
     return max(16, min(most, pixels // shape[2:].numel()))
 
 
+def fill(place: Tensor, values: Tensor) -> None:
+    """Copy from the CPU into a tensor that is on the device already. From pinned memory, nothing waits."""
+    place.copy_(values.pin_memory() if place.is_cuda else values, non_blocking=not place.is_mps)
+
+
 def send(values: Tensor, like: Tensor) -> Tensor:
     """To `like`'s device, and its type if both are floats. A plain `to`, or indexing with a CPU tensor, would
     wait for all the work that a GPU has queued."""
     floats = values.is_floating_point() and like.is_floating_point()
-    return values.to(like.device, like.dtype if floats else values.dtype, non_blocking=True)
+    return values.to(like.dtype if floats else values.dtype).to(like.device, non_blocking=not like.is_mps)

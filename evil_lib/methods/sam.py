@@ -20,6 +20,7 @@ class SAM(Part):
 
     kind = "step rule"
     options_class = SAMOptions
+    static = True
     compilable = False
 
     def revise_gradients(self, network: Network, backward_again: Callable[[], object]) -> None:

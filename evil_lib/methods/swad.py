@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -14,9 +13,7 @@ from evil_lib.networks.batch_norm import measure_statistics
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
 from evil_lib.training.parts import Part
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 TO_OPEN, TO_CLOSE = 3, 6  # segments that open and close the valley
 STATISTICS_SHARE = 0.1  # of the run's steps, as batches for BatchNorm
@@ -48,6 +45,7 @@ class SWAD(Part):
 
     kind = "averaging"
     options_class = SWADOptions
+    static = True
     recent: Tensor  # the summed weights of the last few segments, whose fate may still change
     older: Tensor  # the sum of the earlier ones that lie in the valley
     losses: Tensor
@@ -62,10 +60,10 @@ class SWAD(Part):
         self.register_buffer("lengths", torch.zeros(segments, dtype=torch.long))
 
     @torch.no_grad()
-    def after_step(self, trainer: "Trainer") -> None:
-        if trainer.step <= trainer.settled_at:
+    def after_step(self, trainer: TrainerView) -> None:
+        if trainer.step <= trainer.timeline.settled_at:
             return
-        segment, place = divmod(trainer.step - trainer.settled_at - 1, self.period)
+        segment, place = divmod(trainer.step - trainer.timeline.settled_at - 1, self.period)
         slot = self.recent[segment % TO_CLOSE]
         if place == 0:
             if segment - TO_CLOSE in self.valley(segment):
@@ -81,7 +79,7 @@ class SWAD(Part):
     def valley(self, count: int) -> range:
         return valley(self.losses[:count].tolist(), self.options.swad_tolerance)
 
-    def take_average(self, trainer: "Trainer", count: int) -> None:
+    def take_average(self, trainer: TrainerView, count: int) -> None:
         chosen = self.valley(count) or range(count - 1, count)  # the loss fell to the end
         total = self.older + sum(self.recent[at % TO_CLOSE] for at in chosen if at >= count - TO_CLOSE)
         length = int(self.lengths[chosen.start : chosen.stop].sum())
@@ -94,5 +92,5 @@ class SWAD(Part):
             measure_statistics(
                 trainer.network, (trainer.data.batch(at, self.run.batch_size).images for at in later)
             )
-        first = trainer.settled_at + chosen.start * self.period
+        first = trainer.timeline.settled_at + chosen.start * self.period
         trainer.record("average", first_step=first + 1, last_step=first + length)

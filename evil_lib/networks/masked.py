@@ -1,7 +1,7 @@
 """Masks as data: named boolean tensors, multiplied into a module's weights on each call."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from operator import attrgetter
 from typing import Any
 
@@ -27,14 +27,13 @@ class Masked(nn.Module):
     0.5
     """
 
+    _masks: Callable[[], Mapping[str, Tensor]] | None = None  # these two are set within `using` alone
+    _call: Callable[..., Any] | None = None
+
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.module = module
         self.mask_buffers = nn.Module()
-        # While a mask is being learned, this draws one for each training pass, and no weight is frozen.
-        self.sampler: Callable[[], Mapping[str, Tensor]] | None = None
-        # Set during a training pass, to run the module in lower precision or compiled.
-        self.runner: Callable[..., Any] | None = None
         # Listed now, so that layers added later, such as SFP's gates, are not among them.
         self._layers = [
             layer
@@ -43,12 +42,12 @@ class Masked(nn.Module):
         ]
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
-        masks = self.sampler() if self.sampler and self.training else self.masks
+        masks = self._masks() if self._masks and self.training else self.masks
         return self.call_under(masks, *inputs, **named)
 
     def call_under(self, masks: Mapping[str, Tensor], /, *inputs: Any, **named: Any) -> Any:
         """The module's output with each weight multiplied by its mask."""
-        if not masks and not self.runner:
+        if not masks and not self._call:
             return self.module(*inputs, **named)
         by_weight = {attrgetter(name)(self.module): mask for name, mask in masks.items()}
         # Ties are followed here, because torch's own way does not restore a layer that is used twice.
@@ -58,8 +57,8 @@ class Masked(nn.Module):
             for name, weight in layer.named_parameters(prefix, recurse=False)
             if weight in by_weight
         }
-        if self.runner:
-            return self.runner(self.module, masked, *inputs)
+        if self._call:
+            return self._call(self.module, masked, *inputs)
         return functional_call(self.module, masked, inputs, named, tie_weights=False)
 
     @property
@@ -110,22 +109,33 @@ class Masked(nn.Module):
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Around `optimizer.step()`: momentum and weight decay would move weights that have no gradient."""
-        masks = {} if self.sampler else self.masks
-        before = {name: self.module.get_parameter(name).detach().clone() for name in masks}
+        masks = {} if self._masks else self.masks
+        weights: list[Tensor] = [self.module.get_parameter(name) for name in masks]
+        with torch.no_grad():
+            copies = torch._foreach_mul(weights, 1) if weights else ()  # one kernel for all layers
         yield
         with torch.no_grad():
-            for name, mask in masks.items():
-                weight = self.module.get_parameter(name)
-                torch.where(mask, weight, before[name], out=weight)
+            for mask, weight, before in zip(masks.values(), weights, copies, strict=True):
+                torch.where(mask, weight, before, out=weight)
 
     @contextmanager
-    def unmasked(self) -> Iterator[None]:
-        """Training passes in here use every stored weight."""
-        sampler, self.sampler = self.sampler, dict
+    def using(
+        self, masks: Callable[[], Mapping[str, Tensor]] | None = None, call: Callable[..., Any] | None = None
+    ) -> Iterator[None]:
+        """In here, each training pass asks `masks` for its own, and no weight is frozen.
+
+        `call(module, masked_weights, *inputs)` runs the module, such as in lower precision.
+        """
+        usual = self._masks, self._call
+        vars(self).update(_masks=masks or self._masks, _call=call or self._call)
         try:
             yield
         finally:
-            self.sampler = sampler
+            vars(self).update(_masks=usual[0], _call=usual[1])
+
+    def unmasked(self) -> AbstractContextManager[None]:
+        """Training passes in here use every stored weight."""
+        return self.using(masks=lambda: {})
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data_prep.benchmark import Benchmark
 from evil_lib.methods.register import own_code
+from evil_lib.methods.sampling.flagging import Flagging
 from evil_lib.runs import store
 from evil_lib.runs.run import Run, assemble
 from evil_lib.runs.spec import RunSpec
@@ -70,7 +71,8 @@ class _Execution:
                 stacklevel=5,
             )
         measures, labels = loop.finish(), trainer.data.labels
-        flags = {name: column for part in trainer.parts for name, column in part.flags(labels).items()}
+        flagging = (part for part in trainer.parts if isinstance(part, Flagging))
+        flags = {name: column for part in flagging for name, column in part.flags(labels).items()}
         if flags:
             measures["flagged_share"] = len(flags["row"]) / len(labels)
         result = store.as_json({"format": store.FORMAT, **measures, **self.header, **loop.progress()})

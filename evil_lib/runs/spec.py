@@ -108,6 +108,6 @@ def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec
             **data.findings.record(),
         },
         "provenance": provenance(machine.torch_device(), config.run.weights)
-        | {name: True for name in ("compile", "fused") if getattr(machine, name)},
+        | {name: True for name in ("compile", "fused", "graph") if getattr(machine, name)},
     }
     return RunSpec(data.name, method, dict(options), dict(data.options), as_json(header))

@@ -60,9 +60,9 @@ def seconds_of(task: RunSpec, data: Benchmark) -> float:
             torch.cuda.synchronize(trainer.device)
         return time.perf_counter() - began
 
-    preparation = timed(trainer.arrange)
+    preparation = timed(trainer.begin)
     # A warm-up's steps are plain ERM's, so skip them. The median leaves out the first step's set-up.
-    trainer.step = min(trainer.warmup_steps, steps - 1)
+    trainer.step = min(trainer.timeline.warmup_steps, steps - 1)
     a_step = median(timed(trainer.advance) for _ in range(min(TIMED_STEPS, steps - trainer.step)))
     sample = data.validation[:TIMED_IMAGES]
     history, selector = History(replace(data, validation=sample), trainer), Selector(data, trainer)

@@ -3,33 +3,23 @@
 The head, the losses and penalties, mask scores, evaluation and the analyses stay eager and in float32.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from evil_lib.networks.masked import Masked
-
 
 class Accelerator:
-    def __init__(self, featurizer: Masked, device: torch.device, precision: str, compiled: bool) -> None:
-        self.featurizer, self.device, self.bf16 = featurizer, device, precision == "bf16"
+    def __init__(self, device: torch.device, precision: str, compiled: bool) -> None:
+        self.device, self.bf16 = device, precision == "bf16"
         # On a GPU this mode records CUDA graphs, which spare a small network its launch overhead.
         mode = "reduce-overhead" if device.type == "cuda" else None
         self.compiled: Callable[..., Tensor] | None = (
             torch.compile(_call, mode=mode, dynamic=False) if compiled else None
         )
-
-    @contextmanager
-    def engaged(self) -> Iterator[None]:
-        self.featurizer.runner = self.run if self.bf16 or self.compiled else None
-        try:
-            yield
-        finally:
-            self.featurizer.runner = None
+        self.call = self.run if self.bf16 or compiled else None  # for `Masked.using`
 
     def run(self, module: nn.Module, weights: Mapping[str, Tensor], *inputs: Any) -> Tensor:
         call: Callable[..., Tensor] = _call

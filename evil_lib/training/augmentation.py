@@ -1,33 +1,50 @@
 """DomainBed's augmentation, on a whole batch at once and on its own device.
 
-Every image has its own crop, flip and colours. The draws are made on the CPU, so no device is waited for.
+Every image has its own crop, flip and colours. They are drawn on the CPU, and handed in as one tensor.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
-
-from evil_lib.devices import send
 
 CROP_AREA, CROP_RATIO, CROP_TRIES = (0.7, 1.0), 4 / 3, 10
 JITTER, GREY_SHARE = 0.3, 0.1
 LUMA = (0.2989, 0.587, 0.114)
 
 
-def augment(images: Tensor, generator: torch.Generator) -> Tensor:
-    """`images` are RGB floats from 0 to 1."""
-    count = len(images)
-    flipped = torch.rand(count, generator=generator) < 0.5
-    images = crop(images, draw_boxes(count, generator), flipped)
-    amounts = JITTER * send(2 * torch.rand(4, count, 1, 1, 1, generator=generator) - 1, images)
-    for choices in torch.rand(4, count, generator=generator).argsort(0):  # each image's own order
+def draw(count: int, generator: torch.Generator) -> Tensor:
+    """A row an image: its box, the amounts of its four colour changes, their order, its flip and its grey."""
+    flipped = torch.rand(1, count, generator=generator) < 0.5
+    boxes = draw_boxes(count, generator)
+    amounts = 2 * torch.rand(4, count, generator=generator) - 1
+    order = torch.rand(4, count, generator=generator).argsort(0)
+    greyed = torch.rand(1, count, generator=generator) < GREY_SHARE
+    return torch.cat([boxes.T, amounts, order, flipped, greyed]).T
+
+
+def transform(images: Tensor, draws: Tensor, fixed_shapes: bool) -> Tensor:
+    """`images` are RGB floats from 0 to 1.
+
+    A change is for some of them. With `fixed_shapes` it is computed for all, which is more work, but
+    nothing then depends on the draws' values.
+    """
+
+    def change_some(chosen: Tensor, change: Callable[[Tensor, Tensor], Tensor], amount: Tensor) -> None:
+        if fixed_shapes:
+            torch.where(chosen[:, None, None, None], change(images, amount).clamp_(0, 1), images, out=images)
+        else:
+            rows = torch.nonzero(chosen)[:, 0]
+            images[rows] = change(images[rows], amount[rows]).clamp_(0, 1)
+
+    boxes, amounts, order, (flipped, greyed) = draws.T.split(4)
+    images, amounts = crop(images, boxes.T, flipped), JITTER * amounts[:, :, None, None, None]
+    for choices in order:
         for number, change in enumerate((brightness, contrast, saturation, hue)):
-            rows = send(torch.nonzero(choices == number)[:, 0], images)
-            images[rows] = change(images[rows], amounts[number][rows]).clamp_(0, 1)
-    rows = send(torch.nonzero(torch.rand(count, generator=generator) < GREY_SHARE)[:, 0], images)
-    images[rows] = grey(images[rows])
+            change_some(choices == number, change, amounts[number])
+    change_some(greyed == 1, lambda some, _: grey(some), greyed)
     return images
 
 
@@ -44,7 +61,7 @@ def draw_boxes(count: int, generator: torch.Generator) -> Tensor:
 def crop(images: Tensor, boxes: Tensor, flipped: Tensor) -> Tensor:
     corners, sides = boxes.chunk(2, dim=1)
     scales = torch.stack([sides[:, 0] * (1 - 2 * flipped.float()), sides[:, 1]], 1)
-    maps = send(torch.cat([scales.diag_embed(), (2 * corners + sides - 1)[:, :, None]], 2), images)
+    maps = torch.cat([scales.diag_embed(), (2 * corners + sides - 1)[:, :, None]], 2)
     grid = affine_grid(maps, list(images.shape), align_corners=False)
     return grid_sample(images, grid, padding_mode="border", align_corners=False)
 

@@ -1,6 +1,9 @@
 """The training set as a method sees it: images, labels and domains, and nothing about the shortcut."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,8 +12,24 @@ from data_prep.photos.stream import Images, read
 from data_prep.support.errors import InputError
 from evil_lib.devices import chunk_size, send
 from evil_lib.randomness import stream
-from evil_lib.training.augmentation import augment
-from evil_lib.training.parts import Batch
+from evil_lib.training import augmentation
+
+
+class Batch(NamedTuple):
+    """All that a method may know of a sample. Training domains are numbered from 0."""
+
+    images: Tensor
+    labels: Tensor
+    domains: Tensor
+    rows: Tensor | None = None  # each sample's place in the training set
+
+
+def read_ahead(pieces: Iterable[Images]) -> Iterator[Tensor]:
+    """The pixels of each. While one is in use, a thread decodes the next."""
+    with ThreadPoolExecutor(1) as reader:  # it starts no thread for images that are in memory
+        reads = (piece if isinstance(piece, Tensor) else reader.submit(read, piece) for piece in pieces)
+        for piece, _ in pairwise(chain(reads, [None])):
+            yield piece if isinstance(piece, Tensor) else piece.result()  # type: ignore[union-attr]
 
 
 class TrainingSet:
@@ -49,12 +68,21 @@ class TrainingSet:
     def domain_count(self) -> int:
         return len(self.members)
 
+    def rows_of(self, steps: range, size: int) -> Tensor:
+        """A line a step, of `size` samples of each domain. A domain is shuffled anew for each epoch."""
+        drawn = (self.rows(each, steps.start * size, len(steps) * size) for each in range(self.domain_count))
+        return torch.cat([rows.view(len(steps), size) for rows in drawn], 1)
+
+    def augmentation(self, step: int, count: int) -> Tensor:
+        return augmentation.draw(count, stream(self.seed, "augmentation", step))
+
     def batch(self, step: int, size: int) -> Batch:
-        """`size` samples of each domain. A domain is shuffled anew each time it has been gone through."""
-        batch = self.take(*(self.rows(domain, step * size, size) for domain in range(self.domain_count)))
+        """For an event: what that step trains on."""
+        batch = self.take(*self.rows_of(range(step, step + 1), size))
         if not self.augmented:
             return batch
-        return batch._replace(images=augment(batch.images, stream(self.seed, "augmentation", step)))
+        draws = send(self.augmentation(step, len(batch.labels)), batch.images)
+        return batch._replace(images=augmentation.transform(batch.images, draws, not draws.is_cpu))
 
     def draw(self, size: int, generator: torch.Generator, batches: int = 1) -> list[Batch]:
         """Random batches with no sample in common, of up to `size` samples of each domain."""
@@ -67,9 +95,8 @@ class TrainingSet:
     def evenly_spaced(self, most: int) -> Iterator[Tensor]:
         """Up to `most` evenly spaced images, in pieces and without augmentation."""
         images = self.images[:: -(-len(self.images) // most)]
-        return (
-            read(chunk).to(self.device) / 255 for chunk in images.split(chunk_size(images.shape, self.device))
-        )
+        chunks = read_ahead(images.split(chunk_size(images.shape, self.device)))
+        return (chunk.to(self.device) / 255 for chunk in chunks)
 
     def rows(self, domain: int, start: int, count: int) -> Tensor:
         members, pieces = self.members[domain], []
@@ -93,8 +120,10 @@ class TrainingSet:
 
     def take(self, *pieces: Tensor) -> Batch:
         rows = torch.cat(pieces)
-        there = send(rows, self.labels)
-        images = (
-            self.images[there] if isinstance(self.images, Tensor) else send(read(self.images[rows]), there)
-        )
-        return Batch(images / 255, self.labels[there], self.domains[there], there)
+        pixels = None if isinstance(self.images, Tensor) else send(read(self.images[rows]), self.labels)
+        return self.gather(send(rows, self.labels), pixels)
+
+    def gather(self, rows: Tensor, pixels: Tensor | None) -> Batch:
+        """On the device. A streamed set's `pixels` must be there already."""
+        images = read(self.images[rows]) if pixels is None else pixels
+        return Batch(images / 255, self.labels[rows], self.domains[rows], rows)

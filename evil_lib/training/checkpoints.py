@@ -15,7 +15,7 @@ def capture(loop: Loop) -> dict[str, Tensor]:
         **{f"part{index}": part.state_dict() for index, part in enumerate(trainer.parts)},
         **{
             f"optimizer{number}.{index}": state
-            for number, optimizer in enumerate(trainer.optimizers)
+            for number, optimizer in enumerate(trainer.optimizers.all)
             for index, state in optimizer.state_dict()["state"].items()
         },
         "selector": selector.state_dict(),
@@ -36,7 +36,7 @@ def restore(loop: Loop, tensors: Mapping[str, Tensor]) -> None:
     selector.load_state_dict(sections["selector"])
     for index, part in enumerate(trainer.parts):
         part.load_state_dict(sections[f"part{index}"])
-    for number, optimizer in enumerate(trainer.optimizers):
+    for number, optimizer in enumerate(trainer.optimizers.all):
         prefix = f"optimizer{number}."
         moments = {
             int(name.removeprefix(prefix)): sections[name] for name in sections if name.startswith(prefix)

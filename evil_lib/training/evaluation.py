@@ -6,11 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from data_prep.benchmark import Benchmark, Split
-from data_prep.photos.stream import Images, read
+from data_prep.photos.stream import Images
 from data_prep.scoring import Scoring
 from evil_lib.devices import chunk_size, send
 from evil_lib.networks.batch_norm import evaluating
 from evil_lib.randomness import stream
+from evil_lib.training.batches import read_ahead
 
 MOST_TRAINING_IMAGES = 10_000  # a larger training set's accuracy is measured on a sample of this size
 
@@ -21,7 +22,7 @@ def predict(network: nn.Module, images: Images) -> Tensor:
     weight = next(network.parameters())
     support = getattr(network, "support", None) or 1
     size = max(1, chunk_size(images.shape, weight.device) // support) * support
-    chunks = (send(read(chunk), weight) for chunk in images.split(size))
+    chunks = (send(chunk, weight) for chunk in read_ahead(images.split(size)))
     with evaluating(network):
         return torch.cat([network(chunk / 255) for chunk in chunks]).cpu()
 

@@ -1,32 +1,22 @@
 """A method is parts: one objective, and optionally one of each other kind in `methods.KINDS`.
 
-The loop calls these hooks and knows no part by name. A part keeps its state in buffers, which puts it in
+The trainer calls their hooks and knows no part by name. A part keeps its state in buffers, which puts it in
 checkpoints, and never changes it in `forward` or `loss`: those may run twice a step.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import Field, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from data_prep.support.options import Options
 from evil_lib.networks.network import Network
+from evil_lib.training.batches import Batch
 from evil_lib.training.options import RunOptions
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
-
-
-class Batch(NamedTuple):
-    """All that a method may know of a sample. Training domains are numbered from 0."""
-
-    images: Tensor
-    labels: Tensor
-    domains: Tensor
-    rows: Tensor | None = None  # each sample's place in the training set
+from evil_lib.training.view import TrainerView
 
 
 @dataclass(frozen=True)
@@ -64,6 +54,13 @@ class Part(nn.Module):
     compilable: ClassVar[bool] = True  # not if it runs the network again before the first pass is done with
     makes_domains: ClassVar[int | None] = None  # how many, if it replaces the data's
     clashes: ClassVar[Mapping[str, str]] = {}  # the parts that it cannot join, each with the reason
+    # A promise that the step's hooks can be recorded: they read no Python value that changes, and write
+    # their state in place. `loss` then gets `step` as a tensor.
+    static: ClassVar[bool] = False
+
+    warmup_steps = 0  # how many first steps the whole method is to take as plain ERM
+    stage_starts: tuple[int, ...] = ()  # the steps at which the optimisers and every schedule begin again
+    draw_masks: Callable[[], Mapping[str, Tensor]] | None = None  # if each training pass has its own
 
     def __init__(self, options: Any, run: RunOptions, domain_count: int) -> None:
         super().__init__()
@@ -72,16 +69,22 @@ class Part(nn.Module):
             if isinstance(getattr(type(self), name, None), Field):  # or `self.name` would be its declaration
                 vars(self).setdefault(name, getattr(options, name))
 
+    def own_parameters(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
+    # The events' hooks. They are ordinary Python, and run between steps.
+
     def prepare(self, network: Network) -> None:
         """Change the network's structure, and make modules and buffers of this part's own."""
 
-    def warmup_steps(self) -> int:
-        """How many first steps this part wants taken as plain ERM, by the whole method."""
-        return 0
+    def before_training(self, trainer: TrainerView) -> None:
+        """Weigh or regroup `trainer.data`: before the first step, and again when a run is resumed."""
 
-    def stage_starts(self) -> tuple[int, ...]:
-        """The steps at which the optimisers and every schedule begin again."""
-        return ()
+    def before_step(self, trainer: TrainerView) -> None:
+        """Change masks or ask for a fresh optimiser."""
+
+    def after_step(self, trainer: TrainerView) -> None:
+        """The weights are updated, and `trainer.step` counts the step."""
 
     def settled_at(self) -> int:
         """The step after which the network is of the method's final kind, and may be selected or averaged."""
@@ -91,18 +94,11 @@ class Part(nn.Module):
         """What the task's loss moves, given what it would without this part."""
         return [*weights, *self.own_parameters()]
 
-    def own_parameters(self) -> list[nn.Parameter]:
-        return [parameter for parameter in self.parameters() if parameter.requires_grad]
-
     def own_learning_rate(self, lr: float) -> float:
         """For this part's own parameters, when the network's is `lr`."""
         return lr
 
-    def arrange(self, trainer: "Trainer") -> None:
-        """Weigh or regroup `trainer.data`: before the first step, and again when a run is resumed."""
-
-    def before_step(self, trainer: "Trainer") -> None:
-        """Change masks or ask for a fresh optimiser."""
+    # The step's hooks, in the order in which they run. A replayed step does not call them again.
 
     def around(self, network: Network) -> AbstractContextManager[Any]:
         """Holds while the task's pass and its losses are computed: the place for forward hooks."""
@@ -112,7 +108,7 @@ class Part(nn.Module):
         """Change the logits or the samples' losses that every part's `loss` then sees."""
         return forward
 
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor | float:
+    def loss(self, forward: ForwardOutput, step: Any) -> Tensor | float:
         """This part's term of the task's loss. `step` runs from 0 to `steps` in every stage."""
         return 0.0
 
@@ -126,12 +122,11 @@ class Part(nn.Module):
     def commit(self, forward: ForwardOutput) -> None:
         """Update state from the step's first pass, once a step."""
 
-    def after_step(self, trainer: "Trainer") -> None:
-        """The weights are updated, and `trainer.step` counts the step."""
 
-    def flags(self, labels: Tensor) -> dict[str, Tensor]:
-        """Columns that describe the training samples that this part singled out, for `Run.flags`."""
-        return {}
+def is_static(part: Part) -> bool:
+    """A user's subclass may add anything, so it does not inherit the promise."""
+    kind = type(part)
+    return part.static and ("static" in vars(kind) or kind.__module__.startswith("evil_lib."))
 
 
 class Objective(Part):
@@ -153,7 +148,7 @@ class Objective(Part):
         losses = cross_entropy(logits, batch.labels, reduction="none")
         return ForwardOutput(network, batch, self.domain_count, features, logits, losses)
 
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+    def loss(self, forward: ForwardOutput, step: Any) -> Tensor:
         return forward.losses.mean()
 
 

@@ -36,7 +36,7 @@ class Selector:
         """`validation_accuracy` is this step's, if it has been measured already."""
         due = trainer.step % self.period == 0 or trainer.step == trainer.options.steps
         # A network from before the pruning would not have the method's density.
-        if not (self.active and due and trainer.step > trainer.settled_at):
+        if not (self.active and due and trainer.step > trainer.timeline.settled_at):
             return
         trainer.check_finite()
         score = validation_accuracy

@@ -32,9 +32,10 @@ class CORAL(Objective):
     """Matches the means and covariances of the domains' features."""
 
     options_class = CORALOptions
+    static = True
     least_domains = 2
     least_batch_size = 2
 
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+    def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         penalty = over_pairs(coral_distance, forward.by_domain(forward.features))
         return forward.losses.mean() + self.options.coral_weight * penalty

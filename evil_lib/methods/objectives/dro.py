@@ -19,6 +19,7 @@ class DRO(Objective):
     """Shifts weight towards the domain with the highest risk (EVIL's Eq. 7)."""
 
     options_class = DROOptions
+    static = True
     least_domains = 2
     log_weights: Tensor
 
@@ -29,8 +30,8 @@ class DRO(Objective):
         """The log-weights after this batch: each weight times exp(eta * risk), normalised."""
         return (self.log_weights + self.options.dro_eta * forward.risks.detach()).log_softmax(0)
 
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+    def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         return self.raised(forward).exp() @ forward.risks
 
     def commit(self, forward: ForwardOutput) -> None:
-        self.log_weights = self.raised(forward)
+        self.log_weights.copy_(self.raised(forward))

@@ -1,17 +1,16 @@
 """Empirical risk minimisation, and the base of objectives that add a scheduled penalty to it."""
 
-from typing import TYPE_CHECKING
-
+import torch
 from torch import Tensor
 
 from evil_lib.training.parts import ForwardOutput, Objective
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 
 class ERM(Objective):
     """The mean cross-entropy (EVIL's Eq. 1)."""
+
+    static = True
 
 
 class Penalised(Objective):
@@ -26,17 +25,17 @@ class Penalised(Objective):
         """The share of the run after which the full weight applies, and that weight."""
         raise NotImplementedError
 
-    def weight(self, step: int) -> float:
-        start, weight = self.schedule()
-        return weight if step >= round(start * self.steps) else min(1.0, weight)
+    def loss(self, forward: ForwardOutput, step: Tensor | int) -> Tensor:
+        (start, weight), penalty = self.schedule(), self.penalty(forward)
+        full = torch.as_tensor(step) >= round(start * self.steps)
+        return forward.losses.mean() + torch.where(full, weight * penalty, min(1.0, weight) * penalty)
 
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
-        return forward.losses.mean() + self.weight(step) * self.penalty(forward)
+    def before_step(self, trainer: TrainerView) -> None:
+        (start, weight), timeline = self.schedule(), trainer.timeline
 
-    def before_step(self, trainer: "Trainer") -> None:
-        def raised(step: int) -> bool:
-            return step >= trainer.warmup_steps and self.weight(trainer.clock(step)) > 1
+        def full(step: int) -> bool:
+            return step >= timeline.warmup_steps and timeline.clock(step) >= round(start * self.steps)
 
         # Adam's moments belong to the old scale of the loss.
-        if raised(trainer.step) and not raised(trainer.step - 1):
+        if weight > 1 and full(trainer.step) and not full(trainer.step - 1):
             trainer.reset_optimizer()

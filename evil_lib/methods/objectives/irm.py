@@ -29,6 +29,7 @@ class IRM(Penalised):
     """Penalises a classifier that some domain would rather rescale (EVIL's Eq. 5)."""
 
     options_class = IRMOptions
+    static = True
     least_batch_size = 2
 
     def schedule(self) -> tuple[float, float]:

@@ -3,7 +3,6 @@
 import copy
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +12,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.options import Options, ShareBelowOne, Weight, option
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import Batch, ForwardOutput, Objective
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 FIRST_VARIANCE, LEAST_VARIANCE, VARIANCE_PACE = 0.1, 1e-5, 10
 
@@ -44,9 +41,6 @@ class MIRO(Objective):
 
     options_class = MIROOptions
 
-    def warmup_steps(self) -> int:
-        return 0 if self.run.pretrained else int(self.options.miro_warmup * self.steps)
-
     def own_learning_rate(self, lr: float) -> float:
         return VARIANCE_PACE * lr
 
@@ -54,11 +48,12 @@ class MIRO(Objective):
         shapes, start = network.stage_shapes(), math.log(math.expm1(FIRST_VARIANCE - LEAST_VARIANCE))
         if not shapes:
             raise InputError("miro needs a network with stages.")
+        self.warmup_steps = 0 if self.run.pretrained else int(self.options.miro_warmup * self.steps)
         self.variances = nn.ParameterList(torch.full(shape[:1], start) for shape in shapes.values())
         self.reference = copy.deepcopy(network).requires_grad_(False).eval()
 
-    def after_step(self, trainer: "Trainer") -> None:
-        if trainer.step == self.warmup_steps():  # before any pruning at the next step
+    def after_step(self, trainer: TrainerView) -> None:
+        if trainer.step == self.warmup_steps:  # before any pruning at the next step
             self.reference.load_state_dict(trainer.network.state_dict())
 
     def forward(self, network: Network, batch: Batch) -> StagedOutput:

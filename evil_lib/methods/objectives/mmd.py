@@ -32,8 +32,9 @@ class MMD(Objective):
     """Matches the domains' distributions of features, under Gaussian kernels."""
 
     options_class = MMDOptions
+    static = True
     least_domains = 2
 
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+    def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         penalty = over_pairs(mmd_distance, forward.by_domain(forward.features))
         return forward.losses.mean() + self.options.mmd_weight * penalty

@@ -33,6 +33,7 @@ class MTL(Objective):
     """Shows the head each domain's mean feature. It predicts in batches from one domain."""
 
     options_class = MTLOptions
+    static = True
     means: Tensor
 
     def prepare(self, network: Network) -> None:
@@ -52,4 +53,4 @@ class MTL(Objective):
         )
 
     def commit(self, forward: ForwardOutput) -> None:
-        self.means = self.updated(forward.features.detach())
+        self.means.copy_(self.updated(forward.features.detach()))

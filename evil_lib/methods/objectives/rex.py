@@ -24,6 +24,7 @@ class REx(Penalised):
     """Penalises the variance of the domains' risks (EVIL's Eq. 6)."""
 
     options_class = RExOptions
+    static = True
 
     def schedule(self) -> tuple[float, float]:
         return self.options.rex_start, self.options.rex_weight

@@ -1,4 +1,4 @@
-"""A scout: a network that is trained briefly, so that it learns the shortcut and little else."""
+"""A bias model: a network that is trained briefly, so that it learns the shortcut and little else."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -14,9 +14,9 @@ from evil_lib.randomness import stream
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.evaluation import predict
 
-SIDE = 14  # of the small scout's input
+SIDE = 14  # of the small bias model's input
 LOOKS, WATCHED_IMAGES, STATISTICS_BATCHES = 10, 4096, 4
-SETTLED = 0.1  # the churn below which a scout has found its rule
+SETTLED = 0.1  # the churn below which a bias model has found its rule
 
 
 def small_bias_model(channels: int, class_count: int, width: int) -> nn.Module:

@@ -1,8 +1,8 @@
-"""The base of the parts that send a scout ahead, and flag the training samples that it gets wrong."""
+"""The base of the parts that train a bias model first, and flag the training samples that it gets wrong."""
 
 import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -14,12 +14,10 @@ from evil_lib.randomness import seeded
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.evaluation import predict
 from evil_lib.training.parts import Part
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 SMALL_LR, SMALL_STEPS = 0.01, 300
-COPY_SHARE = 0.3  # of the run's steps: the most that a copy of the network takes as a scout
+COPY_SHARE = 0.3  # of the run's steps: the most that a copy of the network takes as a bias model
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class BiasModelOptions(Options):
 class Flagging(Part):
     kind = "sampler"
     options_class: ClassVar[type[Options]] = BiasModelOptions
-    guesses: Tensor  # the scout's class for each training sample
+    guesses: Tensor  # the bias model's class for each training sample
     chances: Tensor  # the probability that it gave the label
 
     def prepare(self, network: Network) -> None:
@@ -40,12 +38,11 @@ class Flagging(Part):
         self.register_buffer("guesses", torch.zeros(0, dtype=torch.long))
         self.register_buffer("chances", torch.zeros(0))
 
-    def arrange(self, trainer: "Trainer") -> None:
-        sent = [part for part in trainer.parts if isinstance(part, Flagging) and len(part.guesses)]
-        if (
-            sent and self not in sent and isinstance(self.options, BiasModelOptions)
-        ):  # it would be the same scout
-            self.guesses, self.chances = sent[0].guesses, sent[0].chances
+    def before_training(self, trainer: TrainerView) -> None:
+        done = [part for part in trainer.parts if isinstance(part, Flagging) and len(part.guesses)]
+        # Another part's bias model would be the same as this one's.
+        if done and self not in done and isinstance(self.options, BiasModelOptions):
+            self.guesses, self.chances = done[0].guesses, done[0].chances
         if not len(self.guesses):
             with seeded(trainer.seed, "scout", device=trainer.device):
                 bias_model, notes = self.train_bias_model(trainer)
@@ -55,7 +52,7 @@ class Flagging(Part):
             trainer.record("scout", flagged=int((self.guesses != labels).sum()), **notes)
         self.use_flags(trainer.data)
 
-    def train_bias_model(self, trainer: "Trainer") -> tuple[BiasModel, dict[str, float]]:
+    def train_bias_model(self, trainer: TrainerView) -> tuple[BiasModel, dict[str, float]]:
         if self.options.scout == "network":
             bias_model, most = self.copy_of_network(trainer, generalised), int(COPY_SHARE * self.steps)
         else:
@@ -66,7 +63,7 @@ class Flagging(Part):
         steps, churn = bias_model.train_until_settled(most)
         return bias_model, {"scout_steps": steps, "churn": churn}
 
-    def copy_of_network(self, trainer: "Trainer", soften: Any) -> BiasModel:
+    def copy_of_network(self, trainer: TrainerView, soften: Any) -> BiasModel:
         size, lr = self.run.batch_size * self.domain_count, self.run.lr * self.run.adam_share
         return BiasModel(copy.deepcopy(trainer.network), trainer.data, size, lr, soften)
 
@@ -74,6 +71,7 @@ class Flagging(Part):
         raise NotImplementedError
 
     def flags(self, labels: Tensor) -> dict[str, Tensor]:
+        """The columns of `Run.flags`."""
         rows = torch.nonzero(self.guesses != labels)[:, 0]
         return {"row": rows, "guess": self.guesses[rows], "chance": self.chances[rows]}
 

@@ -1,4 +1,4 @@
-"""The scout's two groups as domains, in the spirit of EIIL (Creager et al., 2021)."""
+"""The bias model's two groups as domains, in the spirit of EIIL (Creager et al., 2021)."""
 
 import torch
 
@@ -8,10 +8,11 @@ from evil_lib.training.batches import TrainingSet
 
 
 class InferredDomains(Flagging):
-    """Replaces the domains by two: the samples that a scout gets right, and those that it gets wrong."""
+    """Replaces the domains by two: the samples that a bias model gets right, and those that it gets wrong."""
 
     kind = "domains"
     makes_domains = 2
+    static = True
 
     def use_flags(self, data: TrainingSet) -> None:
         wrong, total = (self.guesses != data.labels).cpu(), len(self.guesses)

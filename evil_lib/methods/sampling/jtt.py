@@ -1,7 +1,6 @@
 """Just train twice (Liu et al., 2021)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -9,9 +8,7 @@ from data_prep.support.options import Options, Period, Positive, option
 from evil_lib.methods.sampling.bias_model import BiasModel
 from evil_lib.methods.sampling.flagging import Flagging
 from evil_lib.training.batches import TrainingSet
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 
 @dataclass(frozen=True)
@@ -26,8 +23,9 @@ class JTT(Flagging):
     """Trains a copy of the network briefly, and then draws the samples that it got wrong more often."""
 
     options_class = JTTOptions
+    static = True
 
-    def train_bias_model(self, trainer: "Trainer") -> tuple[BiasModel, dict[str, float]]:
+    def train_bias_model(self, trainer: TrainerView) -> tuple[BiasModel, dict[str, float]]:
         bias_model = self.copy_of_network(trainer, lambda losses: losses)
         bias_model.train(steps := max(1, round(self.options.jtt_length * self.steps)))
         return bias_model, {"scout_steps": steps}

@@ -1,10 +1,10 @@
-"""`rebalance`: make the scout's guess useless for predicting the label.
+"""`rebalance`: make the bias model's guess useless for predicting the label.
 
 It is of the family of LfF, JTT, EIIL and DFR, and its pieces are known ones; docs/rebalance.md credits each.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -15,9 +15,7 @@ from evil_lib.methods.sampling.flagging import BiasModelOptions, Flagging
 from evil_lib.networks.network import Network
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.parts import ForwardOutput
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 TEMPERATURE, MIXTURES = 0.1, 26
 TRUST_PACE = 20  # the running mean of the trust spans one such part of the run
@@ -96,8 +94,8 @@ class Rebalance(Flagging):
         if not len(self.trusts):
             self.trusts = torch.full_like(self.chances, torch.nan)
 
-    def before_step(self, trainer: "Trainer") -> None:
-        age = trainer.steps_in_stage()
+    def before_step(self, trainer: TrainerView) -> None:
+        age = trainer.timeline.steps_in_stage(trainer.step)
         # Once the flagged samples are memorised, the shortcut is the easiest way to reach them.
         self.contrasting = age < self.contrast_until and self.options.contrast_weight > 0
         self.judging = age * self.run.batch_size * self.domain_count < TRUSTED_EPOCHS * len(self.guesses)
@@ -142,7 +140,7 @@ class Rebalance(Flagging):
         self.trusts[forward.batch.rows] = trusts
         surprise = ((trusts - self.mean_trust) * flagged).sum() / flagged.sum().clamp_min(1)
         pace = min(1.0, TRUST_PACE / self.steps)
-        self.mean_trust = (self.mean_trust + pace * surprise).clamp(LEAST_TRUST, MOST_TRUST)
+        self.mean_trust.add_(pace * surprise).clamp_(LEAST_TRUST, MOST_TRUST)
 
     def flags(self, labels: Tensor) -> dict[str, Tensor]:
         flags = super().flags(labels)

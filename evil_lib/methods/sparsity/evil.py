@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -18,9 +17,7 @@ from evil_lib.methods.sparsity.variant_pass import explore_variant
 from evil_lib.networks.masked import Masks
 from evil_lib.randomness import stream
 from evil_lib.training.parts import Batch
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 
 def swap_share(step: int, alpha: float, steps: int) -> float:
@@ -82,14 +79,14 @@ class EVIL(MagnitudeMask):
     def criterion(self) -> str:
         return self.options.first_mask
 
-    def before_step(self, trainer: "Trainer") -> None:
+    def before_step(self, trainer: TrainerView) -> None:
         super().before_step(trainer)
         period = max(1, round(self.options.swap_every * self.steps))
-        if trainer.step > self.pruned_at() and trainer.step % period == 0:
+        if trainer.step > self.settled_at() and trainer.step % period == 0:
             trainer.check_finite()
             self.explore(trainer)
 
-    def explore(self, trainer: "Trainer") -> None:
+    def explore(self, trainer: TrainerView) -> None:
         """Lines 4 and 5 of Algorithm 1."""
         featurizer, before = trainer.network.featurizer, trainer.network.featurizer.masks
         generator = stream(trainer.seed, "swap", trainer.step)

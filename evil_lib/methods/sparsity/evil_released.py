@@ -1,7 +1,6 @@
 """EVIL as its authors' code runs it, with the sparsity the right way round."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -17,9 +16,7 @@ from evil_lib.networks.masked import zero_pruned
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
 from evil_lib.training.parts import Batch
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 TASK_PASSES = 19  # to one domain pass
 
@@ -38,6 +35,7 @@ class ReleasedEVIL(MagnitudeMask):
     task_total: Tensor  # the last steps' gradients, summed
 
     def prepare(self, network: Network) -> None:
+        self.warmup_steps = 0  # the dense steps use the method's own loss
         self.domain_head = nn.Linear(network.feature_count, self.domain_count).requires_grad_(False)
         self.register_buffer(
             "task_total", 0 * parameters_to_vector(network.featurizer.prunable().values()).detach()
@@ -46,12 +44,9 @@ class ReleasedEVIL(MagnitudeMask):
     def criterion(self) -> str:
         return self.options.first_mask
 
-    def warmup_steps(self) -> int:
-        return 0  # the dense steps use the method's own loss
-
-    def before_step(self, trainer: "Trainer") -> None:
+    def before_step(self, trainer: TrainerView) -> None:
         super().before_step(trainer)
-        options, since = self.options, trainer.step - self.pruned_at()
+        options, since = self.options, trainer.step - self.settled_at()
         period, end = max(1, round(options.swap_every * self.steps)), round(options.swap_for * self.steps)
         if since == 0:
             zero_pruned(trainer.network.featurizer)
@@ -69,7 +64,7 @@ class ReleasedEVIL(MagnitudeMask):
             )
             self.task_total.zero_()
 
-    def mixed_gradients(self, trainer: "Trainer", batch: Batch, window: int) -> dict[str, Tensor]:
+    def mixed_gradients(self, trainer: TrainerView, batch: Batch, window: int) -> dict[str, Tensor]:
         """19 parts task to 1 part domain, the latter through the kept weights and an untrained head."""
         featurizer = trainer.network.featurizer
         weights = featurizer.prunable()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -16,9 +16,7 @@ from evil_lib.networks.masked import Masks
 from evil_lib.networks.network import Network
 from evil_lib.randomness import stream
 from evil_lib.training.parts import Batch, Sparsifier
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 
 def first_masks(scores: Mapping[str, Tensor], sparsity: float, ranking: str = "layer") -> Masks:
@@ -89,20 +87,18 @@ class MagnitudeMask(Sparsifier):
     """Control: EVIL's warm-up and first mask by magnitude, with no swaps."""
 
     options_class: ClassVar[type[Options]] = FixedMaskOptions
+    static = True
 
-    def pruned_at(self) -> int:
-        return int(self.options.warmup * self.steps)
-
-    def warmup_steps(self) -> int:
-        return self.pruned_at()
+    def prepare(self, network: Network) -> None:
+        self.warmup_steps = self.settled_at()
 
     def settled_at(self) -> int:
-        return self.pruned_at()
+        return int(self.options.warmup * self.steps)
 
     def criterion(self) -> str:
         return "magnitude"
 
-    def scores(self, trainer: "Trainer") -> Mapping[str, Tensor]:
+    def scores(self, trainer: TrainerView) -> Mapping[str, Tensor]:
         weights, criterion = trainer.network.featurizer.prunable(), self.criterion()
         generator = stream(trainer.seed, "first mask")
         if criterion == "magnitude":
@@ -112,8 +108,8 @@ class MagnitudeMask(Sparsifier):
         (batch,) = trainer.data.draw(self.options.score_samples, generator)
         return (fisher if criterion == "fisher" else sensitivity)(trainer.network, batch)
 
-    def before_step(self, trainer: "Trainer") -> None:
-        if trainer.step == self.pruned_at():
+    def before_step(self, trainer: TrainerView) -> None:
+        if trainer.step == self.settled_at():
             masks = first_masks(self.scores(trainer), self.options.sparsity, self.options.ranking)
             trainer.network.featurizer.set_masks(masks)
             trainer.record("prune")

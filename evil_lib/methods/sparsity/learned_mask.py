@@ -1,6 +1,6 @@
 """What MRM and SparseIRM share: one learned score a weight, from which masks are sampled."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -8,9 +8,7 @@ from torch import Tensor, nn
 from evil_lib.methods.sparsity.first_mask import first_masks
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import Sparsifier
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 TIE_BREAK = 1e-9
 
@@ -35,24 +33,22 @@ class LearnedMask(Sparsifier):
     def sample(self, score: Tensor, step: int) -> Tensor:
         raise NotImplementedError
 
-    def search(self, trainer: "Trainer") -> None:
+    def search(self, trainer: TrainerView) -> None:
         """Training passes sample their masks. Evaluation sees the likeliest one."""
         featurizer, scores = trainer.network.featurizer, dict(zip(self.names, self.scores, strict=True))
-        featurizer.sampler = lambda: {
-            name: self.sample(score, trainer.step) for name, score in scores.items()
-        }
+        self.draw_masks = lambda: {name: self.sample(score, trainer.step) for name, score in scores.items()}
         featurizer.set_masks({name: score > self.even_score for name, score in scores.items()})
 
     def final_masks(self, network: Network) -> dict[str, Tensor]:
         """The highest scores of all layers, for exactly the stated density. Ties go to larger weights."""
         weights, lowest = network.featurizer.prunable(), min(score.min() for score in self.scores)
         ranks = {
-            name: (score - lowest).double() + TIE_BREAK * weights[name].abs().double()
+            name: (score - lowest).cpu().double() + TIE_BREAK * weights[name].abs().cpu().double()
             for name, score in zip(self.names, self.scores, strict=True)
         }
         return first_masks(ranks, self.options.sparsity, "global")
 
-    def fix(self, trainer: "Trainer", masks: dict[str, Tensor]) -> None:
-        trainer.network.featurizer.sampler = None
+    def fix(self, trainer: TrainerView, masks: dict[str, Tensor]) -> None:
+        self.draw_masks = None
         trainer.network.featurizer.set_masks(masks)
         trainer.record("prune")

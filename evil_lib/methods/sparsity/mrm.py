@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +9,9 @@ from torch import Tensor, nn
 from data_prep.support.errors import InputError
 from data_prep.support.options import Options, Positive, ShareBelowOne, Weight, option
 from evil_lib.methods.sparsity.learned_mask import LearnedMask, logistic_noise
+from evil_lib.networks.network import Network
 from evil_lib.training.parts import ForwardOutput
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,9 @@ class MRM(LearnedMask):
     options_class = MRMOptions
     first_score, even_score = math.log(0.9 / 0.1), 0.0
 
-    def stage_starts(self) -> tuple[int, int]:
-        return int(self.options.search_at * self.steps), self.settled_at()
+    def prepare(self, network: Network) -> None:
+        super().prepare(network)
+        self.stage_starts = int(self.options.search_at * self.steps), self.settled_at()
 
     def settled_at(self) -> int:
         return int(self.options.rewind_at * self.steps)
@@ -46,15 +45,15 @@ class MRM(LearnedMask):
         return self.options.mrm_lr
 
     def moves(self, weights: list[nn.Parameter], step: int) -> list[nn.Parameter]:
-        return self.own_parameters() if step in range(*self.stage_starts()) else weights
+        return self.own_parameters() if step in range(*self.stage_starts) else weights
 
     def sample(self, score: Tensor, step: int) -> Tensor:
         """Zeros and ones, with the gradient of the Gumbel-sigmoid."""
         soft = (score + logistic_noise(score)).sigmoid()
         return (soft > 0.5) + (soft - soft.detach())
 
-    def before_step(self, trainer: "Trainer") -> None:
-        if trainer.step in range(*self.stage_starts()):
+    def before_step(self, trainer: TrainerView) -> None:
+        if trainer.step in range(*self.stage_starts):
             self.search(trainer)
         elif trainer.step == self.settled_at():
             masks = self.final_masks(trainer.network)
@@ -62,6 +61,6 @@ class MRM(LearnedMask):
             self.fix(trainer, masks)
 
     def loss(self, forward: ForwardOutput, step: int) -> Tensor | float:
-        if forward.network.featurizer.sampler is None:
+        if self.draw_masks is None:
             return 0.0
         return self.options.mrm_weight * torch.stack([score.sum() for score in self.scores]).sum()

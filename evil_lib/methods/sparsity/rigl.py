@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from torch import Tensor
 
@@ -13,9 +12,7 @@ from evil_lib.methods.sparsity.first_mask import FixedMaskOptions, MagnitudeMask
 from evil_lib.methods.sparsity.ranking import choose, smallest
 from evil_lib.networks.masked import zero_pruned
 from evil_lib.training.parts import Batch
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 
 def drop_and_grow(kept: Tensor, weights: Tensor, growth_cost: Tensor, share: float) -> Tensor:
@@ -26,7 +23,7 @@ def drop_and_grow(kept: Tensor, weights: Tensor, growth_cost: Tensor, share: flo
     return mask
 
 
-def dense_gradients(trainer: "Trainer", batch: Batch) -> dict[str, Tensor]:
+def dense_gradients(trainer: TrainerView, batch: Batch) -> dict[str, Tensor]:
     """Of pruned weights too. They are stored as zeros, so lifting the masks leaves the function alone."""
     featurizer = trainer.network.featurizer
     with featurizer.unmasked():
@@ -34,7 +31,7 @@ def dense_gradients(trainer: "Trainer", batch: Batch) -> dict[str, Tensor]:
 
 
 def regrow(
-    trainer: "Trainer", costs: Mapping[str, Tensor], share: float, ranking: str, clear: set[str]
+    trainer: TrainerView, costs: Mapping[str, Tensor], share: float, ranking: str, clear: set[str]
 ) -> None:
     """Swap by `drop_and_grow`. New weights start at zero, and so do their optimiser slots in `clear`."""
     featurizer = trainer.network.featurizer
@@ -62,13 +59,13 @@ class RigL(MagnitudeMask):
 
     options_class = RigLOptions
 
-    def before_step(self, trainer: "Trainer") -> None:
+    def before_step(self, trainer: TrainerView) -> None:
         super().before_step(trainer)
         options, step = self.options, trainer.step
         period, end = max(1, round(options.swap_every * self.steps)), round(options.swap_until * self.steps)
-        if step == self.pruned_at():
+        if step == self.settled_at():
             zero_pruned(trainer.network.featurizer)
-        elif self.pruned_at() < step < end and step % period == 0:
+        elif self.settled_at() < step < end and step % period == 0:
             gradients = dense_gradients(trainer, trainer.data.batch(step, self.run.batch_size))
             costs = {name: -gradient.abs() for name, gradient in gradients.items()}
             slots = {"exp_avg", "exp_avg_sq", "momentum_buffer"}

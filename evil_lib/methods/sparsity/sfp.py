@@ -1,7 +1,7 @@
-"""SFP (Wang, Guo et al.): Eq. 8 to 16, and its controls."""
+"""SFP (Wang, Guo et al.): Eq. 8 to 16."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -12,9 +12,7 @@ from evil_lib.methods.sparsity.channels import channel_counts, keep_channels, sa
 from evil_lib.networks.gates import add_gates
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import ForwardOutput, Sparsifier
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 LEAST_SALIENCY_IMAGES = 1024  # training images asked for, for the saliencies; even spacing may give fewer
 
@@ -42,60 +40,35 @@ class SFPOptions(ThresholdOptions, PenaltyOptions):
     pass
 
 
-class Gated(Sparsifier):
-    """Control: SFP's gated network, with no penalty and no pruning."""
-
-    def prepare(self, network: Network) -> None:
-        add_gates(network)
-
-
-class NoPenalty(Gated):
-    """Control: SFP's gates, pruning and fine-tuning, with no penalty."""
-
-    options_class: ClassVar[type[Options]] = ChannelOptions
-
-    def prepare(self, network: Network) -> None:
-        super().prepare(network)
-        self.counts = channel_counts(network, self.options.sparsity)
-
-    def settled_at(self) -> int:
-        return int(self.options.prune_at * self.steps)
-
-    def before_step(self, trainer: "Trainer") -> None:
-        if trainer.step == self.settled_at():
-            network, seen = trainer.network, self.steps * self.run.batch_size * self.domain_count
-            images = trainer.data.evenly_spaced(
-                max(LEAST_SALIENCY_IMAGES, seen // 16)
-            )  # about 2% of the run's time
-            keep_channels(network, saliency(network, images), self.counts)
-            trainer.record("prune")
-
-
-class AllSamples(NoPenalty):
-    """Control: SFP with the penalty on every sample."""
-
-    options_class: ClassVar[type[Options]] = PenaltyOptions
-
-    def flag(self, losses: Tensor) -> Tensor:
-        return torch.ones_like(losses, dtype=torch.bool)
-
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
-        return self.options.eta * feature_penalty(forward.features, self.flag(forward.losses))
-
-
-class SFP(AllSamples):
+class SFP(Sparsifier):
     """Shrinks the features of low-loss samples, then prunes the least salient channels (Eq. 8 to 16)."""
 
-    options_class = SFPOptions
+    options_class: ClassVar[type[Options]] = SFPOptions
+    static = True
     delta: Tensor
 
     def prepare(self, network: Network) -> None:
-        super().prepare(network)
-        # The first step has no earlier loss to go by, and flags nothing.
-        self.register_buffer("delta", torch.tensor(0.0))
+        add_gates(network)
+        self.counts = channel_counts(network, self.options.sparsity)
+        if isinstance(self.options, ThresholdOptions):  # which the controls do without
+            # The first step has no earlier loss to go by, and flags nothing.
+            self.register_buffer("delta", torch.tensor(0.0))
 
     def flag(self, losses: Tensor) -> Tensor:
         return losses < self.delta
 
+    def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor | float:
+        return self.options.eta * feature_penalty(forward.features, self.flag(forward.losses))
+
     def commit(self, forward: ForwardOutput) -> None:
-        self.delta = threshold(forward.losses.detach().mean(), self.options.prior, self.options.sigma)
+        self.delta.copy_(threshold(forward.losses.detach().mean(), self.options.prior, self.options.sigma))
+
+    def settled_at(self) -> int:
+        return int(self.options.prune_at * self.steps)
+
+    def before_step(self, trainer: TrainerView) -> None:
+        if trainer.step == self.settled_at():
+            seen = self.steps * self.run.batch_size * self.domain_count
+            images = trainer.data.evenly_spaced(max(LEAST_SALIENCY_IMAGES, seen // 16))  # 2% of the time
+            keep_channels(trainer.network, saliency(trainer.network, images), self.counts)
+            trainer.record("prune")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from data_prep.support.options import Options, Share, ShareBelowOne, Weight, option
-from evil_lib.methods.sparsity.sfp import Gated
+from evil_lib.methods.sparsity.sfp_controls import Gated
 from evil_lib.networks.gates import gates_of
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import ForwardOutput
@@ -54,7 +54,7 @@ class ReleasedAllSamples(Gated):
     def flag(self, losses: Tensor) -> Tensor:
         return torch.ones_like(losses, dtype=torch.bool)
 
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+    def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         openness = torch.stack([scores.float().mean(1) for scores in self.scores.values()]).sum(0)
         return self.options.gate_weight * (openness * self.flag(forward.losses.detach())).mean()
 

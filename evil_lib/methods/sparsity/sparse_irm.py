@@ -1,7 +1,6 @@
 """SparseIRM (Zhou et al., 2022): keep-probabilities learned with the weights, under one global budget."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +8,7 @@ from torch.nn.utils import parameters_to_vector
 
 from data_prep.support.options import Options, Positive, ShareBelowOne, option
 from evil_lib.methods.sparsity.learned_mask import LearnedMask, logistic_noise
-
-if TYPE_CHECKING:
-    from evil_lib.training.trainer import Trainer
+from evil_lib.training.view import TrainerView
 
 SHRINK_FROM, SHRINK_UNTIL, FIX_AT = 0.28, 0.6, 0.8  # shares of the run
 LAST_TEMPERATURE, EPSILON, BISECTIONS = 0.03, 1e-6, 30
@@ -66,7 +63,7 @@ class SparseIRM(LearnedMask):
         logit = (score + EPSILON).log() - (1 - score + EPSILON).log()
         return ((logit + logistic_noise(score)) / temperature).sigmoid()
 
-    def before_step(self, trainer: "Trainer") -> None:
+    def before_step(self, trainer: TrainerView) -> None:
         if self.searching(trainer.step):
             self.search(trainer)
         elif trainer.step == self.settled_at():
@@ -80,6 +77,6 @@ class SparseIRM(LearnedMask):
         for score in self.scores:
             score.sub_(shift).clamp_(0, 1)
 
-    def after_step(self, trainer: "Trainer") -> None:
+    def after_step(self, trainer: TrainerView) -> None:
         if self.searching(trainer.step - 1):
             self.project(trainer.step)

@@ -1,0 +1,49 @@
+"""The network's optimiser, and an Adam for each part that has parameters of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evil_lib.networks.network import Network
+from evil_lib.training.options import MachineOptions
+from evil_lib.training.parts import Objective, Part
+from evil_lib.training.timeline import Timeline
+
+
+class Optimizers:
+    def __init__(
+        self, network: Network, parts: Sequence[Part], timeline: Timeline, machine: MachineOptions
+    ) -> None:
+        self.featurizer, self.timeline, self.weights = network.featurizer, timeline, [*network.parameters()]
+        self.owners = [part for part in parts if part.own_parameters()]
+        options, first = timeline.options, self.weights[0]
+        self.fused = first.is_cpu or machine.fused or machine.graph
+        (betas,) = (part.adam_betas for part in parts if isinstance(part, Objective))
+        shared: dict[str, Any] = {"lr": options.lr, "fused": self.fused or None}
+        adam: dict[str, Any] = shared | {"betas": betas, "capturable": machine.graph and first.is_cuda}
+        self.main: torch.optim.Optimizer = (
+            torch.optim.Adam(self.weights, weight_decay=options.weight_decay, **adam)
+            if options.optimizer == "adam"
+            else torch.optim.SGD(self.weights, momentum=0.9, weight_decay=options.weight_decay, **shared)
+        )
+        self.all = [self.main, *(torch.optim.Adam(part.own_parameters(), **adam) for part in self.owners)]
+
+    def rates(self, step: int) -> list[float]:
+        """One for each optimiser."""
+        lr, share = self.timeline.learning_rate(step), self.timeline.options.adam_share
+        return [lr, *(part.own_learning_rate(lr * share) for part in self.owners)]
+
+    def update(self, rates: Tensor | Sequence[float]) -> None:
+        """Moves whatever has a gradient. Only fused optimisers take their rates as a tensor."""
+        with self.featurizer.frozen():
+            for number, optimizer in enumerate(self.all):
+                optimizer.param_groups[0]["lr"] = rates[number]
+                optimizer.step()
+
+    def reset(self) -> None:
+        """Zeros are a fresh optimiser's state, and stay where a recorded step expects them."""
+        for state in (state for optimizer in self.all for state in optimizer.state.values()):
+            for moment in state.values():
+                moment.zero_()
