@@ -24,3 +24,8 @@ def send(values: Tensor, like: Tensor) -> Tensor:
     wait for all the work that a GPU has queued."""
     floats = values.is_floating_point() and like.is_floating_point()
     return values.to(like.dtype if floats else values.dtype).to(like.device, non_blocking=not like.is_mps)
+
+
+def gpu_count() -> int:
+    """The one test for CUDA. `device_count` alone also counts GPUs that the driver cannot open."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
