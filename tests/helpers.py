@@ -1,7 +1,6 @@
 import copy
 from itertools import product
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from evil_lib.methods import PARTS
 from evil_lib.networks.network import Network
 from evil_lib.runs.config import Config
 from evil_lib.runs.spec import resolve
-from evil_lib.training.parts import Batch
+from evil_lib.training.batches import Batch, TrainingSet
 from evil_lib.training.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
@@ -68,7 +67,10 @@ def linear_trainer(method, inputs=None, labels=None, **options):
     for part in parts:
         part.prepare(network)
     batch = Batch(inputs, labels, torch.arange(3).repeat_interleave(6))
-    data = SimpleNamespace(device=torch.device("cpu"), batch=lambda *_: batch)
-    trainer = Trainer(network.double(), [part.double() for part in parts], data, config.run)
-    trainer.losses = trainer.losses.double()
-    return trainer
+    data = TrainingSet(*batch[:3], 0, torch.device("cpu"))
+    data.batch = data.gather = lambda *_: batch
+    return Trainer(network.double(), [part.double() for part in parts], data, config.run)
+
+
+def objective_of(trainer):
+    return next(part for part in trainer.parts if part.kind == "objective")

@@ -1,6 +1,7 @@
 """What every method must do. Ours are tested with this, and a user's can be."""
 
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from torch import nn
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.support.errors import InputError
-from evil_lib.methods import PARTS, method_name, parse_method
+from evil_lib.methods import BUILT_IN, PARTS, method_name, parse_method
 from evil_lib.randomness import seeded, stream
 from evil_lib.runs.config import option_names
 from evil_lib.runs.run import load_run
@@ -19,6 +20,7 @@ from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.runs.train import train_in
 from evil_lib.training import checkpoints
 from evil_lib.training.loop import Loop
+from evil_lib.training.parts import is_static
 
 # Each goes to the methods that have it.
 SMALL = {
@@ -96,6 +98,21 @@ def _examine(data: Benchmark, method: str, options: dict[str, Any]) -> Iterator[
     yield "repeats for a seed, across checkpoints", f"the weights differ; {advice}" * (not same)
     yield "has a loss without side effects", "a second pass differs; change state in `commit`" * (not pure)
     yield "saves and loads to the same predictions", f"they differ; {advice}" * (same and not agree)
+    names = parse_method(method)
+    if set(names) - BUILT_IN.keys() and all(is_static(PARTS[name]) for name in names):
+        yield "is static, as it declares", _replay_problem(data, method, options, repeated)
+
+
+def _replay_problem(data: Benchmark, method: str, options: dict[str, Any], eager: nn.Module) -> str:
+    """Nothing, if recording the step and replaying it gives the `eager` run's weights."""
+    trainer = resolve(data, method, options | {"graph": True}).new_trainer(data)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The step runs eagerly")
+        while trainer.step < trainer.options.steps:
+            trainer.advance()
+    assert trainer.graph
+    frozen = "a replay gives other weights; keep each value that changes in a buffer, and write it in place"
+    return trainer.graph.obstacle or frozen * (not _same(eager.state_dict(), trainer.network.state_dict()))
 
 
 def _train_with_breaks(spec: RunSpec, data: Benchmark) -> tuple[nn.Module, bool]:

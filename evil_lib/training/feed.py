@@ -70,7 +70,9 @@ class Feed:
             block["draws"] = torch.stack([data.augmentation(step, rows.shape[1]) for step in steps])
         for name, values in block.items():
             if name not in self.tables:
-                self.tables[name] = values.new_empty(BLOCK, *values.shape[1:], device=data.device)
+                self.tables[name] = torch.empty(
+                    BLOCK, *values.shape[1:], dtype=values.dtype, device=data.device
+                )
             fill(self.tables[name][: len(steps)], values)
         if not isinstance(data.images, Tensor):
             self.files = read_ahead(data.images[each] for each in rows)

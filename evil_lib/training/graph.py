@@ -28,12 +28,12 @@ class Graph:
         self.age = self.recordings = 0
         # cuBLAS keeps its workspace by stream, so graphs that run at once must be recorded on their own.
         self.stream = torch.cuda.Stream(step.device) if step.device.type == "cuda" else None
-        self.eager = False
-        if names := [type(part).__name__ for part in step.parts if not is_static(part)]:
+        self.obstacle = ""  # why the step is taken eagerly after all
+        if names := [type(part).__name__ for part in step.parts if not is_static(type(part))]:
             self.give_up(f"{names[0]} does not declare itself static")
 
     def take(self) -> None:
-        if self.eager:
+        if self.obstacle:
             return self.step.take()
         masks = self.featurizer.masks
         if (shape := (self.shape(), list(masks))) != self.last_shape:
@@ -96,5 +96,5 @@ class Graph:
         usual.wait_stream(self.stream)
 
     def give_up(self, reason: str) -> None:
-        self.eager = True
+        self.obstacle = reason
         warnings.warn(f"The step runs eagerly despite graph=true: {reason}.", stacklevel=2)

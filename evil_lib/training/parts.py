@@ -69,6 +69,11 @@ class Part(nn.Module):
             if isinstance(getattr(type(self), name, None), Field):  # or `self.name` would be its declaration
                 vars(self).setdefault(name, getattr(options, name))
 
+    @classmethod
+    def least_samples(cls, options: Any, steps: int) -> int:
+        """That each training domain must have."""
+        return 0
+
     def own_parameters(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
@@ -123,10 +128,9 @@ class Part(nn.Module):
         """Update state from the step's first pass, once a step."""
 
 
-def is_static(part: Part) -> bool:
+def is_static(part: type[Part]) -> bool:
     """A user's subclass may add anything, so it does not inherit the promise."""
-    kind = type(part)
-    return part.static and ("static" in vars(kind) or kind.__module__.startswith("evil_lib."))
+    return part.static and ("static" in vars(part) or part.__module__.startswith("evil_lib."))
 
 
 class Objective(Part):

@@ -102,7 +102,7 @@ class Step:
             forward = run(self.network, batch)
             for part in parts:
                 forward = part.reweigh(forward)
-            terms = [part.loss(forward, clock if is_static(part) else on_host) for part in parts]
+            terms = [part.loss(forward, clock if is_static(type(part)) else on_host) for part in parts]
         for part, term in zip(parts, terms, strict=True):
             if term.ndim if isinstance(term, Tensor) else not isinstance(term, Real):
                 raise InputError(f"The loss of {type(part).__name__} must be one number, such as a mean.")

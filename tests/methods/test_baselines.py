@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import linear_trainer, same, state, tiny_run, tiny_trainer
+from helpers import linear_trainer, objective_of, same, state, tiny_run, tiny_trainer
 from torch.nn.functional import cross_entropy
 
 from evil_lib import InputError, penalties
@@ -49,7 +49,7 @@ def test_coral_and_mmd_on_unequal_interleaved_domains(seed):
 def test_mixup_blends_images_and_losses_of_two_different_domains():
     images, labels = torch.eye(4, dtype=torch.float64)[:3].repeat_interleave(6, 0), torch.arange(18) // 6
     trainer = linear_trainer("mixup", images, labels, mixup_alpha=2)
-    forward = trainer.objective(trainer.network, trainer.data.batch())
+    forward = objective_of(trainer)(trainer.network, trainer.data.batch())
     blends = forward.batch.images[:, :3]  # an image is its domain's one-hot vector, and so is its label
     assert ((blends > 0).sum(1) == 2).all()
     assert ((blends > 0).sum(0) == 12).all()
@@ -88,7 +88,7 @@ def test_mldg_learns_with_two_domains(coloured):
 @pytest.mark.parametrize("method", ["dann", "cdann"])
 def test_the_discriminator_descends_the_loss_that_the_network_ascends(method):
     trainer = linear_trainer(method, dann_weight=3)
-    network, part = copy.deepcopy(trainer.network), copy.deepcopy(trainer.objective)
+    network, part = copy.deepcopy(trainer.network), copy.deepcopy(objective_of(trainer))
     images, labels, domains, _ = trainer.data.batch()
     optimizers = [torch.optim.Adam(each.parameters(), lr=0.05, betas=(0.5, 0.9)) for each in (network, part)]
     for _ in range(3):
@@ -106,7 +106,7 @@ def test_the_discriminator_descends_the_loss_that_the_network_ascends(method):
             optimizer.step()
             optimizer.zero_grad()
     close(state(trainer.network), state(network))
-    close(state(trainer.objective), state(part))
+    close(state(objective_of(trainer)), state(part))
 
 
 def test_mtl_shows_the_head_its_domains_running_mean_and_no_noise():
@@ -117,7 +117,9 @@ def test_mtl_shows_the_head_its_domains_running_mean_and_no_noise():
     features = network.featurizer(batch.images)
     second, head = features.view(3, 6, 5).mean(1), network.head
     means = 0.75 * second + 0.25 * 0.75 * first
-    close(trainer.objective(network, batch).logits, head.own(features) + head.marginal(means)[batch.domains])
+    close(
+        objective_of(trainer)(network, batch).logits, head.own(features) + head.marginal(means)[batch.domains]
+    )
     close(network(batch.images), head.own(features) + head.marginal(second)[batch.domains])
 
 
@@ -154,15 +156,19 @@ def test_sagnet_swaps_style_and_content_apart():
 
 def test_sagnets_three_phases_move_what_they_should():
     trainer, moved = linear_trainer("sagnet"), []
-    modules = {"f": trainer.network.featurizer, "h": trainer.network.head, "s": trainer.objective.style_head}
-    update = trainer._update
+    modules = {
+        "f": trainer.network.featurizer,
+        "h": trainer.network.head,
+        "s": objective_of(trainer).style_head,
+    }
+    update = trainer.optimizers.update
 
-    def watched():
+    def watched(rates):
         before = {name: state(module) for name, module in modules.items()}
-        update()
+        update(rates)
         moved.append("".join(name for name in modules if not same(modules[name], before[name])))
 
-    trainer._update = watched
+    trainer.optimizers.update = watched
     trainer.advance()
     assert moved == ["fh", "s", "f"]
 
@@ -173,7 +179,7 @@ def test_sagnets_adversary_makes_the_style_say_less_of_the_class():
         for _ in range(150):
             trainer.advance()
         features = with_random_content(trainer.network.featurizer(trainer.data.batch().images))
-        return -trainer.objective.style_head(features).log_softmax(1).mean()
+        return -objective_of(trainer).style_head(features).log_softmax(1).mean()
 
     assert np.log(3) <= confusion(10) < confusion(0) - 0.05
 
@@ -187,7 +193,7 @@ def test_rsc_mutes_the_most_telling_features_of_the_samples_that_lose_most():
     expected[falls.topk(4).indices] = muted[falls.topk(4).indices]
     assert torch.equal(challenge(head, features, labels, 1 / 3, 1 / 3), expected)
     trainer = linear_trainer("rsc")
-    forward = trainer.objective(trainer.network, trainer.data.batch())
+    forward = objective_of(trainer)(trainer.network, trainer.data.batch())
     assert (forward.logits != trainer.network(forward.batch.images)).any(1).sum() == 6
 
 
@@ -222,10 +228,10 @@ def test_miro_holds_every_stage_to_the_network_at_the_end_of_its_warm_up(coloure
             getattr(n.featurizer.module, name)(x) for n, x in ((network, ours), (reference, theirs))
         )
         expected = expected + 2 * ((ours - theirs).square().mean() / 0.1 + np.log(0.1)) / 2
-    start = trainer.objective.variances[0].clone()
+    start = objective_of(trainer).variances[0].clone()
     trainer.advance()
     assert trainer.losses[4] == pytest.approx(expected.item(), rel=1e-4)
-    lr = trainer.optimizer.param_groups[0]["lr"]
-    close((trainer.objective.variances[0] - start).abs(), torch.full_like(start, 10 * lr))
+    lr = float(trainer.optimizers.main.param_groups[0]["lr"])
+    close((objective_of(trainer).variances[0] - start).abs(), torch.full_like(start, 10 * lr))
     trainer.advance()
-    assert same(trainer.objective.reference, reference)
+    assert same(objective_of(trainer).reference, reference)

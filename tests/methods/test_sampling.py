@@ -145,7 +145,7 @@ def test_a_scout_leaves_the_networks_start_alone(coloured):
     plain = tiny_trainer(coloured, "erm")
     for method, options in {"jtt": {}, "rebalance": {"scout": "network"}, "inferred-domains": {}}.items():
         trainer = tiny_trainer(coloured, method, **options)
-        trainer.parts[-1].arrange(trainer)
+        trainer.parts[-1].before_training(trainer.view())
         assert same(trainer.network, plain.network)
 
 
@@ -210,7 +210,7 @@ def test_an_inferred_domain_is_never_too_small_for_a_batch(coloured, all_right):
     trainer = tiny_trainer(coloured, "inferred-domains")
     part, labels = trainer.parts[-1], coloured.train.labels
     part.guesses, part.chances = labels + (not all_right), torch.linspace(0, 1, len(labels))
-    part.arrange(trainer)
+    part.before_training(trainer.view())
     assert trainer.data.members[1].tolist() == list(range(8 if all_right else len(labels) - 8))
 
 
@@ -246,5 +246,5 @@ def test_inferred_domains_keep_their_own_scout_when_resumed_beside_jtt(coloured)
     trainer, resumed = (tiny_trainer(coloured, "inferred-domains+jtt", advance=steps) for steps in (1, 0))
     for part, stored in zip(resumed.parts, trainer.parts, strict=True):
         part.load_state_dict(stored.state_dict())
-    resumed.arrange()
+    resumed.begin()
     assert torch.equal(resumed.data.domains, trainer.data.domains)

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from helpers import same, state, tiny_run, tiny_trainer
+from helpers import objective_of, same, state, tiny_run, tiny_trainer
 from scipy.optimize import minimize
 from torch.nn.functional import cross_entropy
 
@@ -59,7 +59,7 @@ def test_rigl_drops_small_weights_and_grows_large_gradients_from_zero(coloured):
     expected = expected_mask(before, values, -dense_gradient(network, trainer.data.batch(5, 8)).abs(), count)
     trainer.parts[0].before_step(trainer)
     assert kept_places(network) == expected
-    grown, moments = network.featurizer.masks[LAYER] & ~before, trainer.optimizer.state[weight(network)]
+    grown, moments = network.featurizer.masks[LAYER] & ~before, trainer.optimizers.main.state[weight(network)]
     assert grown.any()
     assert not any(each[grown].any() for each in (weight(network), moments["exp_avg"], moments["exp_avg_sq"]))
     assert tiny_run(coloured, "rigl", swap_every=0.25).events.step.tolist() == [0, 5, 10]
@@ -86,14 +86,14 @@ def test_evil_released_regrows_the_least_of_19_task_gradients_and_1_domain_gradi
         if step < 40:
             trainer.advance()
     cost = (total + dense_gradient(network, batch, part.domain_head)).abs() / 20
-    before, moments = network.featurizer.masks[LAYER], state(trainer.optimizer)
+    before, moments = network.featurizer.masks[LAYER], state(trainer.optimizers.main)
     expected = expected_mask(before, weight(network), cost, int(0.2 * 0.75 * before.sum()))
     without_domain = expected_mask(before, weight(network), total.abs(), int(0.2 * 0.75 * before.sum()))
-    part.before_step(trainer)
+    part.before_step(trainer.view())
     assert kept_places(network) == expected != without_domain
     assert not weight(network)[~(before & network.featurizer.masks[LAYER])].any()
     assert same(part.domain_head, head)
-    torch.testing.assert_close(trainer.optimizer.state_dict()["state"], moments["state"])
+    torch.testing.assert_close(trainer.optimizers.main.state_dict()["state"], moments["state"])
 
 
 def test_evil_released_has_its_codes_schedule_and_none_of_its_defects(coloured):
@@ -138,21 +138,21 @@ def test_mrm_trains_searches_over_frozen_weights_and_rewinds(coloured):
         trainer.advance()
     assert all(map(torch.equal, dense, network.parameters()))
     assert set(part.sample(part.scores[1], 0).unique().tolist()) == {0, 1}
-    part.before_step(trainer)
+    part.before_step(trainer.view())
     assert same({key: value for key, value in state(network).items() if "mask" not in key}, start)
     scores, kept = (
         torch.cat([t.flatten() for t in ts]) for ts in (part.scores, network.featurizer.masks.values())
     )
     assert scores[kept].min() >= scores[~kept].max() > scores.min()
     trainer.advance()
-    assert trainer.optimizer.param_groups[0]["lr"] == 0.01
-    assert trainer.optimizer.state[weight(network)]["step"] == 1
+    assert trainer.optimizers.main.param_groups[0]["lr"] == 0.01
+    assert trainer.optimizers.main.state[weight(network)]["step"] == 1
 
 
 def test_mrms_search_finds_a_better_subnetwork_than_chance(coloured):
     trainer = tiny_trainer(coloured, "mrm", advance=80, steps=200, sparsity=0.8)
     network, masks = trainer.network, trainer.parts[0].final_masks(trainer.network)
-    network.featurizer.sampler, losses = None, []
+    losses = []
     for chosen in (masks, {name: mask.flip(0, 1) for name, mask in masks.items()}):
         network.featurizer.set_masks(chosen)
         losses.append(cross_entropy(network(coloured.train.inputs), coloured.train.labels))
@@ -175,7 +175,7 @@ def test_sparseirm_keeps_one_shrinking_budget_for_all_layers(coloured):
     assert [budget(share, 0.2) for share in (0, 0.28, 0.44, 0.6, 1)] == pytest.approx([1, 1, 0.3, 0.2, 0.2])
     trainer = tiny_trainer(coloured, "sparseirm", advance=14, steps=50)
     part = trainer.parts[0]
-    assert type(trainer.objective).__name__ == "IRM"
+    assert type(objective_of(trainer)).__name__ == "IRM"
     assert all((score == 1).all() for score in part.scores)
     while trainer.step < 40:
         trainer.advance()

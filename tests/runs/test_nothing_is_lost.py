@@ -119,7 +119,7 @@ def test_jupyters_stop_button_keeps_the_progress(tmp_path, monkeypatch):
         assert answer["content"]["ename"] == "KeyboardInterrupt"
         # The traceback's frames still hold the trainer, and with it the step that it had reached.
         frames = "import sys, traceback; frames = [f for f, _ in traceback.walk_tb(sys.last_traceback)]"
-        step = {"step": "next(f.f_locals['trainer'].step for f in frames if 'trainer' in f.f_locals)"}
+        step = {"step": "next(f.f_locals['first'].step for f in frames if 'loops' in f.f_locals)"}
         time.sleep(0.5)  # the kernel drops requests that come straight after an error
         reply = client.execute_interactive(frames, user_expressions=step, timeout=60)
     finally:

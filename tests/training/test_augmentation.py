@@ -49,7 +49,8 @@ def test_crops_are_drawn_as_torchvision_draws_them():
 
 def test_a_tenth_is_grey_and_the_input_is_left_alone():
     images = IMAGES.repeat(200, 1, 1, 1)
-    changed = augmentation.augment(images, stream(1))
+    changed = augmentation.transform(images, draws := augmentation.draw(len(images), stream(1)), False)
+    torch.testing.assert_close(augmentation.transform(images, draws, fixed_shapes=True), changed)
     assert (changed[:, 0] == changed[:, 1]).all(2).all(1).float().mean() == pytest.approx(0.1, abs=0.025)
     assert 0 <= changed.min() <= changed.max() <= 1
     assert torch.equal(images[:6], IMAGES)
