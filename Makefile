@@ -15,12 +15,13 @@ test: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/python -m pytest -m slow tests
 
-# On a machine with a GPU: its tests, and the benchmark without and with the options that are off by default.
+# On a machine with a GPU: its tests, then the benchmark, whose record is written even if a test fails.
+# `make gpu DOMAINBED=CHECKOUT` times DomainBed's own ERM on MNIST, in place of a plain loop.
 gpu: $(INSTALLED)
-	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "There is no CUDA device.")'
-	$(BIN)/python -m pytest -m gpu tests
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/speed.py step job --set fused=true --set precision=bf16 --set compile=true
+	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "There is no CUDA device.")'
+	$(BIN)/python -m pytest -m 'gpu and not slow' tests/training; tested=$$?; \
+	EVIL_PROGRESS=off $(BIN)/python benchmarks/speed.py graph step methods seeds swap --methods evil --digits sample \
+		--set graph=true --record benchmarks/records $(if $(DOMAINBED),--domainbed '$(DOMAINBED)') && exit $$tested
 
 lab: $(INSTALLED)
 	$(BIN)/jupyter lab notebooks

@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py                                # everything, on CUDA if there is one
     python benchmarks/speed.py step job --domainbed CHECKOUT  # against DomainBed's own ERM
-    python benchmarks/speed.py step --set precision=bf16 --set compile=true --set fused=true
+    python benchmarks/speed.py step --set graph=true --record benchmarks/records
 
 The two sides of a ratio take turns, and each line has the median and the range over the turns. The baseline
 has a process of its own, so that it does not share our allocator's settings.
@@ -10,25 +10,26 @@ has a process of its own, so that it does not share our allocator's settings.
 
 import argparse
 import multiprocessing
-import platform
 import statistics
-import time
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from baseline import Baseline
+from timing import GPU, HARDWARE, Row, seconds, write_record
 
 import data_prep
 import evil_lib
 from data_prep.benchmark import Benchmark, Split
+from evil_lib.reports.compare import run_all
 from evil_lib.runs.spec import resolve
 from evil_lib.training.memory import keep_freed_memory
 from evil_lib.training.trainer import Trainer
 
-GPU = torch.cuda.is_available()
 PROTOCOL: dict[str, Any] = {"network": "domainbed-cnn", "lr": 0.001, "schedule": "constant", "steps": 5000}
 RESNET = {"network": "resnet50", "pretrained": False, "lr": 5e-5, "steps": 5000, "freeze_bn": False}
 PAIRS = {"evil": "erm", "sfp": "gated", "sam": "erm", "rebalance": "erm"}
@@ -39,24 +40,10 @@ SHRINK, CHECKPOINTS = 1 if GPU else 100, 50
 PERIOD = 100 // SHRINK
 
 
-def seconds(work: Callable[[], object], times: int = 1) -> float:
-    wait = torch.cuda.synchronize if GPU else lambda: None
-    wait()
-    started = time.perf_counter()
-    for _ in range(times):
-        work()
-    wait()
-    return (time.perf_counter() - started) / times
-
-
-def line(label: str, ratios: Sequence[float], note: str = "") -> str:
-    return f"| {label} | {statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} | {note} |"
-
-
 @cache
 def dataset(name: str) -> Benchmark:
     if name == "colored-mnist":
-        data = data_prep.load(name, digits="full" if GPU else "sample")
+        data = data_prep.load(name, digits="sample")  # repeated as needed, so nothing is downloaded
         count = sum(map(len, (data.splits | dict(data.further)).values()))
 
         def thinned(splits: Any) -> dict[str, Any]:
@@ -97,7 +84,33 @@ def baseline_job(checkout: str | None) -> tuple[float, Any]:
     return seconds(lambda: outcome.append(baseline.job(PERIOD * CHECKPOINTS, PERIOD))), outcome[0]
 
 
-def step(arguments: argparse.Namespace, other: Any) -> Iterator[str]:
+def graph(arguments: argparse.Namespace, _: Any) -> Iterator[Row]:
+    """Whole runs, which should end alike. On a GPU, rounding differs from run to run."""
+    train = partial(evil_lib.train, dataset("full-colored-mnist"), cache=False, fused=True)
+    for method in ("evil", "sfp"):
+        train(method, steps=20)  # loads the kernels
+        turns = [
+            [train(method, **arguments.options | {"graph": each}).result for each in (False, True)]
+            for _turn in range(arguments.jobs)
+        ]
+        ends = [
+            f"{name} {turns[-1][0][key]:.1%} and {turns[-1][1][key]:.1%}"
+            for name, key in (("test", "test_accuracy"), ("density", "density"))
+        ]
+        ratios = [eager["seconds"] / replayed["seconds"] for eager, replayed in turns]
+        yield Row(f"`{method}`'s run: without the graph over with it", ratios, "; ".join(ends))
+
+
+def seeds(arguments: argparse.Namespace, _: Any) -> Iterator[Row]:
+    def train(count: int) -> None:
+        with tempfile.TemporaryDirectory() as out:
+            list(run_all(dataset("full-colored-mnist"), ["erm"], count, out=out, **arguments.options))
+
+    ratios = [seconds(partial(train, 8)) / seconds(partial(train, 1)) for _turn in range(arguments.jobs)]
+    yield Row("Eight seeds of `small-cnn` over one", ratios, "Stored and evaluated too")
+
+
+def step(arguments: argparse.Namespace, other: Any) -> Iterator[Row]:
     cases = {"MNIST": ("colored-mnist", PROTOCOL, arguments.domainbed, 200 if GPU else 3)}
     cases["ResNet-50"] = ("photos", RESNET | {"batch_size": RESNET_BATCH}, None, 20 if GPU else 1)
     for label, (name, options, checkout, times) in cases.items():
@@ -112,14 +125,14 @@ def step(arguments: argparse.Namespace, other: Any) -> Iterator[str]:
         square = torch.rand(2048, 2048, device=ours.device)
         rate = 2 * 2048**3 / min(seconds(partial(torch.mm, square, square)) for _ in range(5))
         floor = 3 * len(images) * evil_lib.analysis.count_flops(ours.network, images[:1])["dense"] / rate
-        yield line(
+        yield Row(
             f"{label} step: baseline's time over ours",
             [a / b for a, b in turns],
-            f"{mine:.3f} s; floor {floor:.3f} s",
+            f"{1000 * mine:.4g} ms; floor {1000 * floor:.4g} ms",
         )
 
 
-def job(arguments: argparse.Namespace, other: Any) -> Iterator[str]:
+def job(arguments: argparse.Namespace, other: Any) -> Iterator[Row]:
     options: dict[str, Any] = PROTOCOL | {
         "steps": PERIOD * CHECKPOINTS,
         "select_every": PERIOD,
@@ -133,11 +146,11 @@ def job(arguments: argparse.Namespace, other: Any) -> Iterator[str]:
     result = runs[-1].result
     tests = f"{accuracy:.1%} and {result['test_accuracy']:.1%}"
     chosen = f"steps {selected} and {result['selected_step']}; test {tests}"
-    yield line("Whole job: baseline's time over ours", ratios, f"They select {chosen}")
+    yield Row("Whole job: baseline's time over ours", ratios, f"They select {chosen}")
 
 
-def methods(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
-    """Whole runs of the default network, in turns, with every swap, pruning and scout counted."""
+def methods(arguments: argparse.Namespace, _: Any) -> Iterator[Row]:
+    """Whole runs of the default network, in turns, with every swap, pruning and bias model counted."""
     data = data_prep.load("full-colored-mnist", digits=arguments.digits, paint="digit", bias=(0.99, 0.99, 0))
     pairs = {name: PAIRS[name] for name in arguments.methods}
     ratios: dict[str, list[float]] = {name: [] for name in pairs}
@@ -153,22 +166,22 @@ def methods(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
         for name, base in pairs.items():
             ratios[name].append(spent[name] / spent[base])
     for name, base in pairs.items():
-        yield line(
+        yield Row(
             f"`{name}`'s mean step over `{base}`'s",
             ratios[name],
             f"{1000 * spent[base] * 10 / trainers[base].step:.1f} ms a step for `{base}`",
         )
 
 
-def swap(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
+def swap(arguments: argparse.Namespace, _: Any) -> Iterator[Row]:
     options = RESNET | {"batch_size": RESNET_BATCH, "score_samples": RESNET_BATCH, "warmup": 0}
     trainer = trainer_for("photos", "evil", options | arguments.options, steps_taken=2)
     part: Any = trainer.parts[0]
-    ratios = [seconds(lambda: part.explore(trainer)) / seconds(trainer.advance) for _ in range(3)]
-    yield line("ResNet-50 mask update, in training steps", ratios, f"{RESNET_BATCH} images a domain in both")
+    ratios = [seconds(lambda: part.explore(trainer.view())) / seconds(trainer.advance) for _ in range(3)]
+    yield Row("ResNet-50 mask update, in training steps", ratios, f"{RESNET_BATCH} images a domain in both")
 
 
-def sparsity(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
+def sparsity(arguments: argparse.Namespace, _: Any) -> Iterator[Row]:
     """Prediction, by the pruned network and by the same one before its pruning."""
     cases = [
         ("sfp", "small-cnn", 256),
@@ -196,37 +209,42 @@ def sparsity(arguments: argparse.Namespace, _: Any) -> Iterator[str]:
             ratios = [seconds(pair[0], 2) / seconds(pair[1], 2) for _ in range(8)][1:]
         share = (statistics.median(ratios) - 1) / (counted - 1)
         kind = "exported" if method == "sfp" else "masked"
-        yield line(
+        yield Row(
             f"Speed-up of `{method}`'s {kind} `{network}`",
             ratios,
             f"counted {counted:.2f}; {share:.0%} of that gain",
         )
 
 
-SECTIONS = {section.__name__: section for section in (step, job, methods, swap, sparsity)}
+SECTIONS = {section.__name__: section for section in (graph, step, job, methods, seeds, swap, sparsity)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; all if none")
     parser.add_argument("--domainbed", metavar="CHECKOUT", help="time its ERM in place of the plain loop")
-    parser.add_argument(
-        "--jobs", type=int, default=2, help="turns of `job` and `methods`, which take minutes"
-    )
+    parser.add_argument("--jobs", type=int, default=2, help="turns of the sections that train whole runs")
     parser.add_argument("--methods", nargs="+", default=list(PAIRS), choices=PAIRS, help="for `methods`")
     parser.add_argument("--digits", default="full", choices=["full", "sample"], help="for `methods`")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="an option for our side"
     )
+    parser.add_argument("--record", type=Path, metavar="FOLDER", help="also write the ratios there, as JSON")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - SECTIONS.keys():
         parser.error(f"unknown section {min(unknown)}; choose from {', '.join(SECTIONS)}")
     arguments.options = dict(setting.partition("=")[::2] for setting in arguments.set)
     keep_freed_memory()
-    hardware = (
-        torch.cuda.get_device_name() if GPU else f"{platform.machine()}, {torch.get_num_threads()} threads"
-    )
-    print(f"{hardware}; torch {torch.__version__}\n\n| Ratio | Median | Range | |\n|---|---|---|---|")
+    print(f"{HARDWARE}; torch {torch.__version__}\n\n| Ratio | Median | Range | |\n|---|---|---|---|")
+    settings = {
+        "options": arguments.options,
+        "baseline": "DomainBed" if arguments.domainbed else "plain loop",
+    }
+    rows, written = [], None
     with multiprocessing.get_context("spawn").Pool(1) as other:
         for name in arguments.sections or SECTIONS:
             for row in SECTIONS[name](arguments, other):
                 print(row, flush=True)
+                rows.append(row)
+                written = arguments.record and write_record(arguments.record, rows, settings)
+    if written:
+        print(f"\nRecorded in {written}")

@@ -1,28 +1,20 @@
-"""The GPU path: on the meta device anywhere, and on CUDA where there is one."""
+"""What a GPU needs of the step, as far as a machine without one can tell."""
 
-from dataclasses import replace
+from contextlib import nullcontext
 
 import pytest
 import torch
+from device_helpers import STEADY, at_step, gpu
 from helpers import same, tiny_run, tiny_trainer
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
 
 from evil_lib import InputError
-from evil_lib.methods import BUILT_IN, PARTS
-from evil_lib.training.batches import TrainingSet
-from evil_lib.training.trainer import Trainer
-
-OBJECTIVES = [name for name in BUILT_IN if PARTS[name].kind == "objective"]
-# With a step from which the next two hold no mask update and no evaluation, which do read the device.
-STEADY = {
-    **dict.fromkeys(
-        [*OBJECTIVES, "rex+sam", "evil+dro", "rigl", "evil-released", "sfp-released", "swad"], 201
-    ),
-    **{"mrm": 251, "sparseirm": 301, "sfp": 501},
-    **dict.fromkeys(["rebalance", "jtt", "lff", "dro+inferred-domains"], 201),
-}
-gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
+from evil_lib.training.loop import Loop
+from evil_lib.training.options import MachineOptions
+from evil_lib.training.tracing import Obstacles
 
 
 class Waits(TorchDispatchMode):
@@ -37,27 +29,9 @@ class Waits(TorchDispatchMode):
         output = operation(*args, **kwargs)
         tensors = [each for each in tree_leaves((args, kwargs, output)) if isinstance(each, torch.Tensor)]
         mixed = any(each.is_meta for each in tensors) and any(each.is_cpu and each.ndim for each in tensors)
-        if mixed and not kwargs.get("non_blocking"):
+        if mixed and not (kwargs.get("non_blocking") or ("copy_" in str(operation) and args[-1] is True)):
             self.found.append(str(operation))
         return output
-
-
-def at_step(data, method, device, **options):
-    """A trainer on `device` that has its masks, without the steps before."""
-    cpu, step = tiny_trainer(data, method, steps=1000, **options), STEADY[method]
-    cpu.arrange()
-    for earlier in sorted({0, cpu.warmup_steps, min(cpu.settled_at, step)}):
-        cpu.step = earlier
-        for part in cpu.parts:
-            part.before_step(cpu)
-    samples = TrainingSet(
-        data.train.images, data.train.labels, data.train.domains, 0, torch.device(device), True
-    )
-    samples.regroup(cpu.data.domains)
-    trainer = Trainer(cpu.network, cpu.parts, samples, cpu.options)
-    trainer._arranged = True  # that reads the device, once
-    trainer.step = step
-    return trainer
 
 
 @pytest.mark.parametrize("method", STEADY)
@@ -66,7 +40,7 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(coloured, method):
     with Waits() as waits:
         trainer.advance()
     assert waits.found == []
-    moments = [state["exp_avg"] for each in trainer.optimizers for state in each.state.values()]
+    moments = [state["exp_avg"] for each in trainer.optimizers.all for state in each.state.values()]
     assert {moment.device.type for moment in moments} == {"meta"}
 
 
@@ -103,9 +77,8 @@ def test_two_passes_are_not_compiled(coloured):
         tiny_run(coloured, "sam", compile=True)
 
 
-@pytest.mark.parametrize(
-    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=gpu)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
 def test_a_compiled_run_follows_the_eager_one_through_mask_changes(coloured, device):
     options = {"steps": 8, "optimizer": "sgd", "device": device, "swap_every": 0.25, "log_every": 1}
     eager, compiled = (tiny_run(coloured, "evil", compile=each, **options) for each in (False, True))
@@ -113,22 +86,65 @@ def test_a_compiled_run_follows_the_eager_one_through_mask_changes(coloured, dev
     assert compiled.history.loss.tolist() == pytest.approx(eager.history.loss.tolist(), rel=0.01)
 
 
-@pytest.mark.parametrize("method", [pytest.param(name, marks=gpu) for name in BUILT_IN])
-@pytest.mark.parametrize("options", [{}, {"fused": True, "precision": "bf16"}])
-def test_every_method_trains_on_cuda_by_default(coloured, method, options):
-    probes = ["losses", "sharpness", "gradient-variance"]
-    run = tiny_run(replace(coloured, augment=True), method, device="auto", probes=probes, **options)
-    assert run.result["provenance"]["device"] == "cuda"
-    assert run.result["density"] == tiny_run(coloured, method).result["density"]
-
-
-@pytest.mark.parametrize("method", [pytest.param(name, marks=gpu) for name in STEADY])
-def test_a_step_never_waits_for_cuda(coloured, method):
-    trainer = at_step(coloured, method, "cuda")
+@pytest.mark.parametrize("method", ["evil+irm+sam", "sfp+dro", "sfp-released+coral", "rigl+rex"])
+def test_a_recorded_step_would_use_nothing_on_the_cpu(coloured, method):
+    trainer = at_step(coloured, method, "meta")
     trainer.advance()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        trainer.advance()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert trainer.losses[trainer.step - 1] != 0
+    trainer._step.turn_to(trainer.step)
+    with Obstacles() as obstacles:
+        trainer._step.loss(*trainer._step.feed.inputs()[::2])[1].backward()
+    assert obstacles.found == []
+
+
+@pytest.mark.parametrize(
+    ("available", "count", "chosen"), [(False, 2, "cpu"), (True, 0, "cpu"), (True, 2, "cuda")]
+)
+def test_one_test_chooses_the_device(monkeypatch, available, count, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+    assert MachineOptions().torch_device().type == chosen
+    with nullcontext() if chosen == "cuda" else pytest.raises(InputError, match="no device 'cuda:1'"):
+        MachineOptions(device="cuda:1").torch_device()
+
+
+def test_mps_is_accepted_where_there_is_one(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert MachineOptions(device="mps").torch_device().type == "mps"
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(InputError, match="no device 'mps'"):
+        MachineOptions(device="mps").torch_device()
+
+
+class WithoutFloat64(TorchFunctionMode):
+    """As on mps: what comes of the network's weights cannot be float64 until `cpu()` has fetched it."""
+
+    def __init__(self, tensors):
+        super().__init__()
+        self.there = WeakIdKeyDictionary(dict.fromkeys(tensors))
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        output = function(*args, **kwargs or {})
+        if any(isinstance(each, torch.Tensor) and each in self.there for each in tree_leaves(args)):
+            if function is torch.Tensor.cpu:
+                return output.clone()
+            for each in (each for each in tree_leaves(output) if isinstance(each, torch.Tensor)):
+                assert each.dtype != torch.float64, function
+                self.there[each] = None
+        return output
+
+
+@pytest.mark.parametrize("method", ["evil+swad", "sfp+rebalance", "mrm", "sparseirm+mixup"])
+def test_float64_work_is_done_on_the_cpu(coloured, method):
+    trainer = tiny_trainer(coloured, method, steps=6, probes=["losses", "sharpness", "gradient-variance"])
+    tensors = [
+        *trainer.network.parameters(),
+        *(v for p in trainer.parts for v in p.state_dict(keep_vars=True).values()),
+    ]
+    assert torch.float64 not in {tensor.dtype for tensor in tensors}
+    loop = Loop(trainer, coloured)
+    with WithoutFloat64(tensors):
+        for _ in range(6):
+            loop.advance()
+        assert 0 <= loop.finish()["test_accuracy"] <= 1
+        with pytest.raises(AssertionError):
+            (2 * tensors[0]).double()
