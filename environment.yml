@@ -22,6 +22,7 @@ dependencies:
   - papermill>=2.6
   - pillow>=10.1
   - platformdirs>=4
+  - psutil>=5.9
   - pycocotools>=2.0.8
   - pytest>=8.1,<10
   - pyyaml>=6

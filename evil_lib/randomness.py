@@ -29,11 +29,11 @@ def draw_beta(alpha: float, count: int) -> torch.Tensor:
 @contextmanager
 def seeded(*key: object, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch's global generators, which initialisers and dropout use, and put them back after."""
-    gpus = [device] if device is not None and device.type == "cuda" else []
+    gpus = [device] if device is not None and device.type in ("cuda", "mps") else []
     seed = derive_seed(*key)
-    with torch.random.fork_rng(devices=gpus):
+    with torch.random.fork_rng(devices=gpus, device_type=gpus[0].type if gpus else "cuda"):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
+            with torch.cuda.device(gpu if gpu.type == "cuda" else -1):  # -1 chooses none
+                torch.get_device_module(gpu).manual_seed(seed)
         yield

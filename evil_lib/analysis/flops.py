@@ -38,7 +38,7 @@ def count_flops(model: nn.Module, inputs: Tensor) -> dict[str, float]:
         for name, mask in wrapper.masks.items():
             layer, _, weight = name.rpartition(".")
             if weight == "weight":
-                watch(wrapper.module.get_submodule(layer), 1 - mask.double().mean().item())
+                watch(wrapper.module.get_submodule(layer), 1 - mask.cpu().double().mean().item())
     with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), counter:  # fused attention is not counted
         model(inputs)
     total = counter.get_total_flops()

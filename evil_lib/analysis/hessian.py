@@ -81,7 +81,7 @@ def top_eigenvalues(hessian: Hessian, start: np.ndarray) -> tuple[float, ...]:
 
     def product(vector: np.ndarray) -> np.ndarray:
         tensor = torch.tensor(vector.ravel(), dtype=hessian.dtype, device=hessian.device)
-        return (hessian @ tensor).double().cpu().numpy()
+        return (hessian @ tensor).cpu().double().numpy()
 
     operator = LinearOperator(hessian.shape, matvec=product, dtype=np.float64)
     values = eigsh(operator, k=TOP, which="LA", v0=start, tol=TOLERANCE, return_eigenvectors=False)

@@ -56,7 +56,7 @@ class SWAD(Part):
         size, segments = sum(weight.numel() for weight in network.parameters()), -(-self.steps // self.period)
         self.register_buffer("recent", torch.zeros(TO_CLOSE, size))
         self.register_buffer("older", torch.zeros(size))
-        self.register_buffer("losses", torch.zeros(segments, dtype=torch.float64))
+        self.register_buffer("losses", torch.zeros(segments))
         self.register_buffer("lengths", torch.zeros(segments, dtype=torch.long))
 
     @torch.no_grad()

@@ -1,5 +1,6 @@
 """Any of timm's models as a featurizer: pretrained, from a file, or from scratch."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import cache
@@ -14,6 +15,7 @@ from data_prep.support.files import user_path
 from evil_lib.networks.network import ChannelsLast
 
 ALIASES = {"clip-vit-b16": "vit_base_patch16_clip_quickgelu_224.openai"}
+A1_FIRST_NORM = 22.81  # of the first convolution of resnet18.a1_in1k; torchvision's is 12.58
 
 
 class Normalise(nn.Module):
@@ -63,6 +65,19 @@ def backbone(name: str, image_shape: Sequence[int], pretrained: bool, weights: s
         _check_loaded(model, timm.create_model(name, pretrained=True, **settings), name, weights)
     normalise = Normalise(model.pretrained_cfg["mean"], model.pretrained_cfg["std"], channels)
     return nn.Sequential(OrderedDict(normalise=normalise, layout=ChannelsLast(), backbone=model))
+
+
+@cache
+def is_resnet18_a1(name: str, weights: str | None, _content: str | None) -> bool:
+    """Whether a network starts from timm's `resnet18.a1_in1k`, under either name or from a file."""
+    from timm.models import get_pretrained_cfg
+
+    if name.partition(".")[0] != "resnet18":
+        return False
+    if weights:
+        first = _read_weights(user_path(weights)).get("conv1.weight")
+        return first is not None and math.isclose(first.float().norm(), A1_FIRST_NORM, rel_tol=1e-3)
+    return (name.partition(".")[2] or getattr(get_pretrained_cfg(name), "tag", None)) == "a1_in1k"
 
 
 def stage_names(featurizer: Any) -> list[str]:

@@ -16,8 +16,8 @@ from evil_lib.networks.vgg import sfp_vgg
 from evil_lib.networks.wide_resnet import wide_resnet
 
 CHAINS = {"small-cnn": small_cnn, "domainbed-cnn": domainbed_cnn, "sfp-vgg": sfp_vgg}
-WIDE_RESNET = re.compile(r"wrn-(\d{1,3})(?:-([1-9]\d?))?")
-USUAL_WIDENING = 2
+WIDE_RESNET = re.compile(r"wrn-(\d{1,20})(?:-([1-9]\d{0,19}))?")
+USUAL_WIDENING, MOST_WIDENING, MOST_DEPTH = 2, 99, 1000
 OWN_NETWORKS: dict[str, Callable[[torch.Size], nn.Module]] = {}
 
 
@@ -32,6 +32,11 @@ def is_timm(name: str) -> bool:
 
 def check_name(name: str) -> None:
     if wide := WIDE_RESNET.fullmatch(name):
+        if int(wide[1]) > MOST_DEPTH or int(wide[2] or 1) > MOST_WIDENING:
+            raise InputError(
+                f"A Wide ResNet's depth is at most {MOST_DEPTH} and its widening at most {MOST_WIDENING}, "
+                f"but got {name}."
+            )
         if int(wide[1]) < 8 or int(wide[1]) % 6 not in (2, 4):
             raise InputError(
                 f"A Wide ResNet's depth is 6n + 2 or 6n + 4, as in wrn-20 or wrn-16, not {wide[1]}."
@@ -45,6 +50,12 @@ def check_name(name: str) -> None:
         )
 
 
+def built_in(name: str, width: int, image_shape: Sequence[int]) -> nn.Module:
+    if wide := WIDE_RESNET.fullmatch(name):
+        return wide_resnet(image_shape[0], width, int(wide[1]), int(wide[2] or USUAL_WIDENING))
+    return CHAINS[name](image_shape, width)
+
+
 def build_network(
     name: str,
     width: int,
@@ -53,10 +64,8 @@ def build_network(
     pretrained: bool = False,
     weights: str | None = None,
 ) -> Network:
-    if name in CHAINS:
-        featurizer = CHAINS[name](image_shape, width)
-    elif wide := WIDE_RESNET.fullmatch(name):
-        featurizer = wide_resnet(image_shape[0], width, int(wide[1]), int(wide[2] or USUAL_WIDENING))
+    if is_built_in(name):
+        featurizer = built_in(name, width, image_shape)
     elif name in OWN_NETWORKS:
         featurizer = OWN_NETWORKS[name](torch.Size(image_shape))
         if not isinstance(featurizer, nn.Module):

@@ -72,8 +72,13 @@ class Config:
     def domain_count(self, in_data: int) -> int:
         return next(filter(None, (PARTS[name].makes_domains for name in self.parts)), in_data)
 
-    def check_fits(self, domain_count: int) -> None:
-        for name in self.parts:
+    def check_fits(self, sizes: Mapping[str, int]) -> None:
+        """`sizes` are the training domains'."""
+        domain_count = len(sizes)
+        if made := self.domain_count(0):
+            sizes = {"an inferred domain": sum(sizes.values()) // made}
+        smallest = min(sizes, key=sizes.__getitem__)
+        for name, options in self.parts.items():
             part = PARTS[name]
             if self.domain_count(domain_count) < part.least_domains:
                 raise InputError(
@@ -84,6 +89,11 @@ class Config:
                 )
             if self.run.batch_size < part.least_batch_size:
                 raise InputError(f"{name} needs a batch_size of at least {part.least_batch_size}.")
+            if sizes[smallest] < (least := part.least_samples(options, self.run.steps)):
+                raise InputError(
+                    f"{name} needs at least {least} training samples in each domain to score weights, but "
+                    f"{smallest} has {sizes[smallest]}. Add images, or leave that domain out."
+                )
 
     def build(self, data: Mapping[str, Any], blank: bool = False) -> tuple[Network, list[Part]]:
         """The untrained network and the parts. One seed gives every method the same starting weights.

@@ -7,9 +7,11 @@ from typing import Any
 import torch
 
 from data_prep.support.options import Options
+from evil_lib.networks.backbones import is_resnet18_a1
 from evil_lib.networks.catalogue import is_timm
 from evil_lib.randomness import stream
 from evil_lib.runs.config import Config, option_classes
+from evil_lib.runs.provenance import file_hash
 from evil_lib.training.options import RunOptions
 
 # `RunOptions` has the defaults for digits.
@@ -19,7 +21,7 @@ FOR_DATA: dict[str, dict[str, Any]] = {
     "photos": {"network": "resnet18", "batch_size": 16, "steps": 300, "probe_samples": 96},
 }
 FOR_PRETRAINED = {"lr": 0.0001, "freeze_bn": True}
-FOR_RESNET_18 = {"lr": 0.001}  # tuned; timm's weights for it are large, and adapt slowly
+FOR_RESNET18_A1 = {"lr": 0.001}  # tuned; these weights are large, and adapt slowly
 LR_SPAN = 5  # a search tries learning rates from the default over this to the default times this
 
 
@@ -42,7 +44,8 @@ def with_defaults(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:
     chosen.setdefault("pretrained", is_timm(str(chosen.get("network", RunOptions.network)).lower()))
     if not (run := RunOptions.pick(chosen)).pretrained:
         return chosen
-    return FOR_PRETRAINED | (FOR_RESNET_18 if run.network == "resnet18" and not run.weights else {}) | chosen
+    a1 = is_resnet18_a1(run.network, run.weights, run.weights and file_hash(run.weights))
+    return FOR_PRETRAINED | (FOR_RESNET18_A1 if a1 else {}) | chosen
 
 
 def draws(run: RunOptions, classes: Iterable[type[Options]]) -> dict[str, float]:

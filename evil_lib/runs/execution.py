@@ -11,7 +11,7 @@ from evil_lib.methods.sampling.flagging import Flagging
 from evil_lib.runs import store
 from evil_lib.runs.run import Run, assemble
 from evil_lib.runs.spec import RunSpec
-from evil_lib.training import checkpoints
+from evil_lib.training import checkpoints, shortage
 from evil_lib.training.loop import Loop, take_turns
 from evil_lib.training.memory import keep_freed_memory
 
@@ -21,10 +21,11 @@ LONG_RUN_SECONDS = 10
 def execute(data: Benchmark, runs: Sequence[tuple[RunSpec, Path | None]]) -> list[Run]:
     """The runs take turns, a step each. The caller holds their folders' locks."""
     keep_freed_memory()
-    started = [_Execution(spec, data, folder) for spec, folder in runs]
-    seeds = ", ".join(str(spec.header["config"]["seed"]) for spec, _ in runs)
-    take_turns([each.loop for each in started], f"{runs[0][0].header['config']['method']}, seed {seeds}")
-    return [each.finish() for each in started]
+    config, seeds = runs[0][0].header["config"], (str(spec.header["config"]["seed"]) for spec, _ in runs)
+    with shortage.explained(config):
+        started = [_Execution(spec, data, folder) for spec, folder in runs]
+        take_turns([each.loop for each in started], f"{config['method']}, seed {', '.join(seeds)}")
+        return [each.finish() for each in started]
 
 
 class _Execution:

@@ -30,8 +30,8 @@ def source_hash() -> str:
 
 def file_hash(name: str) -> str:
     try:
-        path = user_path(name).resolve()
-        return _content_hash(path, path.stat().st_ctime_ns, path.stat().st_size)
+        status = user_path(name).stat()  # first, as `resolve` has an error of its own for a loop of links
+        return _content_hash(user_path(name).resolve(), status.st_ctime_ns, status.st_size)
     except OSError as error:
         raise InputError(f"Cannot read the weights {name}: {error.strerror}.") from error
 

@@ -12,13 +12,16 @@ from data_prep.catalogue import OPTIONS
 from data_prep.photos.index import PhotoOptions
 from data_prep.support.errors import InputError
 from evil_lib.methods.register import own_code
+from evil_lib.networks.network import Network
 from evil_lib.runs.config import Config, check_option_names, option_classes
 from evil_lib.runs.defaults import configure
 from evil_lib.runs.provenance import provenance
 from evil_lib.runs.store import Record, as_json
+from evil_lib.training import shortage
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.history import check_probes
 from evil_lib.training.options import MachineOptions
+from evil_lib.training.parts import Part
 from evil_lib.training.trainer import Trainer
 
 NAMING_THE_DATA = ("fingerprint", "classes", "training_domains")
@@ -55,14 +58,23 @@ class RunSpec:
 
     def dry_run(self) -> None:
         """Raises what building the network and the parts would."""
-        self.config.build(self.header["data"], blank=True)
+        self._build(blank=True)
+
+    def _build(self, blank: bool = False) -> tuple[Network, list[Part]]:
+        with shortage.explained(self.header["config"]):
+            shortage.check_weights(self.config.run, self.header["data"]["image_shape"])
+            return self.config.build(self.header["data"], blank)
 
     def new_trainer(self, data: Benchmark) -> Trainer:
         config, split, machine = self.config, data.train, MachineOptions.pick(self.options)
         samples = TrainingSet(
             split.images, split.labels, split.domains, config.run.seed, machine.torch_device(), data.augment
         )
-        return Trainer(*config.build(self.header["data"]), samples, config.run, data.validation, machine)
+        network, parts = self._build()
+        if samples.device.type == "cpu":
+            with shortage.explained(self.header["config"]):
+                shortage.check_step(network, config.run.batch_size * parts[0].domain_count)
+        return Trainer(network, parts, samples, config.run, data.validation, machine)
 
     def refuse_other(self, stored: Mapping[str, Any], folder: Path) -> None:
         header, ours = self.header, self.header["config"]
@@ -90,8 +102,9 @@ def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec
     check_option_names(method, options)
     machine = MachineOptions.pick(options)
     config, searched = configure(data.kind, method, options)
-    training_domains = [data.domains[index] for index in data.train.domains.unique().tolist()]
-    config.check_fits(len(training_domains))
+    indices, sizes = data.train.domains.unique(return_counts=True)
+    training_domains = [data.domains[index] for index in indices.tolist()]
+    config.check_fits(dict(zip(training_domains, sizes.tolist(), strict=True)))
     check_probes(config.run.probes, data)
     header = {
         "config": {"dataset": data.name, **data.options, **config.flat()},

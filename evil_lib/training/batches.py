@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from data_prep.photos.stream import Images, read
-from data_prep.support.errors import InputError
 from evil_lib.devices import chunk_size, send
 from evil_lib.randomness import stream
 from evil_lib.training import augmentation
@@ -87,8 +86,6 @@ class TrainingSet:
     def draw(self, size: int, generator: torch.Generator, batches: int = 1) -> list[Batch]:
         """Random batches with no sample in common, of up to `size` samples of each domain."""
         size = min(size, *(len(members) // batches for members in self.members))
-        if size < 2:
-            raise InputError(f"Scoring weights needs at least {2 * batches} training samples in each domain.")
         orders = [members[torch.randperm(len(members), generator=generator)] for members in self.members]
         return [self.take(*(order[n * size : (n + 1) * size] for order in orders)) for n in range(batches)]
 

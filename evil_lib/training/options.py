@@ -7,20 +7,24 @@ import torch
 
 from data_prep.support.errors import InputError
 from data_prep.support.options import Bounds, Count, Options, Seed, Weight, option
+from evil_lib.devices import gpu_count
 from evil_lib.networks.catalogue import check_name, is_timm
 
 ADAM_BESIDE_SGD = 0.001
 # Beyond this, the optimiser's own float32 arithmetic overflows.
 LearningRate = Annotated[float, Bounds("above 0 and at most 1e30", lambda value: 0 < value <= 1e30)]
+Steps = Annotated[int, Bounds("at least 1 and at most 10,000,000", lambda value: 1 <= value <= 10**7)]
+BatchSize = Annotated[int, Bounds("at least 1 and at most 100,000", lambda value: 1 <= value <= 10**5)]
+Width = Annotated[int, Bounds("at least 1 and at most 4,096", lambda value: 1 <= value <= 4096)]
 
 
 @dataclass(frozen=True)
 class RunOptions(Options):
     seed: Seed = option(0, "Seed of the initial weights, the batches and the masks")
-    steps: Count = option(1000, "Training steps")
-    batch_size: Count = option(64, "Samples of each training domain in a step")
+    steps: Steps = option(1000, "Training steps")
+    batch_size: BatchSize = option(64, "Samples of each training domain in a step")
     network: str = option("small-cnn", "small-cnn, domainbed-cnn, sfp-vgg, wrn-DEPTH, or a timm model")
-    width: Count = option(16, "Scales the number of channels of a network that is not timm's")
+    width: Width = option(16, "Scales the number of channels of a network that is not timm's")
     pretrained: bool = option(False, "Start from pretrained weights; true for a timm model unless set")
     weights: str | None = option(None, "A file of pretrained weights, in place of the download")
     freeze_bn: bool = option(False, "Keep BatchNorm's pretrained statistics; true for those unless set")
@@ -69,7 +73,7 @@ class RunOptions(Options):
 class MachineOptions(Options):
     """Where and how safely a run is carried out. These may change when a run is resumed."""
 
-    device: str = option("auto", "`auto` is CUDA if there is one, and otherwise `cpu`")
+    device: str = option("auto", "`auto` is CUDA if there is one, and otherwise `cpu`; `mps` is untested")
     checkpoint_every: Count = option(250, "Steps between checkpoints")
     compile: bool = option(False, "Compile the featurizer's training pass; on a GPU, into CUDA graphs")
     fused: bool = option(False, "Use the fused optimiser on a GPU too, as on a CPU")
@@ -81,10 +85,10 @@ class MachineOptions(Options):
             raise InputError("graph and compile each make CUDA graphs, which cannot be nested. Keep one.")
 
     def torch_device(self) -> torch.device:
+        gpus = [f"cuda:{index}" for index in range(gpu_count())]
         if self.device == "auto":
-            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-        present = ["auto", "cpu", *(["cuda"] if gpus else []), *gpus]
+            return torch.device("cuda" if gpus else "cpu")
+        present = ["auto", "cpu", *["cuda"] * bool(gpus), *gpus, *["mps"] * torch.backends.mps.is_available()]
         if self.device not in present:
             raise InputError(
                 f"This machine has no device {self.device!r}. Choose from: {', '.join(present)}."

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from data_prep.support.errors import InputError
-from data_prep.support.options import Count, Options, option
+from data_prep.support.options import Options, option
 from evil_lib.networks.network import Network, support_means
+from evil_lib.training.options import Width
 from evil_lib.training.parts import Objective
 
 
@@ -33,7 +34,7 @@ def _add_context(conv: Any, inputs: tuple[Tensor, ...]) -> Tensor:
 
 @dataclass(frozen=True)
 class ARMOptions(Options):
-    arm_width: Count = option(16, "Channels of the context network; DomainBed's has 64")
+    arm_width: Width = option(16, "Channels of the context network; DomainBed's has 64")
 
 
 class ARM(Objective):

@@ -23,7 +23,8 @@ def saliency(network: Network, batches: Iterable[Tensor]) -> list[Tensor]:
     totals: dict[Gate, Any] = dict.fromkeys(gates, 0.0)
 
     def add(gate: Gate, _: object, maps: Tensor) -> None:
-        totals[gate] += maps.movedim(gate.channel_axis, 1).abs().mean((2, 3)).sum(0, dtype=torch.float64)
+        responses = maps.movedim(gate.channel_axis, 1).abs().mean((2, 3))
+        totals[gate] += responses.cpu().sum(0, dtype=torch.float64)
 
     count = 0
     with evaluating(network), ExitStack() as hooks:

@@ -70,19 +70,29 @@ class EVILOptions(ScoredMaskOptions):
     swap_every: Period = option(0.06, "Share of the run between swaps")
 
 
+def swap_steps(options: EVILOptions, steps: int) -> range:
+    """The multiples of the period that come after the warm-up."""
+    period = max(1, round(options.swap_every * steps))
+    return range((int(options.warmup * steps) // period + 1) * period, steps, period)
+
+
 class EVIL(MagnitudeMask):
     """Swaps kept weights that the task ignores for pruned ones that the domain ignores (Algorithm 1)."""
 
     options_class = EVILOptions
     least_domains = 2
 
+    @classmethod
+    def least_samples(cls, options: EVILOptions, steps: int) -> int:
+        """A swap takes two batches of two."""
+        return 4 if swap_steps(options, steps) else super().least_samples(options, steps)
+
     def criterion(self) -> str:
         return self.options.first_mask
 
     def before_step(self, trainer: TrainerView) -> None:
         super().before_step(trainer)
-        period = max(1, round(self.options.swap_every * self.steps))
-        if trainer.step > self.settled_at() and trainer.step % period == 0:
+        if trainer.step in swap_steps(self.options, self.steps):
             trainer.check_finite()
             self.explore(trainer)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -88,6 +88,10 @@ class MagnitudeMask(Sparsifier):
 
     options_class: ClassVar[type[Options]] = FixedMaskOptions
     static = True
+
+    @classmethod
+    def least_samples(cls, options: Any, steps: int) -> int:
+        return 2 * (getattr(options, "first_mask", None) in ("fisher", "sensitivity"))
 
     def prepare(self, network: Network) -> None:
         self.warmup_steps = self.settled_at()

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from data_prep.support.errors import InputError
+from evil_lib.devices import send
 from evil_lib.networks.batch_norm import batch_statistics
 from evil_lib.networks.masked import Masked
 
@@ -58,7 +59,7 @@ def explore_variant(
         logits = head(features(images))
         weights = [featurizer.module.get_parameter(name) for name in variant]
         gradients = torch.autograd.grad(cross_entropy(logits, domains), weights, materialize_grads=True)
-    accuracy = (logits.argmax(1) == domains).double().mean().item()
+    accuracy = (logits.argmax(1) == domains).cpu().double().mean().item()
     return Exploration(dict(zip(variant, gradients, strict=True)), accuracy)
 
 
@@ -72,8 +73,8 @@ def fit_head(features: Tensor, targets: Tensor, count: int) -> Callable[[Tensor]
     spanned = energies > 1e-6 * energies.max()
     directions, lengths = directions[:, spanned], energies[spanned].sqrt()
     within, bias = _logistic_regression(directions * lengths, targets.cpu(), count)
-    weight = inputs.T @ (directions / lengths @ within).to(inputs)
-    return lambda new: (new - centre) / scale @ weight + bias.to(weight)
+    weight = inputs.T @ send(directions / lengths @ within, inputs)
+    return lambda new: (new - centre) / scale @ weight + send(bias, weight)
 
 
 def _logistic_regression(inputs: Tensor, targets: Tensor, count: int) -> tuple[Tensor, Tensor]:
