@@ -14,10 +14,11 @@ from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.estimate import estimates
 from evil_lib.sweeps.failures import FAILURE
+from evil_lib.sweeps.listing import list_specs
+from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.plan import read_plan
 from evil_lib.sweeps.pool import run_on_pool, share_out
 from evil_lib.sweeps.slurm import check_slurm, run_on_slurm
-from evil_lib.sweeps.tasks import Loader, list_tasks
 from evil_lib.training.options import MachineOptions
 
 
@@ -31,17 +32,17 @@ def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run:
             MachineOptions.pick(options).torch_device()
     elif not dry_run:
         check_slurm(out)
-    tasks = list_tasks(plan, loader)
-    left = [task for task in tasks if not (out / task.name / store.RESULT).exists()]
-    failed_before = sum((out / task.name / FAILURE).exists() for task in left)
+    specs = list_specs(plan, loader)
+    left = [spec for spec in specs if not (out / spec.name / store.RESULT).exists()]
+    failed_before = sum((out / spec.name / FAILURE).exists() for spec in left)
     print(
-        f"Runs: {len(tasks)}. Finished: {len(tasks) - len(left)}. "
+        f"Runs: {len(specs)}. Finished: {len(specs) - len(left)}. "
         f"Failed, to be tried again: {failed_before}. To do: {len(left) - failed_before}.",
         flush=True,
     )
     if not left:
         return 0
-    labels = Labels(tasks)
+    labels = Labels(specs)
     if dry_run:
         at_once = min(plan.slurm.parallelism, plan.slurm.array_size) if slurm else len(shares)
         threads = min(plan.slurm.cpus, torch.get_num_threads()) if slurm else shares[0].threads
@@ -55,7 +56,7 @@ def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run:
             run_on_slurm(left, out, plan.code, plan.slurm, log.announce)
         else:
             run_on_pool(left, out, plan.code, shares, log.announce)
-    print(f"Finished: {len(tasks) - log.failed}. Failed: {log.failed}. Stored in {out}")
+    print(f"Finished: {len(specs) - log.failed}. Failed: {log.failed}. Stored in {out}")
     if log.failed:
         print(f"A failed run's folder has a {FAILURE}. The same command tries them again.")
     return log.failed
@@ -64,21 +65,21 @@ def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run:
 class Labels:
     """Tells runs apart by the options in which the plan's runs differ."""
 
-    def __init__(self, tasks: Sequence[RunSpec]) -> None:
+    def __init__(self, specs: Sequence[RunSpec]) -> None:
         seen: dict[str, set[str]] = {}
-        for task in tasks:
-            for name, value in (task.data_options | task.options).items():
+        for spec in specs:
+            for name, value in (spec.data_options | spec.options).items():
                 seen.setdefault(name, set()).add(repr(value))
         self.varying = [name for name, values in seen.items() if len(values) > 1]
 
-    def of(self, *tasks: RunSpec) -> str:
-        """What the tasks have in common."""
-        first, *others = (task.data_options | task.options for task in tasks)
+    def of(self, *specs: RunSpec) -> str:
+        """What the runs have in common."""
+        first, *others = (spec.data_options | spec.options for spec in specs)
         common = [name for name in self.varying if name in first]
         common = [name for name in common if all(other.get(name) == first[name] for other in others)]
         values = (",".join(first[name]) if isinstance(first[name], list) else first[name] for name in common)
         settings = "".join(f" {name}={value}" for name, value in zip(common, values, strict=True))
-        return f"{tasks[0].method} on {tasks[0].header['config']['dataset']}{settings}"
+        return f"{specs[0].method} on {specs[0].header['config']['dataset']}{settings}"
 
 
 class Log:
@@ -87,16 +88,16 @@ class Log:
     def __init__(self, total: int, labels: Labels) -> None:
         self.total, self.labels, self.ended, self.failed = total, labels, 0, 0
 
-    def announce(self, task: RunSpec, failure: str | None) -> None:
+    def announce(self, spec: RunSpec, failure: str | None) -> None:
         self.ended += 1
         self.failed += failure is not None
-        label = self.labels.of(task)
-        line = f"finished {label}" if failure is None else f"FAILED {label} ({task.name}): {failure}"
+        label = self.labels.of(spec)
+        line = f"finished {label}" if failure is None else f"FAILED {label} ({spec.name}): {failure}"
         print(f"[{self.ended}/{self.total}] {line}", flush=True)
 
 
-def _show_cost(tasks: Sequence[RunSpec], loader: Loader, labels: Labels, threads: int, at_once: int) -> None:
-    costs = list(estimates(tasks, loader, threads))
+def _show_cost(specs: Sequence[RunSpec], loader: Loader, labels: Labels, threads: int, at_once: int) -> None:
+    costs = list(estimates(specs, loader, threads))
     rows = [
         (labels.of(*kind), len(kind), _duration(seconds), _duration(seconds and seconds * len(kind)))
         for kind, seconds in costs
@@ -105,7 +106,7 @@ def _show_cost(tasks: Sequence[RunSpec], loader: Loader, labels: Labels, threads
     timed = [seconds for kind, seconds in costs if seconds for _ in kind]
     if timed:
         elapsed = max(sum(timed) / at_once, *timed)
-        untimed = f" Runs that could not be timed: {len(tasks) - len(timed)}." * (len(timed) < len(tasks))
+        untimed = f" Runs that could not be timed: {len(specs) - len(timed)}." * (len(timed) < len(specs))
         print(
             f"Estimate: {_duration(sum(timed))} of training, or {_duration(elapsed)} with {at_once} at once. "
             f"Timed on this machine, with threads={threads}.{untimed}"

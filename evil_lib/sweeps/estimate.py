@@ -12,7 +12,8 @@ import torch
 from data_prep.benchmark import Benchmark
 from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.sweeps.failures import describe
-from evil_lib.sweeps.tasks import Loader, without_device
+from evil_lib.sweeps.listing import without_device
+from evil_lib.sweeps.loader import Loader
 from evil_lib.training.evaluation import MOST_TRAINING_IMAGES, accuracy
 from evil_lib.training.history import History
 from evil_lib.training.selection import Selector
@@ -21,12 +22,12 @@ TIMED_STEPS, TIMED_IMAGES = 5, 512
 
 
 def estimates(
-    tasks: Sequence[RunSpec], loader: Loader, threads: int
+    specs: Sequence[RunSpec], loader: Loader, threads: int
 ) -> Iterator[tuple[list[RunSpec], float | None]]:
     """Each kind of run, and the seconds that one of them takes: None if it cannot even start."""
     kinds = defaultdict(list)
-    for task in tasks:
-        kinds[_kind(task)].append(task)
+    for spec in specs:
+        kinds[_kind(spec)].append(spec)
     usual = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
@@ -41,16 +42,16 @@ def estimates(
         torch.set_num_threads(usual)
 
 
-def _kind(task: RunSpec) -> str:
+def _kind(spec: RunSpec) -> str:
     """Seeds, trials and real numbers such as rates and weights leave the work of a step as it is."""
-    config = {name: value for name, value in task.header["config"].items() if name not in ("seed", "trial")}
+    config = {name: value for name, value in spec.header["config"].items() if name not in ("seed", "trial")}
     costly = {name: value for name, value in config.items() if not isinstance(value, float)}
-    return repr((task.dataset, task.data_options, task.options.get("device"), costly))
+    return repr((spec.dataset, spec.data_options, spec.options.get("device"), costly))
 
 
-def seconds_of(task: RunSpec, data: Benchmark) -> float:
-    options = task.options if torch.cuda.is_available() else without_device(task.options)
-    trainer = resolve(data, task.method, options).new_trainer(data)
+def seconds_of(spec: RunSpec, data: Benchmark) -> float:
+    options = spec.options if torch.cuda.is_available() else without_device(spec.options)
+    trainer = resolve(data, spec.method, options).new_trainer(data)
     steps = trainer.options.steps
 
     def timed(work: Callable[[], object]) -> float:

@@ -70,9 +70,9 @@ class Worker:
                     news.put((self, line.removeprefix(ANSWER)))
         news.put((self, None))
 
-    def send(self, task: RunSpec) -> None:
+    def send(self, spec: RunSpec) -> None:
         with suppress(OSError):  # if it has died, `news` will say so
-            print(json.dumps(asdict(task)), file=self.process.stdin, flush=True)
+            print(json.dumps(asdict(spec)), file=self.process.stdin, flush=True)
 
     def stop(self) -> None:
         assert self.process.stdin
@@ -97,9 +97,9 @@ Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and
 
 
 def run_on_pool(
-    tasks: Sequence[RunSpec], out: Path, code: str | None, shares: Sequence[Share], announce: Announce
+    specs: Sequence[RunSpec], out: Path, code: str | None, shares: Sequence[Share], announce: Announce
 ) -> None:
-    waiting, unused, news = deque(tasks), deque(shares), News()
+    waiting, unused, news = deque(specs), deque(shares), News()
     busy: dict[Worker, RunSpec] = {}
     try:
         while waiting or busy:
@@ -110,9 +110,9 @@ def run_on_pool(
             worker, answer = news.get()
             if worker not in busy:  # the end of one that we stopped
                 continue
-            task = busy[worker]
-            failure = json.loads(answer) if answer else _death(worker, task, out)
-            announce(task, failure)
+            spec = busy[worker]
+            failure = json.loads(answer) if answer else _death(worker, spec, out)
+            announce(spec, failure)
             # After an error on a GPU, a process may be unable to use it again.
             if waiting and answer and not (failure and worker.share.gpu):
                 busy[worker] = waiting.popleft()
@@ -126,7 +126,7 @@ def run_on_pool(
             worker.stop()
 
 
-def _death(worker: Worker, task: RunSpec, out: Path) -> str | None:
-    if (out / task.name / store.RESULT).exists():
+def _death(worker: Worker, spec: RunSpec, out: Path) -> str | None:
+    if (out / spec.name / store.RESULT).exists():
         return None
-    return record_failure(out / task.name, task.header["config"], worker.cause_of_death())
+    return record_failure(out / spec.name, spec.header["config"], worker.cause_of_death())

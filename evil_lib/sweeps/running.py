@@ -8,8 +8,8 @@ from evil_lib.runs.run import Run
 from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.runs.train import train_in, train_in_cache
 from evil_lib.sweeps.failures import forget_failure, record_failure
+from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.own_code import import_own_code
-from evil_lib.sweeps.tasks import Loader
 
 
 def train_under(spec: RunSpec, data: Benchmark, out: Path | None) -> Run:
@@ -26,24 +26,24 @@ def train_under(spec: RunSpec, data: Benchmark, out: Path | None) -> Run:
 
 
 class Runner:
-    """Carries out tasks that another process planned, and keeps the data from one to the next."""
+    """Carries out runs that another process planned, and keeps the data from one to the next."""
 
     def __init__(self, out: Path, code: str | None) -> None:
         self.out, self._unimported, self._loader = out, code, Loader()
 
-    def attempt(self, task: RunSpec) -> str | None:
+    def attempt(self, spec: RunSpec) -> str | None:
         """Why the run failed, if it did."""
         try:
-            train_under(*self._resolved(task), self.out)
+            train_under(*self._resolved(spec), self.out)
         except Exception as error:
-            return record_failure(self.out / task.name, task.header["config"], error)
+            return record_failure(self.out / spec.name, spec.header["config"], error)
         return None
 
-    def _resolved(self, task: RunSpec) -> tuple[RunSpec, Benchmark]:
+    def _resolved(self, spec: RunSpec) -> tuple[RunSpec, Benchmark]:
         import_own_code(self._unimported)
         self._unimported = None
-        data = self._loader.load(task.dataset, task.data_options)
-        here = resolve(data, task.method, task.options)
-        if here.name != task.name:
+        data = self._loader.load(spec.dataset, spec.data_options)
+        here = resolve(data, spec.method, spec.options)
+        if here.name != spec.name:
             raise InputError("The data or the code is not what it was when the sweep began. Start it again.")
         return here, data

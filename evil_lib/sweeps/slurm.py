@@ -85,16 +85,16 @@ class SlurmRun:
     code: str | None
     threads: int
 
-    def __call__(self, task: RunSpec) -> None:
+    def __call__(self, spec: RunSpec) -> None:
         torch.set_num_threads(self.threads)
-        if failure := Runner(self.out, self.code).attempt(task):
+        if failure := Runner(self.out, self.code).attempt(spec):
             raise SystemExit(failure)  # so that Slurm shows the job as failed too
 
-    def checkpoint(self, task: RunSpec) -> Any:
+    def checkpoint(self, spec: RunSpec) -> Any:
         """submitit requeues only what has this method. The run's own checkpoint holds its progress."""
         from submitit.helpers import DelayedSubmission
 
-        return DelayedSubmission(self, task)
+        return DelayedSubmission(self, spec)
 
 
 def check_slurm(out: Path) -> None:
@@ -112,31 +112,31 @@ def job_name(out: Path) -> str:
 
 
 def run_on_slurm(
-    tasks: Sequence[RunSpec], out: Path, code: str | None, options: SlurmOptions, announce: Announce
+    specs: Sequence[RunSpec], out: Path, code: str | None, options: SlurmOptions, announce: Announce
 ) -> None:
     name = job_name(out)
     if set(_states(name).values()) - ENDED:
         raise InputError(f"Jobs for {out} are still queued. Wait, or end them with: scancel --name={name}")
-    waiting, deaths = deque(tasks), Counter[str]()
+    waiting, deaths = deque(specs), Counter[str]()
     try:
         while waiting:  # one array at a time, so that `parallelism` holds for the whole sweep
             array = [waiting.popleft() for _ in range(min(len(waiting), options.array_size))]
             jobs = _submit(SlurmRun(out, code, options.cpus), array, options)
             for job, state in _endings(name, list(jobs)):
-                task, folder = jobs[job], out / jobs[job].name
+                spec, folder = jobs[job], out / jobs[job].name
                 if (folder / store.RESULT).exists():
-                    announce(task, None)
+                    announce(spec, None)
                 elif failure := read_failure(folder):
-                    announce(task, failure)
-                elif deaths[task.name] < options.retries:
-                    deaths[task.name] += 1
+                    announce(spec, failure)
+                elif deaths[spec.name] < options.retries:
+                    deaths[spec.name] += 1
                     warnings.warn(
-                        f"Job {job} ended as {state}. {task.name} is submitted again.", stacklevel=2
+                        f"Job {job} ended as {state}. {spec.name} is submitted again.", stacklevel=2
                     )
-                    waiting.append(task)
+                    waiting.append(spec)
                 else:
                     cause = f"Its last Slurm job, {job}, ended as {state}. The log is in {out / LOGS}."
-                    announce(task, record_failure(folder, task.header["config"], cause))
+                    announce(spec, record_failure(folder, spec.header["config"], cause))
     except BaseException:
         try:
             _ask("scancel", f"--user={os.getuid()}", f"--name={name}")
@@ -150,8 +150,8 @@ def _submit(run: SlurmRun, array: Sequence[RunSpec], options: SlurmOptions) -> d
 
     executor = submitit.SlurmExecutor(run.out / LOGS, max_num_timeout=options.retries)
     executor.update_parameters(job_name=job_name(run.out), **options.for_submitit())
-    for task in array:
-        forget_failure(run.out / task.name)  # or it would be taken for this job's
+    for spec in array:
+        forget_failure(run.out / spec.name)  # or it would be taken for this job's
     cluster = {key: value for key, value in os.environ.items() if key.startswith("SLURM_CONF")}
     try:
         with submitit.helpers.clean_env():  # the sweep may itself be running in a job
@@ -161,7 +161,7 @@ def _submit(run: SlurmRun, array: Sequence[RunSpec], options: SlurmOptions) -> d
         raise InputError(f"Slurm refused the jobs. Check the plan's slurm settings. {error}") from error
     except OSError as error:
         raise InputError(f"Cannot submit from {run.out / LOGS}: {describe(error)}.") from error
-    return {job.job_id: task for job, task in zip(jobs, array, strict=True)}
+    return {job.job_id: spec for job, spec in zip(jobs, array, strict=True)}
 
 
 def _endings(name: str, jobs: list[str]) -> Iterator[tuple[str, str]]:

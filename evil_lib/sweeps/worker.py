@@ -1,4 +1,4 @@
-"""A process of the local pool. It reads one task a line, and answers each with why it failed, or null."""
+"""A process of the local pool. It reads one spec a line, and answers each with why it failed, or null."""
 
 import json
 import os

@@ -7,8 +7,9 @@ from helpers import ROOT, image_folder
 from sweep_helpers import faulty_plan, trace
 
 from evil_lib.cli import main
+from evil_lib.sweeps.listing import list_specs
+from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.plan import read_plan
-from evil_lib.sweeps.tasks import Loader, list_tasks
 
 pytestmark = pytest.mark.usefixtures("registry")
 USUAL = {"format": "1", "datasets": "[full-colored-mnist]", "methods": "[erm, evil]"}
@@ -30,7 +31,7 @@ def test_the_grid(tmp_path, monkeypatch):
         seeds="[3, 4]",
         options="{network: small-cnn, width: 2, image_size: 16, steps: 5, lr: 1e-3, sparsity: [0.2, 0.8]}",
     )
-    configs = [task.header["config"] for task in list_tasks(read_plan(path), Loader())]
+    configs = [spec.header["config"] for spec in list_specs(read_plan(path), Loader())]
     found = [(c["test_domain"], c["method"], c.get("sparsity"), c["steps"], c["seed"]) for c in configs]
     expected = {
         (domain, method, sparsity, 7 if method == "rigl" else steps, seed)

@@ -15,9 +15,10 @@ from evil_lib.cli import main
 from evil_lib.reports.compare import run_all
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps import pool
+from evil_lib.sweeps.listing import list_specs
+from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.plan import read_plan
 from evil_lib.sweeps.running import Runner
-from evil_lib.sweeps.tasks import Loader, list_tasks
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -109,10 +110,10 @@ def test_a_run_that_fails_in_this_process_is_recorded_too(coloured, tmp_path):
 
 def test_code_edited_during_a_sweep_is_not_stored_under_the_old_name(tmp_path):
     plan = read_plan(faulty_plan(tmp_path, "none"))
-    (task,) = list_tasks(plan, Loader())
+    (spec,) = list_specs(plan, Loader())
     code = tmp_path / "mine.py"
     code.write_text(code.read_text().replace("no luck", "edited"))
-    assert "not what it was" in Runner(tmp_path / "runs", plan.code).attempt(task)
+    assert "not what it was" in Runner(tmp_path / "runs", plan.code).attempt(spec)
     assert [path.name for path in tmp_path.glob("runs/*/*")] == ["failure.json"]
 
 
@@ -157,13 +158,13 @@ def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypa
     class Named(RunSpec):
         name = property(lambda spec: spec.method)
 
-    tasks = [Named("pets", str(number), {}, {}, {"config": {}}) for number in range(10)]
+    specs = [Named("pets", str(number), {}, {}, {"config": {}}) for number in range(10)]
     shares = [pool.Share(3, "5"), pool.Share(3, "7")]
     for share in shares:
         (tmp_path / share.gpu).touch()
-    pool.run_on_pool(tasks, tmp_path, None, shares, lambda task, failure: ended.update({task.name: failure}))
+    pool.run_on_pool(specs, tmp_path, None, shares, lambda spec, failure: ended.update({spec.name: failure}))
     failures = {"0": "no memory", "1": "Its worker exited with status 3."}
-    assert ended == {task.name: failures.get(task.name) for task in tasks}
+    assert ended == {spec.name: failures.get(spec.name) for spec in specs}
     seen = [set((tmp_path / share.gpu).read_text().splitlines()) for share in shares]
     assert [len(processes) for processes in seen] == [2, 2]  # each was replaced once, and then reused
     assert seen[0] | seen[1] == {f"{process.pid} 3" for process in started}

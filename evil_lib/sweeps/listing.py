@@ -1,0 +1,30 @@
+"""A plan's runs, each named and in a form that can be sent to another process."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from evil_lib.runs.spec import RunSpec, resolve
+from evil_lib.sweeps.grid import repeats, with_each_test_domain
+from evil_lib.sweeps.loader import Loader
+from evil_lib.sweeps.plan import Plan
+
+
+def without_device(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A cluster's login node need not have the GPU that its jobs will."""
+    return {name: value for name, value in options.items() if name != "device"}
+
+
+def list_specs(plan: Plan, loader: Loader) -> list[RunSpec]:
+    """Loads each dataset and builds each network, so that a mistake shows before anything trains."""
+    specs: dict[str, RunSpec] = {}
+    for block in plan.blocks:
+        for data_options in with_each_test_domain(block.dataset, block.data_options):
+            data = loader.load(block.dataset, data_options)
+            for method, options in block.variants:
+                resolve(data, method, without_device(options)).dry_run()
+            for method, options in repeats(block.variants, plan.seeds, plan.trials):
+                spec = resolve(data, method, without_device(options))
+                spec = replace(spec, dataset=block.dataset, data_options=data_options, options=options)
+                specs.setdefault(spec.name, spec)  # two entries may spell the same run
+    return list(specs.values())
