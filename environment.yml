@@ -13,6 +13,7 @@ dependencies:
   - jupyterlab>=4.2
   - latex2mathml>=3.77
   - lazy-loader>=0.4
+  - loky>=3.5
   - matplotlib-base>=3.9
   - mlxtend>=0.23
   - nbconvert-core>=7.16

@@ -38,6 +38,8 @@ class Faulty(evil_lib.Objective):
         if fault == "time-up":  # the signal that Slurm sends before a job's time limit
             job = "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**os.environ)
             subprocess.run(["scancel", "--signal=USR2", job], check=True)
+        if fault == "slow":
+            time.sleep(2)
         if fault in ("hang", "time-up"):
             time.sleep(200)
 '''

@@ -1,26 +1,36 @@
-"""A bounded pool of worker processes on this machine, with its threads and GPUs shared out."""
+"""Worker processes on this machine, with its threads and GPUs shared out. Each is a loky executor of one."""
 
-import json
 import os
+import re
 import signal
-import subprocess
 import sys
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from functools import cache
+from multiprocessing import connection
 from pathlib import Path
-from queue import SimpleQueue
 from threading import Thread
 
+import psutil
 import torch
 
+from data_prep.support.errors import InputError
+from evil_lib.devices import gpu_count
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.failures import record_failure
+from evil_lib.sweeps.running import Announce, Runner
 
-ANSWER = "answer: "  # tells a worker's answers from what a library prints as it is imported
-GRACE_SECONDS = 5
+GRACE_SECONDS = 5  # for a worker to store its checkpoint
+LEAST_WORKER_BYTES = 200e6  # importing torch alone takes that
+SETTINGS = {
+    "EVIL_PROGRESS": "off",  # several bars would overwrite each other
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # a larger dataset is no leak
+    "PYTHONSAFEPATH": "1",  # a file in the user's folder must not hide a module
+}
 
 
 @dataclass(frozen=True)
@@ -37,96 +47,83 @@ class Share:
 
 def share_out(workers: int | None) -> list[Share]:
     """Unless told, one worker a GPU, or a single one."""
-    count = torch.cuda.device_count()
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    count, visible = gpu_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = [name.strip() for name in visible.split(",")] if visible else list(map(str, range(count)))
     workers = workers or count or 1
     threads = max(1, torch.get_num_threads() // workers)
     return [Share(threads, gpus[index % count] if count else None) for index in range(workers)]
 
 
-class Worker:
-    """A process, and a thread that puts its answers in `news`: each one, then None when it has ended."""
-
-    def __init__(self, share: Share, out: Path, code: str | None, news: "News") -> None:
-        self.share = share
-        # Several bars would overwrite each other. The path makes it import the library that we did.
-        settings = {"EVIL_PROGRESS": "off", "PYTHONPATH": os.pathsep.join(sys.path), **share.environment()}
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "evil_lib.sweeps.worker", str(out), str(share.threads), code or ""],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | settings,
-            text=True,
-            start_new_session=True,  # Ctrl-C reaches the sweep alone, so it is not taken for a failure
-        )
-        Thread(target=self._relay, args=[news], daemon=True).start()
-
-    def _relay(self, news: "News") -> None:
-        assert self.process.stdout
-        with self.process.stdout as lines:
-            for line in lines:
-                if line.startswith(ANSWER):
-                    news.put((self, line.removeprefix(ANSWER)))
-        news.put((self, None))
-
-    def send(self, spec: RunSpec) -> None:
-        with suppress(OSError):  # if it has died, `news` will say so
-            print(json.dumps(asdict(spec)), file=self.process.stdin, flush=True)
-
-    def stop(self) -> None:
-        assert self.process.stdin
-        self.process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(GRACE_SECONDS)
-        self.process.kill()
-        self.process.wait()
-        with suppress(OSError):
-            self.process.stdin.close()
-
-    def cause_of_death(self) -> str:
-        status = self.process.wait()
-        if status >= 0:
-            return f"Its worker exited with status {status}."
-        hint = " It may have run out of memory: try fewer --workers." if -status == signal.SIGKILL else ""
-        return f"Its worker was ended by signal {-status} ({signal.strsignal(-status)}).{hint}"
-
-
-News = SimpleQueue[tuple[Worker, str | None]]
-Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and why it failed if it did
-
-
 def run_on_pool(
     specs: Sequence[RunSpec], out: Path, code: str | None, shares: Sequence[Share], announce: Announce
 ) -> None:
-    waiting, unused, news = deque(specs), deque(shares), News()
-    busy: dict[Worker, RunSpec] = {}
+    from loky import BrokenProcessPool, ProcessPoolExecutor
+
+    if min(len(shares), len(specs)) * LEAST_WORKER_BYTES > psutil.virtual_memory().total:
+        raise InputError(f"This machine has too little memory for {len(shares)} workers. Lower --workers.")
+    waiting, (lifeline, our_end) = deque(specs), connection.Pipe(duplex=False)
+    busy: dict[Future[str | None], tuple[RunSpec, Share, ProcessPoolExecutor]] = {}
+
+    def send_next(share: Share, worker: ProcessPoolExecutor | None = None) -> None:
+        try:
+            worker = worker or ProcessPoolExecutor(
+                1, initializer=_start, initargs=(share.threads, lifeline), env=SETTINGS | share.environment()
+            )
+            future = worker.submit(_attempt, waiting[0], out, code)
+        except BrokenProcessPool:  # it died between two runs
+            return send_next(share)
+        except OSError as error:
+            raise InputError(f"Cannot start a worker: {error.strerror}. Lower --workers.") from error
+        busy[future] = waiting.popleft(), share, worker
+
     try:
-        while waiting or busy:
-            while waiting and unused:
-                worker = Worker(unused.popleft(), out, code, news)
-                busy[worker] = waiting.popleft()
-                worker.send(busy[worker])
-            worker, answer = news.get()
-            if worker not in busy:  # the end of one that we stopped
-                continue
-            spec = busy[worker]
-            failure = json.loads(answer) if answer else _death(worker, spec, out)
-            announce(spec, failure)
+        for share in shares[: len(specs)]:
+            send_next(share)
+        while busy:
+            future = wait(busy, return_when=FIRST_COMPLETED).done.pop()
+            (spec, share, worker), death = busy.pop(future), future.exception()
+            failure = _record_death(death, spec, out) if death else future.result()
             # After an error on a GPU, a process may be unable to use it again.
-            if waiting and answer and not (failure and worker.share.gpu):
-                busy[worker] = waiting.popleft()
-                worker.send(busy[worker])
-            else:
-                worker.stop()
-                del busy[worker]
-                unused.append(worker.share)
+            if retired := not waiting or death or (failure and share.gpu):
+                worker.shutdown()
+            if waiting:
+                send_next(share, None if retired else worker)
+            announce(spec, failure)
     finally:
-        for worker in busy:
-            worker.stop()
+        our_end.close()
+        wait(busy, GRACE_SECONDS)
+        for *_, worker in busy.values():
+            worker.shutdown(kill_workers=True)
 
 
-def _death(worker: Worker, spec: RunSpec, out: Path) -> str | None:
+def _record_death(error: BaseException, spec: RunSpec, out: Path) -> str | None:
     if (out / spec.name / store.RESULT).exists():
         return None
-    return record_failure(out / spec.name, spec.header["config"], worker.cause_of_death())
+    ending = found[1] if (found := re.search("{(.+)}", str(error))) else repr(error)  # loky's {SIGKILL(-9)}
+    hint = " It may have run out of memory: try fewer --workers." * ("SIGKILL" in ending)
+    return record_failure(out / spec.name, spec.header["config"], f"Its worker ended with {ending}.{hint}")
+
+
+# The rest runs in a worker.
+_runner = cache(Runner)
+
+
+def _attempt(spec: RunSpec, out: Path, code: str | None) -> str | None:
+    return _runner(out, code).attempt(spec)
+
+
+def _start(threads: int, lifeline: connection.Connection) -> None:
+    if os.name == "posix":
+        os.setsid()  # Ctrl-C reaches the sweep alone, so it is not taken for a failure
+    sys.stdout = sys.stderr  # a user's method may print
+    torch.set_num_threads(threads)
+    Thread(target=_end_with_sweep, args=[lifeline], daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds a half-written file
+
+
+def _end_with_sweep(lifeline: connection.Connection) -> None:
+    """The pipe closes however the sweep ends, so even one that is killed leaves no worker behind."""
+    connection.wait([lifeline])
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)

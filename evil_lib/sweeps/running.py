@@ -1,5 +1,6 @@
 """Carrying out one run: the same way in a notebook, in a worker and in a Slurm job."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from data_prep.benchmark import Benchmark
@@ -10,6 +11,8 @@ from evil_lib.runs.train import train_in, train_in_cache
 from evil_lib.sweeps.failures import forget_failure, record_failure
 from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.own_code import import_own_code
+
+Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and why it failed if it did
 
 
 def train_under(spec: RunSpec, data: Benchmark, out: Path | None) -> Run:

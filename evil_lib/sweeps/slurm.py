@@ -24,8 +24,7 @@ from data_prep.support.options import Bounds, Count, Options, Positive, TwoOrMor
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.failures import describe, forget_failure, read_failure, record_failure
-from evil_lib.sweeps.pool import Announce
-from evil_lib.sweeps.running import Runner
+from evil_lib.sweeps.running import Announce, Runner
 
 Natural = Annotated[int, Bounds("at least 0", lambda value: value >= 0)]
 LOGS = ".slurm"

@@ -2,9 +2,12 @@ import json
 import os
 import signal
 import subprocess
-import sys
+import time
+from concurrent.futures import wait
 from threading import Thread
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from helpers import TINY, same
@@ -13,7 +16,6 @@ from sweep_helpers import EVIL, by_fault, faulty_plan, is_alive, trace, wait_unt
 from evil_lib import InputError, compare
 from evil_lib.cli import main
 from evil_lib.reports.compare import run_all
-from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps import pool
 from evil_lib.sweeps.listing import list_specs
 from evil_lib.sweeps.loader import Loader
@@ -26,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("registry")
 def test_failures_stop_no_other_run_and_are_tried_again(tmp_path, capsys, monkeypatch):
     plan, out = faulty_plan(tmp_path, "[raise, none, kill]"), tmp_path / "runs"
     command = ["sweep", str(plan), "--out", str(out)]
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(pool, "gpu_count", lambda: 0)
     assert main(command) == 1
     said, failed = capsys.readouterr().out, by_fault(out, "failure.json")
     assert "[1/3] FAILED evil+faulty on pets fault=raise" in said
@@ -37,7 +39,7 @@ def test_failures_stop_no_other_run_and_are_tried_again(tmp_path, capsys, monkey
     assert len(trace(tmp_path, "raise")[1] | trace(tmp_path, "none")[1] | trace(tmp_path, "kill")[1]) == 1
     notes = " ".join(compare(out).attrs["notes"])
     assert "Failed runs, which are left out: 2." in notes
-    assert f"{failed['kill'].name} failed: Its worker was ended by signal 9" in notes
+    assert f"{failed['kill'].name} failed: Its worker ended with SIGKILL(-9). It may have run out" in notes
     assert "Unfinished" not in notes
 
     for fault in failed:  # as if the extra seed's faults were over
@@ -71,18 +73,21 @@ def test_sigterm_stops_the_workers_and_keeps_the_checkpoint(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGHUP, 130), (signal.SIGKILL, -9)])
-def test_a_sweep_that_is_cut_off_leaves_no_worker(tmp_path, number, status):
-    plan, out = faulty_plan(tmp_path, "hang"), tmp_path / "runs"
-    with subprocess.Popen([*EVIL, "sweep", plan, "--out", out]) as sweep:
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_sweep_that_is_cut_off_stores_its_step_and_leaves_no_worker(tmp_path, number):
+    plan, out = faulty_plan(tmp_path, "slow"), tmp_path / "runs"
+    plan.write_text(plan.read_text().replace("checkpoint_every: 2", "checkpoint_every: 100"))
+    with subprocess.Popen([*EVIL, "sweep", plan, "--out", out], process_group=0) as sweep:
         try:
-            wait_until(lambda: 3 in trace(tmp_path, "hang")[0])
+            wait_until(lambda: 3 in trace(tmp_path, "slow")[0])
         finally:
-            sweep.send_signal(number)
-    assert sweep.returncode == status
-    (worker,) = trace(tmp_path, "hang")[1]
+            os.killpg(sweep.pid, number)  # as a terminal does
+    assert sweep.returncode == (-9 if number == signal.SIGKILL else 130)
+    (worker,) = trace(tmp_path, "slow")[1]
     wait_until(lambda: not is_alive(worker), seconds=20)
-    assert [path.name for path in out.glob("*/[!.]*")] == ["checkpoint.safetensors"]
+    assert not by_fault(out, "failure.json")
+    assert main(["sweep", str(plan), "--out", str(out)]) == 0
+    assert trace(tmp_path, "slow")[0] == [0, 1, 2, 3, 4]
 
 
 def test_a_sweep_and_compare_share_their_runs(tmp_path, capsys, monkeypatch):
@@ -119,53 +124,78 @@ def test_code_edited_during_a_sweep_is_not_stored_under_the_old_name(tmp_path):
 
 def test_threads_and_gpus_are_shared_out(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(pool, "gpu_count", lambda: 0)
     assert pool.share_out(None) == [pool.Share(8, None)]
     assert pool.share_out(9) == [pool.Share(1, None)] * 9
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(pool, "gpu_count", lambda: 2)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert pool.share_out(None) == [pool.Share(4, "0"), pool.Share(4, "1")]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, GPU-ab")
     assert [share.gpu for share in pool.share_out(3)] == ["5", "GPU-ab", "5"]
 
 
-# Stands in for a worker. It waits until both GPUs have had two processes, so they must run at once.
-ECHO = f"""
-import json, os, pathlib, sys, time
-gpu, folder = os.environ["CUDA_VISIBLE_DEVICES"], pathlib.Path(sys.argv[1])
-for line in sys.stdin:
-    name = json.loads(line)["method"]
-    with (folder / gpu).open("a") as file:
-        print(os.getpid(), os.environ["OMP_NUM_THREADS"], file=file)
-    while name not in "01" and any(len((folder / g).read_text().splitlines()) < 2 for g in "57"):
-        time.sleep(0.01)
-    if name == "1":
-        sys.exit(3)
-    print({pool.ANSWER!r} + json.dumps("no memory" if name == "0" else None), flush=True)
-"""
+def test_gpus_that_the_driver_cannot_open_are_not_shared_out(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert [share.gpu for share in pool.share_out(None)] == [None]
+
+
+def stand_in_runs(monkeypatch, attempt, count):
+    """Runs that call `attempt`, a local function, in workers that need not import torch."""
+
+    class Named(str):
+        name, header = property(str), {"config": {}}
+
+    monkeypatch.setattr(pool, "_attempt", attempt)
+    monkeypatch.setattr(pool, "_start", lambda *_: None)
+    return [Named(number) for number in range(count)]
 
 
 def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypatch):
-    start, started, ended = subprocess.Popen, [], {}
+    def attempt(name, folder, _):
+        """Waits until both GPUs have had two processes, so they must run at once."""
+        log = folder / os.environ["CUDA_VISIBLE_DEVICES"]
+        earlier = {int(line.split()[0]) for line in log.read_text().splitlines()} - {os.getpid()}
+        assert not any(map(psutil.pid_exists, earlier))
+        with log.open("a") as file:
+            print(os.getpid(), os.environ["OMP_NUM_THREADS"], file=file)
+        while name not in "01" and any(len((folder / gpu).read_text().splitlines()) < 2 for gpu in "57"):
+            time.sleep(0.01)
+        if name == "1":
+            os._exit(3)
+        return "no memory" if name == "0" else None
 
-    def start_echo(_, **settings):
-        assert sum(process.poll() is None for process in started) < 2
-        started.append(start([sys.executable, "-c", ECHO, tmp_path], **settings))
-        return started[-1]
-
-    monkeypatch.setattr(subprocess, "Popen", start_echo)
-
-    class Named(RunSpec):
-        name = property(lambda spec: spec.method)
-
-    specs = [Named("pets", str(number), {}, {}, {"config": {}}) for number in range(10)]
-    shares = [pool.Share(3, "5"), pool.Share(3, "7")]
-    for share in shares:
-        (tmp_path / share.gpu).touch()
-    pool.run_on_pool(specs, tmp_path, None, shares, lambda spec, failure: ended.update({spec.name: failure}))
-    failures = {"0": "no memory", "1": "Its worker exited with status 3."}
-    assert ended == {spec.name: failures.get(spec.name) for spec in specs}
-    seen = [set((tmp_path / share.gpu).read_text().splitlines()) for share in shares]
+    specs, ended = stand_in_runs(monkeypatch, attempt, 10), {}
+    for gpu in "57":
+        (tmp_path / gpu).touch()
+    pool.run_on_pool(specs, tmp_path, None, [pool.Share(3, "5"), pool.Share(3, "7")], ended.__setitem__)
+    failures = {"0": "no memory", "1": "Its worker ended with EXIT(3)."}
+    assert ended == {spec: failures.get(spec) for spec in specs}
+    seen = [set((tmp_path / gpu).read_text().splitlines()) for gpu in "57"]
     assert [len(processes) for processes in seen] == [2, 2]  # each was replaced once, and then reused
-    assert seen[0] | seen[1] == {f"{process.pid} 3" for process in started}
-    assert all(process.poll() is not None for process in started)
+    for process, threads in map(str.split, seen[0] | seen[1]):
+        assert (is_alive(process), threads) == (False, "3")
+
+
+def test_a_worker_that_dies_between_two_runs_fails_neither(tmp_path, monkeypatch):
+    def attempt(name, folder, _):
+        (folder / name).write_text(str(os.getpid()))
+
+    def wait_and_kill(busy, *limit, **settings):
+        ended = wait(busy, *limit, **settings)
+        for spec, _, worker in busy.values():
+            if spec == "0":
+                os.kill(int((tmp_path / spec).read_text()), signal.SIGKILL)
+                wait_until(lambda worker=worker: worker._flags.broken)
+        return ended
+
+    specs, ended = stand_in_runs(monkeypatch, attempt, 2), {}
+    monkeypatch.setattr(pool, "wait", wait_and_kill)
+    pool.run_on_pool(specs, tmp_path, None, [pool.Share(1, None)], ended.__setitem__)
+    assert ended == {"0": None, "1": None}
+
+
+def test_more_workers_than_the_memory_holds_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=8e9))
+    with pytest.raises(InputError, match=r"memory for 100 workers\. Lower --workers"):
+        pool.run_on_pool([None] * 100, tmp_path, None, pool.share_out(100), print)
