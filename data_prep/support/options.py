@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
+from itertools import islice
 from numbers import Real
 from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type_hints
 
@@ -35,6 +36,7 @@ Period = Annotated[
 Share = Annotated[float, Bounds("from 0 to 1", lambda value: 0 <= value <= 1)]
 ShareBelowOne = Annotated[float, Bounds("at least 0 and below 1", lambda value: 0 <= value < 1)]
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+MOST_ITEMS = 10_000  # of a value that is a list
 
 
 def option(default: Any, meaning: str = "", search: tuple[float, float] | None = None) -> Any:
@@ -89,23 +91,26 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
             raise unknown(name, value, arguments)
         return str(value).lower()
     if origin is tuple:
-        return tuple(convert(name, item, arguments[0]) for item in _items(value))
+        return tuple(convert(name, item, arguments[0]) for item in _items(name, value))
     if annotation is bool:
         if str(value).lower() not in TRUTH:
             raise InputError(f"{name} must be true or false, but got {value!r}.")
         return TRUTH[str(value).lower()]
     if annotation is str:
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if not isinstance(value, str):
+        if not isinstance(value, str) or "\0" in value:  # which no path or command can hold
             raise InputError(f"{name} must be text, but got {value!r}.")
         return value
     return _number(name, value, whole=annotation is int)
 
 
-def _items(value: Any) -> list[Any]:
+def _items(name: str, value: Any) -> list[Any]:
     if isinstance(value, str):
-        return [item.strip(" '\"") for item in value.strip("()[] ").split(",") if item.strip()]
-    return list(value) if isinstance(value, Iterable) else [value]
+        value = [item.strip(" '\"") for item in value.strip("()[] ").split(",") if item.strip()]
+    items = list(islice(value, MOST_ITEMS + 1)) if isinstance(value, Iterable) else [value]
+    if len(items) > MOST_ITEMS:
+        raise InputError(f"{name} may list at most {MOST_ITEMS:,} values, but got more.")
+    return items
 
 
 def _number(name: str, value: Any, whole: bool) -> float:

@@ -5,14 +5,14 @@ import hashlib
 import json
 import sys
 from dataclasses import fields
-from typing import Any
+from typing import Annotated, Any
 
 import data_prep
 from data_prep.catalogue import OPTIONS, find
 from data_prep.preview import contact_sheet
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, user_path, write_atomically
-from data_prep.support.options import Count, convert
+from data_prep.support.options import Bounds, convert
 from evil_lib.methods import catalogue
 from evil_lib.reports.compare import compare
 from evil_lib.reports.flagged import PICTURE, TABLE, flagged
@@ -23,6 +23,7 @@ from evil_lib.sweeps.own_code import import_own_code
 from evil_lib.training.options import MachineOptions, RunOptions
 
 RUNS_FAILED = 1
+Workers = Annotated[int, Bounds("at least 1 and at most 1,024", lambda value: 1 <= value <= 1024)]
 
 
 def run_reproduce(arguments: argparse.Namespace) -> None:
@@ -76,6 +77,7 @@ def run_train(arguments: argparse.Namespace) -> None:
     check_option_names(arguments.method, options, arguments.dataset)
     # A wrong value shows before any download.
     Config.resolve(arguments.method, options | {"pretrained": False, "weights": None, "freeze_bn": False})
+    MachineOptions.pick(options).torch_device()
     data_options = {name: options.pop(name) for name in data_names if name in options}
     data = data_prep.load(arguments.dataset, **data_options)
     run = train(data, arguments.method, out=arguments.out, **options)
@@ -93,7 +95,7 @@ def run_train(arguments: argparse.Namespace) -> None:
 def run_sweep(arguments: argparse.Namespace) -> int:
     from evil_lib.sweeps.command import sweep
 
-    workers = convert("--workers", arguments.workers, Count | None)
+    workers = convert("--workers", arguments.workers, Workers | None)
     plan, out = user_path(arguments.plan), user_path(arguments.out)
     return RUNS_FAILED if sweep(plan, out, workers, arguments.slurm, arguments.dry_run) else 0
 
@@ -101,7 +103,7 @@ def run_sweep(arguments: argparse.Namespace) -> int:
 def run_study(arguments: argparse.Namespace) -> int:
     from evil_lib.studies.running import run_studies
 
-    workers, out = convert("--workers", arguments.workers, Count | None), user_path(arguments.out)
+    workers, out = convert("--workers", arguments.workers, Workers | None), user_path(arguments.out)
     return RUNS_FAILED if run_studies(arguments.names, out, workers, arguments.dry_run, arguments.only) else 0
 
 

@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Annotated, Any
 
 import data_prep
 from data_prep.catalogue import Source
 from data_prep.support.errors import InputError
-from data_prep.support.options import Count, Seed, convert
+from data_prep.support.options import Bounds, Seed, convert
 from evil_lib.runs.config import option_names
 
 EVERY_DOMAIN = "each"
+MOST_RUNS = 200_000
+Trials = Annotated[int, Bounds("at least 1 and at most 10,000", lambda value: 1 <= value <= 10_000)]
+Seeds = Annotated[int, Bounds("at least 1 and at most 10,000, or a list", lambda value: 1 <= value <= 10_000)]
 Variant = tuple[str, dict[str, Any]]  # a method, and one value for each option that is set
 
 
@@ -39,15 +42,21 @@ def variants(method: str, options: Mapping[str, Any]) -> list[Variant]:
 
 
 def repeats(chosen: Sequence[Variant], seeds: Sequence[int], trials: int) -> Iterator[Variant]:
+    check_size(len(chosen) * len(seeds) * convert("trials", trials, Trials))
     for (method, options), seed, trial in product(chosen, seeds, range(trials)):
         yield method, options | {"seed": seed, "trial": trial}
+
+
+def check_size(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise InputError(f"The grid has over {MOST_RUNS:,} runs. Use fewer seeds, trials or listed values.")
 
 
 def seed_list(seeds: int | Iterable[int]) -> list[int]:
     if isinstance(seeds, Iterable) and not isinstance(seeds, str):
         chosen = list(convert("seeds", seeds, tuple[Seed, ...]))
     else:
-        chosen = list(range(convert("seeds", seeds, Count)))
+        chosen = list(range(convert("seeds", seeds, Seeds)))
     if not chosen or len(set(chosen)) < len(chosen):
         raise InputError(f"seeds must be a count or a list of different seeds, but got {seeds!r}.")
     return chosen

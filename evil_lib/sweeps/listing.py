@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evil_lib.runs.spec import RunSpec, resolve
-from evil_lib.sweeps.grid import repeats, with_each_test_domain
+from evil_lib.sweeps.grid import check_size, repeats, with_each_test_domain
 from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.plan import Plan
 
@@ -18,8 +18,10 @@ def without_device(options: Mapping[str, Any]) -> dict[str, Any]:
 def list_specs(plan: Plan, loader: Loader) -> list[RunSpec]:
     """Loads each dataset and builds each network, so that a mistake shows before anything trains."""
     specs: dict[str, RunSpec] = {}
-    for block in plan.blocks:
-        for data_options in with_each_test_domain(block.dataset, block.data_options):
+    blocks = [(block, with_each_test_domain(block.dataset, block.data_options)) for block in plan.blocks]
+    check_size(sum(len(block.variants) * len(each) for block, each in blocks) * len(plan.seeds) * plan.trials)
+    for block, each in blocks:
+        for data_options in each:
             data = loader.load(block.dataset, data_options)
             for method, options in block.variants:
                 resolve(data, method, without_device(options)).dry_run()

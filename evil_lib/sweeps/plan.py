@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import Any, Literal, get_origin, get_type_hints
 
@@ -13,15 +14,16 @@ from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib.methods import method_name
 from evil_lib.runs.config import Config, check_option_names, option_classes, option_names
-from evil_lib.sweeps.grid import EVERY_DOMAIN, Axis, Variant, points, seed_list, variants
+from evil_lib.sweeps.grid import EVERY_DOMAIN, Axis, Trials, Variant, check_size, points, seed_list, variants
 from evil_lib.sweeps.own_code import import_own_code
+from evil_lib.sweeps.plan_file import read_yaml
 from evil_lib.sweeps.slurm import SlurmOptions
 from evil_lib.training.options import MachineOptions
 
 FORMAT = 1
 KEYS = ("format", "code", "datasets", "methods", "seeds", "trials", "options", "slurm")
 PATH_OPTIONS = ("weights", "coco", "places", "root", "domain_file")
-Device = Literal["auto", "cpu", "cuda"]  # which GPU is for the pool or Slurm to say
+Device = Literal["auto", "cpu", "cuda", "mps"]  # which GPU is for the pool or Slurm to say
 Named = list[tuple[str, dict[str, Any]]]
 
 
@@ -44,10 +46,8 @@ class Plan:
 
 
 def read_plan(path: Path) -> Plan:
-    from evil_lib.sweeps.plan_file import read_yaml
-
     try:
-        return _plan(read_yaml(path), path.absolute().parent.resolve())
+        return _plan(read_yaml(path), path.parent.resolve())
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -64,31 +64,39 @@ def _plan(content: Any, folder: Path) -> Plan:
     methods = [(method_name(name), own) for name, own in _named(content, "method")]
     slurm = _mapping(content, "slurm")
     refuse_unknown(slurm, SlurmOptions.names(), "slurm setting")
-    return Plan(
-        list(_blocks(datasets, methods, _mapping(content, "options"), folder)),
-        seed_list(content.get("seeds", 1)),
-        convert("trials", content.get("trials", 1), Count),
-        code,
-        SlurmOptions.pick(slurm),
-    )
+    seeds, trials = seed_list(content.get("seeds", 1)), convert("trials", content.get("trials", 1), Trials)
+    blocks = list(_blocks(datasets, methods, _mapping(content, "options"), folder, len(seeds) * trials))
+    return Plan(blocks, seeds, trials, code, SlurmOptions.pick(slurm))
 
 
-def _blocks(datasets: Named, methods: Named, shared: dict[str, Any], folder: Path) -> Iterator[Block]:
+def _blocks(
+    datasets: Named, methods: Named, shared: dict[str, Any], folder: Path, repeats: int
+) -> Iterator[Block]:
+    check_size(len(datasets) * len(methods) * repeats)
     _check_names(datasets, methods, shared)
-    classes = [find(name).options for name, _ in datasets]
-    classes += [each for method, _ in methods for each in option_classes(method)]
+    classes = {find(name).options for name, _ in datasets}
+    classes |= {each for method, _ in methods for each in option_classes(method)}
     hints = (hint for each in classes for hint in get_type_hints(each).items())
     listed = {name for name, annotation in hints if get_origin(annotation) is tuple}
 
     def axes(options: Mapping[str, Any]) -> dict[str, Axis]:
         return {name: _axis(name, value, name in listed, folder) for name, value in options.items()}
 
-    for dataset, of_dataset in datasets:
-        options, data_class = axes(shared | of_dataset), find(dataset).options
-        chosen = [variant for method, own in methods for variant in variants(method, options | axes(own))]
+    usual, runs = axes(shared), 0
+    of_methods = [(method, axes(own), option_names(method)) for method, own in methods]
+    of_datasets = [(dataset, usual | axes(own), find(dataset).options) for dataset, own in datasets]
+    for _, options, data_class in of_datasets:  # counted first: a grid that is too large cannot be listed
+        for _, own, names in of_methods:
+            taken = {*names, *data_class.names()}
+            runs += repeats * prod(
+                len(axis.values) for name, axis in (options | own).items() if name in taken
+            )
+            check_size(runs)
+    for dataset, options, data_class in of_datasets:
+        chosen = [variant for method, own, _ in of_methods for variant in variants(method, options | own)]
         for method, values in chosen:
             # Whether there can be pretrained weights depends on the network, whose default is the data's.
-            Config.resolve(method, values | {"pretrained": False, "weights": None})
+            Config.resolve(method, values | {"pretrained": False, "weights": None, "freeze_bn": False})
             MachineOptions.pick(values)
         for point in points(options, data_class.names()):
             data_class.pick({k: v for k, v in point.items() if (k, v) != ("test_domain", EVERY_DOMAIN)})
