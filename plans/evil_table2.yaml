@@ -20,3 +20,4 @@ options:
   batch_size: 32
   score_samples: 32
   sparsity: [0.2, 0.4, 0.6, 0.8]
+slurm: {gpus: 1, cpus: 8, memory_gb: 32, minutes: 480}

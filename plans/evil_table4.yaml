@@ -16,3 +16,4 @@ options:
   lr: 5e-5
   schedule: constant
   batch_size: 32
+slurm: {gpus: 1, cpus: 8, memory_gb: 32, minutes: 480}

@@ -14,3 +14,4 @@ options:
   schedule: constant
   batch_size: 32
   score_samples: 32
+slurm: {gpus: 1, cpus: 8, memory_gb: 64, minutes: 1440}

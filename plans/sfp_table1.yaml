@@ -13,3 +13,4 @@ options:
   steps: 4700  # 150 epochs
   lr: 2e-4
   batch_size: 128
+slurm: {gpus: 1, cpus: 4, memory_gb: 16, minutes: 60}

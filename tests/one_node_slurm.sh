@@ -14,6 +14,7 @@ ip link set lo up
 ip address add 127.0.0.2/8 dev lo  # getaddrinfo wants an address other than 127.0.0.1
 mkdir "$folder/state" "$folder/spool"
 (umask 077 && head -c 1024 /dev/urandom > "$folder/munge.key")
+echo "Name=gpu Type=a100 File=/dev/null" > "$folder/gres.conf"  # a GPU in name only
 cat > "$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=$host(127.0.0.1)
@@ -28,13 +29,14 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
+GresTypes=gpu
 KillWait=2
 MailProg=/bin/true
 StateSaveLocation=$folder/state
 SlurmdSpoolDir=$folder/spool
 SlurmctldPidFile=$folder/slurmctld.pid
 SlurmdPidFile=$folder/slurmd.pid
-NodeName=$host NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
+NodeName=$host NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000 Gres=gpu:a100:1
 PartitionName=main Nodes=$host Default=YES State=UP
 END
 

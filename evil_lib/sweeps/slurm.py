@@ -7,6 +7,7 @@ come from `sacct`, without which it waits for a killed job for ever.
 import hashlib
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import time
@@ -20,18 +21,25 @@ from typing import Annotated, Any
 import torch
 
 from data_prep.support.errors import InputError
-from data_prep.support.options import Bounds, Count, Options, Positive, TwoOrMore, option
+from data_prep.support.options import Bounds, Count, Options, TwoOrMore, option
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.failures import describe, forget_failure, read_failure, record_failure
 from evil_lib.sweeps.running import Announce, Runner
 
 Natural = Annotated[int, Bounds("at least 0", lambda value: value >= 0)]
+Gigabytes = Annotated[float, Bounds("above 0 and at most 1e6", lambda value: 0 < value <= 1e6)]
 LOGS = ".slurm"
+# With any of these, the sweep could not find, time or requeue its jobs.
+OUR_FLAGS = (
+    "array", "clusters", "cpus-per-task", "error", "job-name", "no-requeue", "output", "parsable", "quiet",
+    "signal", "test-only", "time", "wait", "wrap",
+)  # fmt: skip
 ENDED = {
     "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED",
     "TIMEOUT",
 }  # fmt: skip
+CLUSTER_VARIABLES = ("SLURM_CONF", "SLURM_CLUSTERS")
 WARNING_SECONDS = 30  # before its time is up, a job is told to requeue itself
 LONGEST_PAUSE_SECONDS, LONGEST_OUTAGE_SECONDS, COMMAND_SECONDS = 30, 900, 60
 
@@ -44,35 +52,50 @@ class SlurmOptions(Options):
     constraint: str | None = option(None, "Features that a node must have")
     minutes: TwoOrMore = option(60, "Time limit of a job; a longer run is requeued")
     gpus: Natural = option(0, "GPUs of a job; a run uses one")
+    gpu_type: str | None = option(None, "Slurm's name of the GPU, such as a100; any if unset")
     cpus: Count = option(1, "Cores of a job")
-    memory_gb: Positive | None = option(None, "Memory of a job")
+    memory_gb: Gigabytes | None = option(None, "Memory of a job")
     parallelism: Count = option(64, "The most jobs that run at once")
     array_size: Count = option(1000, "The most jobs that are queued at once")
-    retries: Natural = option(
-        3, "How often a run is requeued at its time limit, or submitted again if killed"
-    )
+    retries: Natural = option(3, "How often a run is requeued at its time limit, or submitted if killed")
+    flags: str | None = option(None, "Further flags of sbatch, as on its command line")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("partition", "account", "qos", "constraint"):
+        for name in ("partition", "account", "qos", "constraint", "gpu_type"):
             value = getattr(self, name)
             if value is not None and not re.fullmatch(r"[\w.,:@+*&|()\[\]/-]+", value):
-                raise InputError(
-                    f"{name} must be a name that Slurm knows, with no spaces, but got {value!r}."
-                )
+                raise InputError(f"{name} must be a name that Slurm knows, with no spaces, not {value!r}.")
+        if self.gpu_type and not self.gpus:
+            raise InputError("gpu_type is set, but gpus is 0. Add `gpus: 1`.")
+        self.further_flags()
+
+    def further_flags(self) -> dict[str, str | bool]:
+        try:
+            words = shlex.split(self.flags or "")
+        except ValueError as error:
+            raise InputError(f"Cannot read the slurm flags: {error}.") from error
+        flags = {}
+        for word in words:
+            if not (found := re.fullmatch(r"--([a-z][a-z-]*)(?:=(.+))?", word)):
+                raise InputError(f"Write each of the slurm flags as --name or --name=value, not as {word!r}.")
+            if any(ours.startswith(found[1]) for ours in OUR_FLAGS):  # sbatch takes abbreviations
+                raise InputError(f"The sweep manages --{found[1]}. Remove it from the slurm flags.")
+            flags[found[1]] = found[2] or True
+        return flags
 
     def for_submitit(self) -> dict[str, Any]:
         return {
             **{name: getattr(self, name) for name in ("partition", "account", "qos", "constraint")},
             "time": self.minutes,
-            "gres": f"gpu:{self.gpus}" if self.gpus else None,
+            "gres": ":".join(filter(None, ["gpu", self.gpu_type, str(self.gpus)])) if self.gpus else None,
             "cpus_per_task": self.cpus,
             "srun_args": [f"--cpus-per-task={self.cpus}"],  # some versions of srun do not inherit it
             "mem": self.memory_gb and f"{max(1, round(self.memory_gb * 1024))}M",
             "array_parallelism": self.parallelism,
             "signal_delay_s": WARNING_SECONDS,
             "stderr_to_stdout": True,
-            "additional_parameters": {"requeue": True},
+            "additional_parameters": {"requeue": True} | self.further_flags(),
         }
 
 
@@ -151,7 +174,7 @@ def _submit(run: SlurmRun, array: Sequence[RunSpec], options: SlurmOptions) -> d
     executor.update_parameters(job_name=job_name(run.out), **options.for_submitit())
     for spec in array:
         forget_failure(run.out / spec.name)  # or it would be taken for this job's
-    cluster = {key: value for key, value in os.environ.items() if key.startswith("SLURM_CONF")}
+    cluster = {key: value for key, value in os.environ.items() if key.startswith(CLUSTER_VARIABLES)}
     try:
         with submitit.helpers.clean_env():  # the sweep may itself be running in a job
             os.environ.update(cluster)
@@ -183,7 +206,7 @@ def _endings(name: str, jobs: list[str]) -> Iterator[tuple[str, str]]:
 def _states(name: str) -> dict[str, str]:
     chosen = ("--all", "--states=all", f"--user={os.getuid()}", f"--name={name}")
     listing = _ask("squeue", "--noheader", "--array", "--format=%i %T", *chosen)
-    return dict(re.findall(r"^(\S+) (\S+)$", listing, re.MULTILINE))
+    return dict(re.findall(r"^(\d\S*) (\S+)$", listing, re.MULTILINE))  # not the line `CLUSTER: NAME`
 
 
 def _ask(*command: str) -> str:
@@ -192,9 +215,9 @@ def _ask(*command: str) -> str:
         key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))
     }
     try:
-        done = subprocess.run(command, capture_output=True, text=True, env=settings, timeout=COMMAND_SECONDS)
+        done = subprocess.run(command, capture_output=True, env=settings, timeout=COMMAND_SECONDS)
     except subprocess.TimeoutExpired:
         raise InputError(f"Slurm's {command[0]} did not answer in {COMMAND_SECONDS} s.") from None
     if done.returncode:
-        raise InputError(f"Slurm's {command[0]} failed: {done.stderr.strip()}.")
-    return done.stdout
+        raise InputError(f"Slurm's {command[0]} failed: {done.stderr.decode('utf-8', 'replace').strip()}.")
+    return done.stdout.decode("utf-8", "replace")

@@ -17,7 +17,7 @@ USUAL = {"format": "1", "datasets": "[full-colored-mnist]", "methods": "[erm, ev
 
 def write_plan(folder, **keys):
     path = folder / "plan.yaml"
-    path.write_text("".join(f"{key}: {value}\n" for key, value in (USUAL | keys).items() if value))
+    path.write_text("".join(f"{key}: {value}\n" for key, value in (USUAL | keys).items() if value), "utf-8")
     return path
 
 
@@ -61,6 +61,27 @@ def test_options_that_take_lists_paths_and_nothing(tmp_path):
     assert plan.blocks[0].variants[:2] == [("erm", {"log_every": None}), ("erm", {"log_every": "2"})]
 
 
+def test_merge_keys_give_way_to_own_keys_and_to_earlier_merges(tmp_path):
+    methods = """
+  - &short {method: erm, steps: 5, lr: 0.1}
+  - &wide {steps: 9, <<: *short, width: 4}
+  - {<<: [*wide, *short], method: irm}"""
+    wide = {"steps": "9", "lr": "0.1", "width": "4"}
+    (block,) = read_plan(write_plan(tmp_path, methods=methods)).blocks
+    assert block.variants == [("erm", {"steps": "5", "lr": "0.1"}), ("erm", wide), ("irm", wide)]
+
+
+def test_a_plan_may_freeze_the_statistics_of_pretrained_weights(tmp_path):
+    (block,) = read_plan(write_plan(tmp_path, options="{network: resnet18, freeze_bn: true}")).blocks
+    assert block.variants[0] == ("erm", {"network": "resnet18", "freeze_bn": "true"})
+
+
+def test_a_plan_is_utf_8(tmp_path):
+    path = write_plan(tmp_path)
+    path.write_bytes(path.read_bytes() + "slurm: {account: 東京}".encode())
+    assert read_plan(path).slurm.account == "東京"
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -92,16 +113,25 @@ def test_options_that_take_lists_paths_and_nothing(tmp_path):
         ({"options": "{lr: [1}"}, "not valid YAML.*line 4"),
         ({"options": "&loop {lr: *loop}"}, "alias contains itself"),
         ({"code": "absent.py"}, "Cannot read the code"),
+        ({"code": r'"C:\0.py"'}, "code must be text"),
         ({"code": "broken.py"}, "broken.py, line 2, raised ZeroDivisionError"),
         ({"slurm": "{partion: gpu}"}, "Did you mean 'partition'"),
         ({"slurm": "{minutes: '1:30'}"}, "minutes must be a whole number"),
         ({"slurm": r'{partition: "a\nb"}'}, "partition must be a name"),
+        ({"slurm": "{gpu_type: a100}"}, "gpus is 0"),
+        ({"slurm": "{memory_gb: 1e308}"}, "memory_gb must be"),
+        ({"slurm": "{flags: -p gpu}"}, "as --name or --name=value, not as '-p'"),
+        ({"slurm": r"""{flags: "--comment='a\nb'"}"""}, "as --name or --name=value"),
+        ({"slurm": "{flags: --comment='a}"}, "No closing quotation"),
+        ({"slurm": "{flags: --job=mine}"}, "sweep manages --job"),
+        ({"options": "{<<: lr}"}, "<< merges lines"),
+        ({"options": "{[lr]: 1}"}, "key on line 4 must be a name"),
     ],
 )
 def test_mistakes_are_named_before_any_data_is_loaded(tmp_path, capsys, monkeypatch, keys, message):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.delattr(Loader, "load")
-    (tmp_path / "broken.py").write_text("\n1 / 0\n")
+    (tmp_path / "broken.py").write_text("\n1 / 0\n", "utf-8")
     assert main(["sweep", str(write_plan(tmp_path, **keys)), "--out", str(tmp_path / "runs")]) == 2
     assert re.search(message, capsys.readouterr().err)
     assert not (tmp_path / "runs").exists()
@@ -149,6 +179,6 @@ def test_the_documented_plans_are_valid(tmp_path):
     example = read_plan(ROOT / "examples" / "sweep.yaml")
     assert sum(len(block.variants) for block in example.blocks) * len(example.seeds) == 18
     page = (ROOT / "docs" / "sweeps.md").read_text(encoding="utf-8")
-    (tmp_path / "plan.yaml").write_text("".join(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)))
+    (tmp_path / "plan.yaml").write_text("".join(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)), "utf-8")
     settings = read_plan(tmp_path / "plan.yaml").slurm.for_submitit()
-    assert (settings["gres"], settings["mem"], settings["time"]) == ("gpu:1", "16384M", 120)
+    assert (settings["gres"], settings["mem"], settings["time"]) == ("gpu:a100:1", "16384M", 120)

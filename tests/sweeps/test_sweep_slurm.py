@@ -13,6 +13,12 @@ from sweep_helpers import EVIL, by_fault, faulty_plan, is_alive, trace, wait_unt
 
 pytestmark = pytest.mark.slow
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "ip")
+MORE_SETTINGS = """\
+  gpus: 1
+  gpu_type: a100
+  flags: |
+    --exclusive --comment="Bo's table #1"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -22,17 +28,19 @@ def cluster():
         pytest.skip(f"needs {', '.join(missing)}: apt-get install slurm-wlm munge iproute2")
     if os.geteuid() or subprocess.run(["unshare", "--net", "true"]).returncode:
         pytest.skip("needs root, and the right to make a network namespace")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     with (
         tempfile.TemporaryDirectory(prefix="slurm-") as folder,  # a socket's path must be short
         subprocess.Popen(["bash", ROOT / "tests" / "one_node_slurm.sh", folder], **pipes) as script,
     ):
-        assert script.stdout.readline() == "ready\n", [log.read_text() for log in Path(folder).glob("*.log")]
+        assert script.stdout.readline() == "ready\n", [
+            log.read_text("utf-8") for log in Path(folder).glob("*.log")
+        ]
         yield ["nsenter", "--net", f"--target={script.pid}", "env", f"SLURM_CONF={folder}/slurm.conf"]
 
 
 def run(*command):
-    return subprocess.run(command, capture_output=True, text=True, timeout=280)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=280)
 
 
 def test_killed_and_requeued_jobs_end_as_an_uninterrupted_one(cluster, tmp_path):
@@ -50,21 +58,23 @@ def test_killed_and_requeued_jobs_end_as_an_uninterrupted_one(cluster, tmp_path)
     assert "RuntimeError: no luck" in done.stdout
     assert trace(tmp_path, "raise")[0].count(3) == 1
     assert trace(tmp_path, "doomed")[0].count(3) == 2
-    assert "ended as FAILED" in (failed["doomed"] / "failure.json").read_text()
+    assert "ended as FAILED" in (failed["doomed"] / "failure.json").read_text("utf-8")
     assert all(path.is_relative_to(out / ".slurm") for path in out.rglob("*.pkl"))
     assert run(*cluster, "squeue", "--noheader").stdout == ""
 
 
 def test_stopping_the_sweep_cancels_its_jobs(cluster, tmp_path):
-    plan = faulty_plan(tmp_path, "hang", "seeds: 2\nslurm: {parallelism: 1}\n")
+    plan = faulty_plan(tmp_path, "hang", f"seeds: 2\nslurm:\n  parallelism: 1\n{MORE_SETTINGS}")
     command = [*cluster, *EVIL, "sweep", plan, "--out", tmp_path / "runs", "--slurm"]
     with subprocess.Popen(command) as sweep:
         try:
             wait_until(lambda: 3 in trace(tmp_path, "hang")[0])
             second = run(*command)
+            granted = run(*cluster, "squeue", "--noheader", "--states=running", "--format=%b|%k").stdout
         finally:
             sweep.send_signal(signal.SIGTERM)
     assert (second.returncode, "are still queued" in second.stderr) == (2, True)
+    assert granted.endswith("gpu:a100:1|Bo's table #1\n")
     assert sweep.returncode == 130
     wait_until(lambda: run(*cluster, "squeue", "--noheader").stdout == "", seconds=30)
     assert not any(map(is_alive, trace(tmp_path, "hang")[1]))
