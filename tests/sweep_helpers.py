@@ -25,10 +25,10 @@ class Faulty(evil_lib.Objective):
     def before_step(self, trainer):
         fault = self.options.fault
         trace = Path(__file__).with_name(f"{fault}-{trainer.seed}.trace")
-        with trace.open("a") as file:
+        with trace.open("a", encoding="utf-8") as file:
             print(trainer.step, os.getpid(), file=file)
         print("a method may print")
-        visits = sum(line.startswith("3 ") for line in trace.read_text().splitlines())
+        visits = sum(line.startswith("3 ") for line in trace.read_text("utf-8").splitlines())
         if trainer.step != 3 or (visits > 1 and fault != "doomed"):
             return
         if fault == "raise":
@@ -57,15 +57,15 @@ options:
 
 def faulty_plan(folder, faults, more=""):
     image_folder(folder / "pets")
-    (folder / "mine.py").write_text(FAULTY)
-    (folder / "plan.yaml").write_text(PLAN.format(faults=faults) + more)
+    (folder / "mine.py").write_text(FAULTY, "utf-8")
+    (folder / "plan.yaml").write_text(PLAN.format(faults=faults) + more, "utf-8")
     return folder / "plan.yaml"
 
 
 def trace(folder, fault, seed=0):
     """The steps that a run has begun, and the processes in which it did."""
     path = folder / f"{fault}-{seed}.trace"
-    rows = [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+    rows = [line.split() for line in path.read_text("utf-8").splitlines()] if path.exists() else []
     return [int(step) for step, _ in rows], {int(process) for _, process in rows}
 
 
@@ -78,7 +78,9 @@ def wait_until(condition, seconds=120):
 
 def by_fault(out, name):
     """The folders that hold a record called `name`."""
-    return {json.loads(path.read_text())["config"]["fault"]: path.parent for path in out.glob(f"*/{name}")}
+    return {
+        json.loads(path.read_text("utf-8"))["config"]["fault"]: path.parent for path in out.glob(f"*/{name}")
+    }
 
 
 def weights(folder):
@@ -86,5 +88,7 @@ def weights(folder):
 
 
 def is_alive(process):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(process)], capture_output=True, text=True).stdout
+    state = subprocess.run(
+        ["ps", "-o", "stat=", "-p", str(process)], capture_output=True, encoding="utf-8"
+    ).stdout
     return state.strip()[:1] not in ("", "Z")

@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from evil_lib.cli.parser import parse
 
@@ -11,6 +12,8 @@ INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):  # its encoding may lack a letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parse(list(sys.argv[1:] if argv is None else argv))
     # Only now: these import torch, which `--help` and `--version` do not need.
     from data_prep.support.errors import InputError
@@ -27,6 +30,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OSError, RuntimeError) as error:  # such as a folder without permission, or a loop of links
+        cause = error.__context__ if str(error).startswith("Symlink loop") else error  # before Python 3.13
+        if not isinstance(cause, OSError):
+            raise
+        print(f"evil: Cannot use {cause.filename or 'a file'}: {cause.strerror or cause}.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("evil: interrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
         return INTERRUPTED

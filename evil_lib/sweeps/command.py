@@ -1,8 +1,9 @@
 """`evil sweep`: from a plan to finished runs, saying how each one ended."""
 
+import os
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -24,9 +25,11 @@ from evil_lib.training.options import MachineOptions
 
 def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run: bool) -> int:
     """Returns how many runs failed."""
-    plan, out, shares, loader = read_plan(plan_file), out.resolve(), share_out(workers), Loader()
-    if out.exists() and not out.is_dir():
+    if out.is_file():
         raise InputError(f"{out} is a file. Give --out a folder.")
+    with suppress(FileNotFoundError):  # a loop of links or a closed folder shows before any data is loaded
+        os.scandir(out).close()
+    plan, out, shares, loader = read_plan(plan_file), out.resolve(), share_out(workers), Loader()
     if not slurm:
         for _, options in (variant for block in plan.blocks for variant in block.variants):
             MachineOptions.pick(options).torch_device()

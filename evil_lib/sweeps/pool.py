@@ -115,6 +115,7 @@ def _attempt(spec: RunSpec, out: Path, code: str | None) -> str | None:
 def _start(threads: int, lifeline: connection.Connection) -> None:
     if os.name == "posix":
         os.setsid()  # Ctrl-C reaches the sweep alone, so it is not taken for a failure
+    del os.environ["PYTHONSAFEPATH"]  # a script that the user's code starts may need its neighbours
     sys.stdout = sys.stderr  # a user's method may print
     torch.set_num_threads(threads)
     Thread(target=_end_with_sweep, args=[lifeline], daemon=True).start()

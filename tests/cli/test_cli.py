@@ -1,14 +1,20 @@
+import errno
+import io
 import json
+import os
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from helpers import image_folder
 
 from evil_lib.cli import main
 from evil_lib.lessons.notebooks import packaged
 from evil_lib.methods import PARTS
+from evil_lib.version import __version__
 
 TRAIN = "train --out run --steps 10 --set digits=sample --set width=2 --set batch_size=4"
 COLOURED = f"{TRAIN} --dataset full-colored-mnist"
@@ -29,7 +35,7 @@ def test_train_stores_its_result_returns_it_again_and_refuses_another(capsys):
         f"{TRAIN} --dataset colored-mnist --test-domain -90% --method EVIL-SAM --seed 3 --set sparsity=0.5"
     )
     assert evil(command) == 0
-    stored = Path("run/result.json").read_text()
+    stored = Path("run/result.json").read_text("utf-8")
     result = json.loads(stored)
     wanted = {
         "method": "evil+sam",
@@ -47,7 +53,7 @@ def test_train_stores_its_result_returns_it_again_and_refuses_another(capsys):
     assert evil(command) == 0
     assert evil(f"{command} --set alpha=0.1") == 2
     assert "alpha is 0.2 there, not 0.1" in capsys.readouterr().err
-    assert Path("run/result.json").read_text() == stored
+    assert Path("run/result.json").read_text("utf-8") == stored
 
 
 @pytest.mark.parametrize(
@@ -66,6 +72,7 @@ def test_train_stores_its_result_returns_it_again_and_refuses_another(capsys):
         (f"{TRAIN} --dataset mnist --method erm", "Unknown dataset"),
         (f"{TRAIN} --dataset rotated-mnist --method erm --set probes=losses", "has none"),
         ("train --out run --dataset rotated-mnist --method erm", "Could not download"),
+        ("train --out run --dataset rotated-mnist --method erm --set device=gpu", "no device 'gpu'"),
         ("reproduce --profile laptop", "digits=sample"),
         ("reproduce --profile quik", "Did you mean 'quick'"),
         ("reproduce --only 42", "Unknown notebook '42'"),
@@ -77,7 +84,7 @@ def test_a_mistake_exits_with_2_and_names_its_cause(capsys, command, message):
 
 
 def test_a_file_in_the_way_is_named(capsys):
-    Path("run").write_text("mine")
+    Path("run").write_text("mine", "utf-8")
     assert evil(f"{COLOURED} --method erm") == evil("init run") == 2
     assert capsys.readouterr().err.count("Cannot make the folder run") == 2
 
@@ -96,19 +103,82 @@ def test_init_copies_the_notebooks_and_keeps_edits():
     assert evil("init course/lessons") == 0
     first, *others = sorted(Path("course/lessons").iterdir())
     assert len(others) + 1 == len(packaged())
-    first.write_text("edited")
+    first.write_text("edited", "utf-8")
     assert evil("init course/lessons") == 0
-    assert first.read_text() == "edited"
+    assert first.read_text("utf-8") == "edited"
+
+
+def without(modules, code):
+    """Runs `code` in a new process, in which importing any of `modules` fails."""
+    script = f"import sys; sys.modules.update(dict.fromkeys({modules})); {code}"
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
 
 
 def test_training_imports_nothing_that_a_gpu_node_may_lack():
     absent = ["IPython", "papermill", "mlxtend", "curvlinops", "matplotlib", "seaborn", "ipywidgets"]
-    script = (
-        f"import sys; sys.modules.update(dict.fromkeys({absent})); import evil_lib.cli; print('imported')"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "imported\n"
-    )
+    done = without([*absent, "loky", "psutil", "submitit"], "import evil_lib.cli.commands")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "start"),
+    [("--help", "usage: evil"), ("sweep --help", "usage: evil"), ("--version", __version__)],
+)
+def test_help_and_version_import_no_large_library(words, start):
+    done = without(["torch", "pandas", "numpy"], f"from evil_lib.cli import main; main({words.split()})")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.startswith(start)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{COLOURED} --method erm --set network=resnet18 --set weights=loop",
+        f"{COLOURED} --method erm --code loop",
+        "sweep loop --out runs",
+        "sweep plan.yaml --out loop --dry-run",
+        "sweep plan.yaml --out loop/runs",
+        "init loop/lessons",
+    ],
+)
+def test_a_loop_of_links_gets_one_line(capsys, command):
+    Path("loop").symlink_to("loop")
+    assert evil(command) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "loop" in line
+    assert os.strerror(errno.ELOOP) in line
+
+
+@pytest.mark.parametrize(
+    "command", [f"{COLOURED} --method erm", "sweep plan.yaml --out run/a", "init run", "report run/a"]
+)
+def test_a_folder_without_permission_gets_one_line(capsys, monkeypatch, command):
+    def stat(path, *, usual=os.stat, **settings):  # chmod would not stop root
+        if "run" in Path(str(path)).parts[:-1]:
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return usual(path, **settings)
+
+    Path("run").mkdir()
+    monkeypatch.setattr(os, "stat", stat)
+    assert evil(command) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "run" in line
+    assert "Permission denied" in line
+
+
+def test_a_fault_of_the_code_keeps_its_traceback(monkeypatch):
+    monkeypatch.setattr("evil_lib.cli.commands.catalogue", Mock(side_effect=RuntimeError("ours")))
+    with pytest.raises(RuntimeError, match="ours"):
+        evil("methods")
+
+
+def test_letters_that_the_console_lacks_are_escaped(monkeypatch):
+    image_folder(Path("pets"), domains=("東京", "café", "home"))
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert evil("inspect pets") == evil("methods") == 0
+    said = console.buffer.getvalue().decode("cp1252")
+    assert r"\u6771\u4eac" in said
+    assert "café" in said
 
 
 @pytest.mark.parametrize(("command", "hinted"), [("inspect rotated-mnist", True), ("claims", False)])

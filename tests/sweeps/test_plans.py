@@ -66,7 +66,10 @@ def miniature(name, root):
 @pytest.mark.parametrize("path", sorted(PLANS.glob("*.yaml")), ids=lambda path: path.stem)
 def test_a_plan_passes_a_dry_run_and_trains_on_miniatures(path, folder, capsys):  # noqa: F811
     """With its own networks, from random weights. The first dataset has every method, and the others two."""
-    plan, small = yaml.safe_load(path.read_text()), {"steps": 5, "batch_size": 2, "width": 2, "log_every": 5}
+    plan, small = (
+        yaml.safe_load(path.read_text("utf-8")),
+        {"steps": 5, "batch_size": 2, "width": 2, "log_every": 5},
+    )
     entries = [each if isinstance(each, dict) else {"dataset": each} for each in plan["datasets"]]
     entries = [each | small | miniature(each["dataset"], folder) for each in entries]
     plan |= {"seeds": 1, "options": plan["options"] | {"pretrained": False}}
@@ -79,7 +82,7 @@ def test_a_plan_passes_a_dry_run_and_trains_on_miniatures(path, folder, capsys):
         if not any("root" in each or each["dataset"] == "imagenet" for each in datasets):
             options.pop("image_size", None)
         (folder / "plan.yaml").write_text(
-            yaml.safe_dump(plan | {"datasets": datasets, "methods": methods, "options": options})
+            yaml.safe_dump(plan | {"datasets": datasets, "methods": methods, "options": options}), "utf-8"
         )
         command = ["sweep", str(folder / "plan.yaml"), "--out", str(out := folder / f"runs{part}")]
         assert main([*command, "--dry-run"]) == 0

@@ -33,7 +33,7 @@ def test_failures_stop_no_other_run_and_are_tried_again(tmp_path, capsys, monkey
     said, failed = capsys.readouterr().out, by_fault(out, "failure.json")
     assert "[1/3] FAILED evil+faulty on pets fault=raise" in said
     assert "Finished: 1. Failed: 2." in said
-    record = json.loads((failed["raise"] / "failure.json").read_text())
+    record = json.loads((failed["raise"] / "failure.json").read_text("utf-8"))
     assert (record["format"], record["error"]) == (1, "RuntimeError: no luck")
     assert "mine.py" in record["traceback"]
     assert len(trace(tmp_path, "raise")[1] | trace(tmp_path, "none")[1] | trace(tmp_path, "kill")[1]) == 1
@@ -43,7 +43,7 @@ def test_failures_stop_no_other_run_and_are_tried_again(tmp_path, capsys, monkey
     assert "Unfinished" not in notes
 
     for fault in failed:  # as if the extra seed's faults were over
-        (tmp_path / f"{fault}-1.trace").write_text("3 0\n")
+        (tmp_path / f"{fault}-1.trace").write_text("3 0\n", "utf-8")
     faulty_plan(tmp_path, "[raise, kill, none]", "seeds: 2\n")
     assert main(command) == 0
     said = capsys.readouterr().out
@@ -76,7 +76,7 @@ def test_sigterm_stops_the_workers_and_keeps_the_checkpoint(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_sweep_that_is_cut_off_stores_its_step_and_leaves_no_worker(tmp_path, number):
     plan, out = faulty_plan(tmp_path, "slow"), tmp_path / "runs"
-    plan.write_text(plan.read_text().replace("checkpoint_every: 2", "checkpoint_every: 100"))
+    plan.write_text(plan.read_text("utf-8").replace("checkpoint_every: 2", "checkpoint_every: 100"), "utf-8")
     with subprocess.Popen([*EVIL, "sweep", plan, "--out", out], process_group=0) as sweep:
         try:
             wait_until(lambda: 3 in trace(tmp_path, "slow")[0])
@@ -108,7 +108,7 @@ def test_a_run_that_fails_in_this_process_is_recorded_too(coloured, tmp_path):
         list(run_all(coloured, ["erm"], 1, out=tmp_path, **TINY | {"lr": 1e30}))
     with pytest.raises(InputError, match=r"no finished run.*erm-seed0-\w+ failed: Training diverged"):
         compare(tmp_path)
-    next(tmp_path.glob("*/failure.json")).write_text("{")
+    next(tmp_path.glob("*/failure.json")).write_text("{", "utf-8")
     with pytest.raises(InputError, match=r"left out: 1.*failure.json is damaged"):
         compare(tmp_path)
 
@@ -117,7 +117,7 @@ def test_code_edited_during_a_sweep_is_not_stored_under_the_old_name(tmp_path):
     plan = read_plan(faulty_plan(tmp_path, "none"))
     (spec,) = list_specs(plan, Loader())
     code = tmp_path / "mine.py"
-    code.write_text(code.read_text().replace("no luck", "edited"))
+    code.write_text(code.read_text("utf-8").replace("no luck", "edited"), "utf-8")
     assert "not what it was" in Runner(tmp_path / "runs", plan.code).attempt(spec)
     assert [path.name for path in tmp_path.glob("runs/*/*")] == ["failure.json"]
 
@@ -155,11 +155,13 @@ def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypa
     def attempt(name, folder, _):
         """Waits until both GPUs have had two processes, so they must run at once."""
         log = folder / os.environ["CUDA_VISIBLE_DEVICES"]
-        earlier = {int(line.split()[0]) for line in log.read_text().splitlines()} - {os.getpid()}
+        earlier = {int(line.split()[0]) for line in log.read_text("utf-8").splitlines()} - {os.getpid()}
         assert not any(map(psutil.pid_exists, earlier))
-        with log.open("a") as file:
+        with log.open("a", encoding="utf-8") as file:
             print(os.getpid(), os.environ["OMP_NUM_THREADS"], file=file)
-        while name not in "01" and any(len((folder / gpu).read_text().splitlines()) < 2 for gpu in "57"):
+        while name not in "01" and any(
+            len((folder / gpu).read_text("utf-8").splitlines()) < 2 for gpu in "57"
+        ):
             time.sleep(0.01)
         if name == "1":
             os._exit(3)
@@ -171,7 +173,7 @@ def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypa
     pool.run_on_pool(specs, tmp_path, None, [pool.Share(3, "5"), pool.Share(3, "7")], ended.__setitem__)
     failures = {"0": "no memory", "1": "Its worker ended with EXIT(3)."}
     assert ended == {spec: failures.get(spec) for spec in specs}
-    seen = [set((tmp_path / gpu).read_text().splitlines()) for gpu in "57"]
+    seen = [set((tmp_path / gpu).read_text("utf-8").splitlines()) for gpu in "57"]
     assert [len(processes) for processes in seen] == [2, 2]  # each was replaced once, and then reused
     for process, threads in map(str.split, seen[0] | seen[1]):
         assert (is_alive(process), threads) == (False, "3")
@@ -179,13 +181,13 @@ def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypa
 
 def test_a_worker_that_dies_between_two_runs_fails_neither(tmp_path, monkeypatch):
     def attempt(name, folder, _):
-        (folder / name).write_text(str(os.getpid()))
+        (folder / name).write_text(str(os.getpid()), "utf-8")
 
     def wait_and_kill(busy, *limit, **settings):
         ended = wait(busy, *limit, **settings)
         for spec, _, worker in busy.values():
             if spec == "0":
-                os.kill(int((tmp_path / spec).read_text()), signal.SIGKILL)
+                os.kill(int((tmp_path / spec).read_text("utf-8")), signal.SIGKILL)
                 wait_until(lambda worker=worker: worker._flags.broken)
         return ended
 
