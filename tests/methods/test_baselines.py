@@ -77,7 +77,7 @@ def test_sgds_rate_does_not_reach_a_parts_adam(coloured, method):
 
 
 def test_miros_reference_is_from_before_a_pruning_that_zeroes(coloured):
-    reference = tiny_trainer(coloured, "evil-released+miro", advance=5).objective.reference
+    reference = objective_of(tiny_trainer(coloured, "evil-released+miro", advance=5)).reference
     assert all(weight.all() for weight in reference.featurizer.module.block3.conv.parameters())
 
 
@@ -208,7 +208,7 @@ def test_mixstyle_blends_statistics_and_passes_no_gradient_through_them():
 
 
 def test_mixstyle_acts_after_a_resnets_first_three_stages_and_in_training_only(coloured):
-    stages = tiny_trainer(coloured, "mixstyle", network="test_resnet", pretrained=False).objective.stages
+    stages = objective_of(tiny_trainer(coloured, "mixstyle", network="test_resnet", pretrained=False)).stages
     assert stages == ["backbone.layer1", "backbone.layer2", "backbone.layer3"]
     plain, model = tiny_run(coloured, "erm").model, tiny_run(coloured, "mixstyle").model
     assert same(plain, tiny_run(coloured, "mixstyle", mixstyle_chance=0).model)

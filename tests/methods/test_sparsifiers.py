@@ -57,7 +57,7 @@ def test_rigl_drops_small_weights_and_grows_large_gradients_from_zero(coloured):
     assert not values[~before].any()
     count = int(0.3 * 0.75 * before.sum())  # the cosine at a third of the 15 steps
     expected = expected_mask(before, values, -dense_gradient(network, trainer.data.batch(5, 8)).abs(), count)
-    trainer.parts[0].before_step(trainer)
+    trainer.parts[0].before_step(trainer.view())
     assert kept_places(network) == expected
     grown, moments = network.featurizer.masks[LAYER] & ~before, trainer.optimizers.main.state[weight(network)]
     assert grown.any()
