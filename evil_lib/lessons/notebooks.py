@@ -1,39 +1,40 @@
 """The packaged notebooks: finding them, copying them out, and running them with papermill."""
 
 import json
-import multiprocessing
 import os
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
 from data_prep.digits import load_digits
 from data_prep.objects.places import usual_folder
-from data_prep.support.errors import InputError, unknown
+from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, make_folder, write_atomically
+from data_prep.support.options import refuse_unknown
 from data_prep.support.progress import progress_mode
 from evil_lib.lessons.lesson import output_folder
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.plots.files import protect_longer_runs
+from evil_lib.studies.records import carried
 
-LIBRARY = Path(__file__).parents[1]
 LESSON_FILES = "[0-9][0-9]_*.ipynb"
 MOST_WORKERS = 2  # each takes about 1.5 GB with its kernel
 
 
 def packaged() -> dict[str, Path]:
-    """By number. A wheel carries them inside the library; a checkout has them beside it."""
-    for folder in (LIBRARY / "notebooks", LIBRARY.parent / "notebooks"):
-        if paths := sorted(folder.glob(LESSON_FILES)):
-            return {path.name[:2]: path for path in paths}
-    raise InputError("This installation has no notebooks. Install the package again.")
+    """By number."""
+    if not (paths := sorted(carried("notebooks").glob(LESSON_FILES))):
+        raise InputError("This installation has no notebooks. Install the package again.")
+    return {path.name[:2]: path for path in paths}
 
 
 def copy_notebooks(folder: Path) -> None:
@@ -63,16 +64,14 @@ def reproduce(profile: str, only: Sequence[str] | None, out: str | None) -> None
     make_folder(folder / "notebooks")
     # The quick profile's networks are too small to keep two threads busy, so its lessons run side by side.
     workers = min(MOST_WORKERS, torch.get_num_threads(), len(sources)) if profile == "quick" else 1
-    run = partial(
-        _execute, folder=folder.resolve(), profile=profile, show_bar=workers == 1 and progress_mode() == "bar"
-    )
+    show_bar = workers == 1 and progress_mode() == "bar"
+    run = partial(_execute, folder=folder.resolve(), profile=profile, show_bar=show_bar)
     print(f"Lessons: {len(sources)}, {workers} at a time", flush=True)
-    with _kernel_environment(one_thread=profile == "quick"), ExitStack() as stack:
+    with patch.dict(os.environ, _kernel_environment(one_thread=profile == "quick")), ExitStack() as stack:
         each: Any = map
-        if workers > 1:
-            each = stack.enter_context(
-                multiprocessing.get_context("spawn").Pool(workers, _leave_ctrl_c)
-            ).imap_unordered
+        if workers > 1:  # Ctrl-C is left to the parent, which ends the workers and so their kernels
+            pool = get_context("spawn").Pool(workers, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+            each = stack.enter_context(pool).imap_unordered
         for number, report in enumerate(each(run, sources), start=1):
             print(f"[{number}/{len(sources)}] {report}", flush=True)
     print(f"Notebooks: {folder / 'notebooks'}\nFigures:   {folder / 'figures'}")
@@ -80,10 +79,8 @@ def reproduce(profile: str, only: Sequence[str] | None, out: str | None) -> None
 
 def _select(only: Sequence[str] | None) -> list[Path]:
     notebooks = packaged()
-    for number in only or []:
-        if number.zfill(2) not in notebooks:
-            raise unknown("notebook", number, notebooks)
-    wanted = {number.zfill(2) for number in only or notebooks}
+    wanted = [number.zfill(2) for number in only or notebooks]
+    refuse_unknown(wanted, notebooks, "notebook")
     return [path for number, path in notebooks.items() if number in wanted]
 
 
@@ -93,16 +90,10 @@ def _needs_scenes(source: Path) -> bool:
 
 def _protect_source(target: Path) -> None:
     """Only papermill's own earlier output may be replaced, never a notebook that somebody works in."""
-    if not target.exists():
-        return
-    try:
-        generated = "papermill" in json.loads(target.read_bytes())["metadata"]
-    except (ValueError, KeyError, TypeError):
-        generated = False
-    if not generated:
-        raise InputError(
-            f"{target} is not an earlier run's output, and would be overwritten. Choose another --out."
-        )
+    with suppress(ValueError, KeyError, TypeError):
+        if not target.exists() or "papermill" in json.loads(target.read_bytes())["metadata"]:
+            return
+    raise InputError(f"{target} is no earlier run's output, and would be overwritten. Choose another --out.")
 
 
 def _execute(source: Path, folder: Path, profile: str, show_bar: bool) -> str:
@@ -133,26 +124,14 @@ def _execute(source: Path, folder: Path, profile: str, show_bar: bool) -> str:
     return f"{source.stem} took {time.perf_counter() - started:.0f} s"
 
 
-def _leave_ctrl_c() -> None:
-    """To the parent, which ends the workers. Their kernels end with them."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-@contextmanager
-def _kernel_environment(one_thread: bool) -> Iterator[None]:
+def _kernel_environment(one_thread: bool) -> dict[str, str]:
     """Kernels start in the output folder, so they get absolute paths. Their bars would only clutter."""
     settings = {"EVIL_CACHE": str(cache_folder().resolve()), "EVIL_PROGRESS": "off"}
     if one_thread:  # however many run at once, so that a lesson gives the same numbers alone
         settings["OMP_NUM_THREADS"] = "1"
     if sources := data_folder():
         settings["EVIL_DATA"] = str(sources.resolve())
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
+    return settings
 
 
 def _literal(path: Path) -> str:

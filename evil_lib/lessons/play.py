@@ -41,15 +41,11 @@ def proposition() -> None:
     ps = (np.arange(1, 20) / 20).tolist()
 
     def draw(p: float, q: float, invariant: int, spurious: int) -> Figure:
-        errors = {
-            strategy: {each: exact_error(Setting(each, q, invariant, spurious), strategy) for each in ps}
-            for strategy in STRATEGIES
-        }
-        chances = {
-            strategy: proof_probabilities(Setting(p, q, invariant, spurious), strategy)
-            for strategy in STRATEGIES
-        }
-        kept = {strategy: (a * invariant, b * spurious) for strategy, (a, b) in chances.items()}
+        errors, kept = {}, {}
+        for strategy in STRATEGIES:
+            errors[strategy] = {at: exact_error(Setting(at, q, invariant, spurious), strategy) for at in ps}
+            chances = proof_probabilities(Setting(p, q, invariant, spurious), strategy)
+            kept[strategy] = chances[0] * invariant, chances[1] * spurious
         return toys.votes(pd.DataFrame(errors), kept, p)
 
     sizes = {"invariant": (list(range(1, 21)), 10), "spurious": (list(range(10, 301, 10)), 100)}
@@ -71,12 +67,8 @@ def bias() -> None:
         title = f"{int((chosen == labels).sum())} of these {len(rows)} images have their class's colour"
         return toys.painted(full_colored_mnist.paint(digits.images[rows], chosen, paint), title)
 
-    _play(
-        draw,
-        "Coloured digits",
-        ratio=((np.arange(11) / 10).tolist(), 0.8),
-        paint=(["background", "digit"], "background"),
-    )
+    ratios = (np.arange(11) / 10).tolist()
+    _play(draw, "Coloured digits", ratio=(ratios, 0.8), paint=(["background", "digit"], "background"))
 
 
 def mask(run: Run, data: Benchmark) -> None:
@@ -102,13 +94,11 @@ def mask(run: Run, data: Benchmark) -> None:
     steps, layers = list(masks), list(next(iter(masks.values())))
 
     def draw(step: int, layer: str) -> Figure:
-        first, before, now = (
-            masks[at][layer] for at in (steps[0], steps[max(0, steps.index(step) - 1)], step)
-        )
+        previous = steps[max(0, steps.index(step) - 1)]
+        first, before, now = (masks[at][layer] for at in (steps[0], previous, step))
         share = int((first & now).sum()) / max(1, int(first.sum()))
-        return toys.mask_change(
-            before, now, f"{layer} at step {step}: {share:.0%} of the first mask is still kept"
-        )
+        title = f"{layer} at step {step}: {share:.0%} of the first mask is still kept"
+        return toys.mask_change(before, now, title)
 
     _play(draw, "The mask", step=(steps, steps[min(1, len(steps) - 1)]), layer=(layers, layers[-1]))
 
@@ -128,9 +118,8 @@ def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
     def draw(digit: int, example: int) -> Figure:
         ink = digits.images[data.test.sources[data.test.labels == digit][example - 1]]
         images = full_colored_mnist.paint(ink.expand(10, -1, -1), torch.arange(10), data.options["paint"])
-        return toys.guesses(
-            images, digit, {name: predict(run.model, images).softmax(1) for name, run in runs.items()}
-        )
+        chances = {name: predict(run.model, images).softmax(1) for name, run in runs.items()}
+        return toys.guesses(images, digit, chances)
 
     _play(draw, "One digit in ten colours", digit=(list(range(10)), 3), example=(list(range(1, 21)), 1))
 

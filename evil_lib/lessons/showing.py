@@ -56,7 +56,7 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
     """
     table = summarise(scores(runs))
     summary = 100 * table.select_dtypes("number")
-    gains = summary.iloc[1:]
+    gains = summary[table.baseline != table.index.get_level_values("method")]
 
     def reading(row: pd.Series) -> str:
         if pd.isna(row.difference_low):
@@ -71,7 +71,7 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
         "validation %": summary.validation_accuracy.map("{:.1f}".format),
         "test %": summary.test_accuracy.map("{:.1f}".format),
         "worst group %": summary.worst_group_accuracy.map("{:.1f}".format),
-        f"gain over {summary.index[0]} [95% interval]": {
+        f"gain over {' or '.join(table.baseline.unique())} [95% interval]": {
             method: f"{row.difference:+.1f} [{row.difference_low:+.1f}, {row.difference_high:+.1f}]"
             for method, row in gains.iterrows()
         },

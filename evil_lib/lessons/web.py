@@ -16,6 +16,7 @@ from data_prep.support.files import write_atomically
 from evil_lib.lessons.notebooks import LESSON_FILES, packaged
 
 TITLE, INDEX = "EVIL and SFP: a companion", "index.html"
+STYLE_SHEET = Path(__file__).with_suffix(".css")
 GENERATOR = '<meta name="generator" content="evil export">'
 
 
@@ -78,7 +79,7 @@ def _link(target: str, text: str) -> str:
 
 
 def _page(title: str, body: str) -> bytes:
-    style = HtmlFormatter().get_style_defs(".highlight") + Path(__file__).with_suffix(".css").read_text()
+    style = HtmlFormatter().get_style_defs(".highlight") + STYLE_SHEET.read_text("utf-8")
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{GENERATOR}\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

@@ -1,18 +1,24 @@
 """Final accuracies, and EVIL's course through training."""
 
+from collections.abc import Sequence
+
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from evil_lib.plots.style import COLOURS, GREY, curve, curves_by_method, panels, styled
-from evil_lib.reports.statistics import summarise
+from evil_lib.plots.style import COLOURS, GREY, curve, curves_by_method, palette, panels, styled
+from evil_lib.reports.names import one_row_each
+from evil_lib.reports.statistics import Rows, by_test_domain, summary, with_averages
 
 LONGEST_IN_LABEL = 13
 
 
 @styled
 def comparison(scores: pd.DataFrame) -> Figure:
-    """From `tables.scores`: each seed's accuracy, and each method's paired gain over the first.
+    """From `tables.scores` or `compare`: each seed's accuracy, and each method's paired gain.
+
+    Each test domain or other setting has a row of panels, and so has the domains' average.
 
     >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -20,28 +26,45 @@ def comparison(scores: pd.DataFrame) -> Figure:
     >>> comparison(evil_lib.reports.tables.scores([run]))
     <Figure size ...>
     """
-    summary = summarise(scores)
-    methods, rows = list(summary.index), range(len(summary))
-    figure, (average, worst, gain) = panels(1, 3, height=1.4 + 0.3 * len(methods), sharey=True)
-    for axes, column, label in (
-        (average, "test_accuracy", "Test accuracy (%)"),
-        (worst, "worst_group_accuracy", "Worst-group test accuracy (%)"),
-    ):
-        axes.plot(100 * scores[column], scores.method.map(methods.index), "o", color=COLOURS[0], alpha=0.5)
-        axes.plot(100 * summary[column], rows, "|", color="black", markersize=14, markeredgewidth=1.5)
-        axes.set(xlabel=label, title="Seeds and their mean")
-    if not scores.worst_group_accuracy.any():  # or the axis would run below zero
-        worst.set(xlim=(-0.5, 10))
-    others = 100 * summary.iloc[1:].select_dtypes("number")
-    gain.axvline(0, color=GREY, linewidth=0.8)
-    gain.hlines(rows[1:], others.difference_low, others.difference_high, color=COLOURS[1])
-    gain.plot(others.difference, rows[1:], "o", color=COLOURS[1])
-    for axes in figure.axes:
-        axes.locator_params("x", nbins=5)
-    baseline = methods[0] if len(methods[0]) <= LONGEST_IN_LABEL else "the first row"
-    gain.set(xlabel=f"Gain over {baseline} (points)", title="Paired, with its 95% interval")
-    average.set(yticks=rows, yticklabels=methods, ylim=(len(methods) - 0.5, -0.5), ylabel="Method")
+    settings = {} if "difference" in scores else by_test_domain(scores)
+    table = summary(settings).reset_index() if settings else scores
+    blocks = list(table.groupby("setting", sort=False)) if "setting" in table else [("", table)]
+    # `compare` keeps only the mean of the worst group.
+    seeds = list(with_averages(settings, []).values()) or [{}] * len(blocks)
+    heights = [1.4 + 0.3 * len(rows) for _, rows in blocks]
+    figure, grid = panels(len(blocks), 3, sum(heights), sharey="row", height_ratios=heights)
+    for row, ((setting, rows), runs) in enumerate(zip(blocks, seeds, strict=True)):
+        _compare(grid[3 * row : 3 * row + 3], rows.reset_index(drop=True), runs)
+        if setting:
+            grid[3 * row].set_title(f"{setting}\n", loc="left")
     return figure
+
+
+def _compare(grid: Sequence[Axes], table: pd.DataFrame, runs: Rows) -> None:
+    average, worst, gain = grid
+    percent, baseline = 100 * table.select_dtypes("number"), table.baseline[0]
+    in_test = table.filter(regex=r"^seed \d").itertuples(index=False)
+    in_worst = ([run["worst_group_accuracy"] for run in runs.get(name, {}).values()] for name in table.method)
+    for axes, by_method, column, label in (
+        (average, in_test, "test_accuracy", "Test accuracy (%)"),
+        (worst, in_worst, "worst_group_accuracy", "Worst-group test accuracy (%)"),
+    ):
+        dots = pd.Series(map(list, by_method)).explode().dropna()
+        axes.plot(100 * dots, dots.index, "o", color=COLOURS[0], alpha=0.5)
+        axes.plot(percent[column], table.index, "|", color="black", markersize=14, markeredgewidth=1.5)
+        axes.set(xlabel=label, title="Seeds and their mean" if len(dots) else "The mean over seeds")
+    if not table.worst_group_accuracy.any():  # or the axis would run below zero
+        worst.set(xlim=(-0.5, 10))
+    others = percent[table.method != baseline]
+    gain.axvline(0, color=GREY, linewidth=0.8)
+    gain.hlines(others.index, others.difference_low, others.difference_high, color=COLOURS[1])
+    gain.plot(others.difference, others.index, "o", color=COLOURS[1])
+    for axes in grid:
+        axes.locator_params("x", nbins=5)
+    if len(baseline) > LONGEST_IN_LABEL and baseline == table.method[0]:
+        baseline = "the first row"
+    gain.set(xlabel=f"Gain over {baseline} (points)", title="Paired, with its 95% interval")
+    average.set(yticks=table.index, yticklabels=table.method, ylim=(len(table) - 0.5, -0.5), ylabel="Method")
 
 
 @styled
@@ -54,14 +77,18 @@ def evil_training(course: pd.DataFrame) -> Figure:
     >>> evil_training(pd.concat([run.history, run.events], ignore_index=True).assign(method="evil"))
     <Figure size ...>
     """
+    course = one_row_each(course, "step", "event")
     figure, (accuracy, swapped, head) = panels(1, 3, sharex=True)
     curves_by_method(accuracy, course.dropna(subset="validation_accuracy"), "validation_accuracy")
     accuracy.set(xlabel="Step", ylabel="Validation accuracy", title="The task")
-    swaps = course[course.event == "swap"]
-    curve(swapped, swaps, "step", "swapped", color=COLOURS[1], marker="o")
+    for method, swaps in course[course.event == "swap"].groupby("method", sort=False):
+        look = {"color": palette(course.method)[method], "marker": "o"}
+        curve(swapped, swaps, "step", "swapped", **look)
+        curve(head, swaps, "step", "head_accuracy", label=f"domain head of {method}", **look)
+        curve(head, swaps, "step", "head_chance", color=GREY, linestyle="--")
+    head.plot([], [], color=GREY, linestyle="--", label="chance")
+    head.legend()
     swapped.set(xlabel="Step", ylabel="Weights exchanged", title="The swaps")
-    curve(head, swaps, "step", "head_accuracy", color=COLOURS[1], marker="o", label="domain head")
-    curve(head, swaps, "step", "head_chance", color=GREY, linestyle="--", label="chance")
     head.set(xlabel="Step", ylabel="Held-out domain accuracy", ylim=(0, 1), title="The pruned subnetwork")
     for axes in (accuracy, head):
         axes.yaxis.set_major_formatter(PercentFormatter(1))

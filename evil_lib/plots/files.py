@@ -3,17 +3,18 @@
 import io
 from pathlib import Path
 
+import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
 from data_prep.support.errors import InputError
 from data_prep.support.files import write_atomically
-from evil_lib.plots.style import GREY, styled
+from evil_lib.plots.style import GREY, STYLE, styled
 
 FORMAT = 1
 
 
-@styled
+@mpl.rc_context(STYLE)
 def render(figure: Figure, kind: str, dpi: int = 200) -> bytes:
     content = io.BytesIO()
     # Without a date, the same figure gives the same bytes.
@@ -23,7 +24,7 @@ def render(figure: Figure, kind: str, dpi: int = 200) -> bytes:
 
 @styled
 def add_note(figure: Figure, note: str) -> Figure:
-    figure.supxlabel(note, x=0.005, ha="left", fontsize=7.5, color=GREY, parse_math=False)
+    figure.supxlabel(note, x=0.005, ha="left", fontsize=7.5, color=GREY)
     return figure
 
 
@@ -43,7 +44,7 @@ def protect_longer_runs(folder: Path, profile: str) -> None:
         return
     for path in sorted(folder.glob("*.csv")):
         try:
-            found = pd.read_csv(path, usecols=["profile"], nrows=1).profile.iloc[0]
+            found = pd.read_csv(path, encoding="utf-8", usecols=["profile"], nrows=1).profile.iloc[0]
         except (ValueError, IndexError, OSError):
             continue  # not one of ours
         if found != profile:

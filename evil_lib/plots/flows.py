@@ -35,7 +35,7 @@ FLOWS = {
     ),
     "rebalance": Flow(
         {
-            "Scout": "A tiny network\nlearns the shortcut",
+            "Bias model": "A tiny network\nlearns the shortcut",
             "Flag": "The samples that\nit gets wrong",
             "Draw": "Flagged samples\nmore often",
             "Doubt": "Weigh each by the\ntrust in its label",

@@ -25,9 +25,9 @@ def datasets(pictures: pd.DataFrame) -> Figure:
     >>> datasets(evil_lib.reports.tables.pictures(data).assign(dataset="digits"))
     <Figure size ...>
     """
-    count = pictures.dataset.nunique()
-    figure, grid = panels(count, 3, height=0.4 + 1.2 * count)
-    for row, (dataset, rows) in enumerate(pictures.groupby("dataset", sort=False)):
+    sets = pictures.groupby("dataset", sort=False, dropna=False)
+    figure, grid = panels(len(sets), 3, height=0.4 + 1.2 * len(sets))
+    for row, (dataset, rows) in enumerate(sets):
         *training, test = rows.domain.unique()
         for column, domain in enumerate((training[0], training[-1], test)):
             _show(grid[3 * row + column], rows[rows.domain == domain])
@@ -60,8 +60,9 @@ def shortcut(table: pd.DataFrame) -> Figure:
     grid["0"].set_ylabel("Training\nimages")
     bars = grid["bars"]
     paired_bars(bars, scores, ("coloured as in training", "random colours"))
-    bars.set(xlim=(-0.5, len(biases) - 0.5), ylim=(0, 1.2))
-    bars.set(xlabel="Share of each training domain in its class's colour", ylabel="Accuracy of ERM")
+    ylabel = "Accuracy of ERM" if set(scores.method) == {"erm"} else "Accuracy"
+    bars.set(xlim=(-0.5, len(bars.get_xticks()) - 0.5), ylim=(0, 1.2))
+    bars.set(xlabel="Share of each training domain in its class's colour", ylabel=ylabel)
     bars.set_yticks(np.linspace(0, 1, 5))
     bars.legend(ncols=2, loc="upper center")
     return figure

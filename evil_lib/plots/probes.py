@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from evil_lib.plots.style import GREY, curve, curves_by_column, panels, styled
+from evil_lib.reports.names import one_row_each
 
 GROUPS = {"loss_aligned": "bias-aligned (ID)", "loss_other": "other (OOD)"}
 
@@ -19,18 +20,15 @@ def gradient_variance(histories: pd.DataFrame) -> Figure:
     >>> gradient_variance(evil_lib.reports.tables.histories([run]))
     <Figure size ...>
     """
-    methods = list(histories.method.unique())
+    methods = one_row_each(histories, "step").groupby("method", sort=False)
     figure, grid = panels(2, len(methods), height=5, sharex=True, sharey="row")
-    for column, method in enumerate(methods):
-        rows = histories[histories.method == method].dropna(subset="variance_pruned")
-        raw, relative = grid[column], grid[len(methods) + column]
+    for (method, logged), raw, relative in zip(methods, grid[:], grid[len(methods) :], strict=False):
+        rows = logged.dropna(subset="variance_pruned")
         for axes, measure in ((raw, "variance"), (relative, "relative_variance")):
-            curves_by_column(
-                axes, rows, {f"{measure}_{part}": f"{part} weights" for part in ("kept", "pruned")}
-            )
-        curve(
-            raw, rows, "step", "noise_kept", color="black", linestyle=":", label="kept: sampling noise alone"
-        )
+            parts = {f"{measure}_{part}": f"{part} weights" for part in ("kept", "pruned")}
+            curves_by_column(axes, rows, parts)
+        noise = "kept: sampling noise alone"
+        curve(raw, rows, "step", "noise_kept", color="black", linestyle=":", label=noise)
         raw.set(title=method, ylabel="Gradient variance\nacross domains", yscale="log")
         relative.set(xlabel="Step", ylabel="The same, over the\nmean squared gradient", ylim=(0, 1))
     for axes in figure.axes:
@@ -42,7 +40,7 @@ def gradient_variance(histories: pd.DataFrame) -> Figure:
 
 @styled
 def threshold(histories: pd.DataFrame) -> Figure:
-    """SFP's Fig. 2, measured, from one method's runs with the probe `losses`.
+    """SFP's Fig. 2, measured, from runs with the probe `losses`: one row a method.
 
     >>> import data_prep, evil_lib.reports.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -50,18 +48,18 @@ def threshold(histories: pd.DataFrame) -> Figure:
     >>> threshold(evil_lib.reports.tables.histories([run]))
     <Figure size ...>
     """
-    figure, (losses, quality) = panels(1, 2)
-    curves_by_column(losses, histories, GROUPS | {"loss_all": "all samples"})
-    curve(losses, histories, "step", "threshold", color="black", linestyle="--", label="threshold Δ (Eq. 9)")
-    losses.set(xlabel="Step", ylabel="Mean training loss", yscale="log", title="Where the threshold lies")
-    curves_by_column(
-        quality,
-        histories,
-        {"precision": "precision", "other_flagged": "other samples flagged", "recall": "recall"},
-    )
-    curve(quality, histories, "step", "base_rate", color=GREY, linestyle="--", label="share bias-aligned")
-    quality.set(xlabel="Step", ylabel="Share of samples", ylim=(0, 1.02), title="What it flags")
-    quality.yaxis.set_major_formatter(PercentFormatter(1))
+    methods = one_row_each(histories, "step").groupby("method", sort=False)
+    figure, grid = panels(len(methods), 2, height=3.2 * len(methods))
+    shares = {"precision": "precision", "other_flagged": "other samples flagged", "recall": "recall"}
+    for (method, rows), losses, quality in zip(methods, grid[::2], grid[1::2], strict=True):
+        curves_by_column(losses, rows, GROUPS | {"loss_all": "all samples"})
+        curve(losses, rows, "step", "threshold", color="black", linestyle="--", label="threshold Δ (Eq. 9)")
+        title = "Where the threshold lies" + f": {method}" * (len(methods) > 1)
+        losses.set(xlabel="Step", ylabel="Mean training loss", yscale="log", title=title)
+        curves_by_column(quality, rows, shares)
+        curve(quality, rows, "step", "base_rate", color=GREY, linestyle="--", label="share bias-aligned")
+        quality.set(xlabel="Step", ylabel="Share of samples", ylim=(0, 1.02), title="What it flags")
+        quality.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
@@ -75,8 +73,9 @@ def group_losses(histories: pd.DataFrame) -> Figure:
     >>> group_losses(evil_lib.reports.tables.histories([run]))
     <Figure size ...>
     """
-    figure, grid = panels(1, histories.method.nunique(), sharey=True)
-    for axes, (method, rows) in zip(grid, histories.groupby("method", sort=False), strict=True):
+    methods = one_row_each(histories, "step").groupby("method", sort=False)
+    figure, grid = panels(1, len(methods), sharey=True)
+    for axes, (method, rows) in zip(grid, methods, strict=True):
         curves_by_column(axes, rows, GROUPS)
         axes.set(title=method, xlabel="Step", ylabel="Mean training loss", yscale="log")
     return figure

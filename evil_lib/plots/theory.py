@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from evil_lib.plots.style import GREY, curve, palette, panels, styled
+from evil_lib.reports.names import one_row_each
 
 
 @styled
@@ -14,21 +15,15 @@ def proposition(errors: pd.DataFrame) -> Figure:
     >>> proposition(theory.proposition_errors([0.1, 0.5, 0.9], seeds=1))
     <Figure size ...>
     """
+    errors = one_row_each(errors, "strategy", "p")
     figure, (whole, enlarged) = panels(1, 2, height=3.8)
     for strategy, colour in palette(errors.strategy).items():
         rows = errors[errors.strategy == strategy]
         formulas, seen = rows.drop_duplicates("p"), rows[rows.simulated > 0]
         for axes in (whole, enlarged):
             axes.plot(formulas.p, formulas.exact, color=colour, label=f"{strategy}: exact")
-            axes.plot(
-                seen.p,
-                seen.simulated,
-                "o",
-                color=colour,
-                markersize=4,
-                alpha=0.5,
-                label=f"{strategy}: Monte Carlo",
-            )
+            label = f"{strategy}: Monte Carlo"
+            axes.plot(seen.p, seen.simulated, "o", color=colour, markersize=4, alpha=0.5, label=label)
             axes.plot(formulas.p, formulas.bound, "--", color=colour, label=f"{strategy}: printed bound")
     for axes, title in ((whole, "Errors and printed bounds"), (enlarged, "The top of the same plot")):
         axes.set(title=title, xlabel="p, the chance that a spurious feature equals the label")
@@ -58,14 +53,13 @@ def linear_model(table: pd.DataFrame) -> Figure:
     }
     for axes, (equation, (x, xlabel, ylabel)) in zip(grid, layouts.items(), strict=True):
         for sigma, colour in palette(table.sigma).items():
-            rows = table[(table.equation == equation) & (table.sigma == sigma)]
+            rows = one_row_each(table[(table.equation == equation) & (table.sigma == sigma)], x)
             if equation == 12:  # a ratio is too skewed for a band
                 axes.plot(rows[x], rows.simulated, ".", color=colour, alpha=0.5)
                 axes.plot(rows.groupby(x).simulated.median(), color=colour)
             else:
-                curve(
-                    axes, rows, x, "simulated", color=colour, label=f"simulated, σ = {sigma:g}", legend=False
-                )
+                label = f"simulated, σ = {sigma:g}"
+                curve(axes, rows, x, "simulated", color=colour, label=label, legend=False)
             # Only Eq. 7's prediction depends on σ.
             axes.plot(rows.groupby(x).predicted.mean(), "--", color=colour if equation == 7 else "black")
         axes.set(title=f"Eq. {equation}", xlabel=xlabel, ylabel=ylabel)

@@ -50,14 +50,8 @@ def painted(images: Tensor, title: str) -> Figure:
 def mask_change(before: Tensor, now: Tensor, title: str) -> Figure:
     figure, (axes,) = panels(1, 1, height=3.0)
     states = (2 * before + now).flatten(1).numpy()
-    axes.imshow(
-        states,
-        ListedColormap(list(WEIGHT_STATES.values())),
-        vmin=0,
-        vmax=3,
-        interpolation="nearest",
-        aspect="auto",
-    )
+    colours = ListedColormap(list(WEIGHT_STATES.values()))
+    axes.imshow(states, colours, vmin=0, vmax=3, interpolation="nearest", aspect="auto")
     axes.set(xlabel="Input channel and place in the kernel", ylabel="Output channel", title=title)
     handles = [Patch(facecolor=colour, edgecolor=GREY, label=name) for name, colour in WEIGHT_STATES.items()]
     figure.legend(handles=handles, loc="outside right center")
@@ -77,7 +71,7 @@ def guesses(images: Tensor, label: int, chances: Mapping[str, Tensor]) -> Figure
         for column, (chance, guess) in enumerate(zip(*each.max(1), strict=True)):
             look = {"color": GREY} if guess == label else {"color": COLOURS[1], "weight": "bold"}
             answers.text(column, row, f"{int(guess)} ({chance:.0%})", look, ha="center", va="center")
-    answers.set_yticks(range(len(chances)), list(chances), parse_math=False)
+    answers.set_yticks(range(len(chances)), list(chances))
     answers.set(xticks=range(len(images)), ylim=(len(chances) - 0.5, -0.5))
     answers.set_xlabel(f"The class whose colour this {label} has. Mistakes are in bold.")
     return figure

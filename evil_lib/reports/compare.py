@@ -16,8 +16,7 @@ from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib.methods import method_name
 from evil_lib.reports.comparison import tabulate
-from evil_lib.reports.entries import entry_of
-from evil_lib.reports.reading import read_entries
+from evil_lib.reports.reading import read_records
 from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
 from evil_lib.runs.spec import resolve
@@ -56,8 +55,8 @@ def compare(
         if not isinstance(data, str | os.PathLike):
             raise InputError("Name the methods to train, as in compare(data, ['erm', 'evil']).")
         refuse_unknown(options, ["selection"])
-        entries, notes = read_entries(user_path(data), options.get("selection"))
-        return tabulate(entries, _row_name(baseline), notes)
+        records, notes = read_records(user_path(data), options.get("selection"))
+        return tabulate(records, _row_name(baseline), notes)
     names = _method_names(methods)
     if baseline is not None and _row_name(baseline) not in names:
         raise InputError(f"The baseline {baseline!r} is not among the methods: {', '.join(names)}.")
@@ -65,12 +64,12 @@ def compare(
     data_options = {name: options.pop(name) for name in of_data if name in options}
     _check_options(names, options, of_data)
     chosen = seed_list(seeds)
-    entries = [
-        entry_of(run.result)
+    records = [
+        run.result
         for benchmark in _benchmarks(data, data_options)
         for run in run_all(benchmark, names, chosen, trials, out, **options)
     ]
-    return tabulate(entries, _row_name(baseline))
+    return tabulate(records, _row_name(baseline))
 
 
 def run_all(

@@ -1,57 +1,132 @@
 """Means over seeds, and differences paired by seed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from data_prep.support.errors import unknown
+from evil_lib.reports.names import Named, label, one_row_each
+
 MEANS = ("density", "validation_accuracy", "worst_group_accuracy", "test_accuracy")
-BySeed = Mapping[int, Mapping[str, Any]]
+LEVELS = ["setting", "method"]
+Rows = dict[str, dict[int, dict[str, Any]]]  # runs' measures by method, then by seed
+NO_WIDTH = (
+    "An interval has no width, because every seed gave the same difference. "
+    "That is no sign of certainty: the test set may be too small, or the runs too short."
+)
 
 
-def interval(values: Sequence[float]) -> tuple[float, float]:
-    """Student's 95% interval for the mean; NaN from a single value."""
-    from scipy.special import stdtrit
+class Effect(NamedTuple):
+    """A mean with Student's 95% interval, which is NaN from a single seed."""
 
-    if len(values) < 2:
-        return math.nan, math.nan
-    half = stdtrit(len(values) - 1, 0.975) * stdev(values) / math.sqrt(len(values))
-    return fmean(values) - half, fmean(values) + half
+    mean: float
+    low: float
+    high: float
+    seeds: int
+
+    @staticmethod
+    def of(values: Collection[float]) -> "Effect":
+        from scipy.special import stdtrit
+
+        mean, count = fmean(values) if values else math.nan, len(values)
+        half = stdtrit(count - 1, 0.975) * stdev(values) / math.sqrt(count) if count > 1 else math.nan
+        return Effect(mean, mean - half, mean + half, count)
+
+    def __format__(self, digits: str) -> str:
+        return "{} [{}, {}]".format(*(format(value, f"+{digits or '.1f'}") for value in self[:3]))
 
 
-def describe(runs: BySeed, baseline: BySeed) -> dict[str, Any]:
-    """One method's row. Only the seeds that the baseline has too enter the difference."""
-    accuracies = {seed: runs[seed]["test_accuracy"] for seed in sorted(runs)}
-    differences = [
-        value - baseline[seed]["test_accuracy"] for seed, value in accuracies.items() if seed in baseline
-    ]
-    low, high = interval(differences)
-    return {
-        "selection": ", ".join(dict.fromkeys(run.get("selection", "not stated") for run in runs.values())),
-        "seeds": len(runs),
-        **{name: fmean(run[name] for run in runs.values()) for name in MEANS},
-        "test_sd": stdev(accuracies.values()) if len(runs) > 1 else math.nan,
-        "difference": fmean(differences) if differences else math.nan,
-        "difference_low": low,
-        "difference_high": high,
-        **{f"seed {seed}": value for seed, value in accuracies.items()},
-    }
+def differences(ours: Mapping[int, float], theirs: Mapping[int, float]) -> dict[int, float]:
+    """By seed, for the seeds that both have."""
+    return {seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs}
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
     """From `scores`: each method's means, and its paired difference in test accuracy from the first.
+
+    Several test domains get rows of their own and of their average, as in `compare`.
 
     >>> table = pd.DataFrame({"method": ["erm", "evil"] * 2, "seed": [0, 0, 1, 1], "selection": "last step"})
     >>> table = table.assign(**dict.fromkeys(MEANS, [0.5, 0.6, 0.7, 0.9]))
     >>> float(summarise(table).difference["evil"].round(2))
     0.15
     """
-    by_method = {
-        method: {int(run["seed"]): run for run in rows.to_dict("records")}
-        for method, rows in table.groupby("method", sort=False)
+    return summary(by_test_domain(table))
+
+
+def by_test_domain(scores: pd.DataFrame) -> dict[Named, Rows]:
+    settings: dict[Named, Rows] = defaultdict(lambda: defaultdict(dict))
+    for run in one_row_each(scores, "test_domain").to_dict("records"):
+        setting = "", (("test_domain", str(run.get("test_domain"))),)
+        settings[setting][run["method"]][int(run["seed"])] = {"trials": 1, "selection": "not stated"} | run
+    return settings
+
+
+def summary(
+    settings: Mapping[Named, Rows], baseline: str | None = None, notes: Iterable[str] = ()
+) -> pd.DataFrame:
+    """A row for each setting and method. The baseline is each setting's first unless it is named."""
+    notes = list(notes)
+    described: dict[tuple[str, str], dict[str, Any]] = {}
+    if baseline is not None and not any(baseline in rows for rows in settings.values()):
+        raise unknown("baseline", baseline, {method for rows in settings.values() for method in rows})
+    for setting, rows in with_averages(settings, notes).items():
+        base = baseline or next(iter(rows))
+        found = {method: _describe(rows, method, base) for method in rows}
+        described |= {(label(*setting), method): row for method, row in found.items()}
+        if len({row["trials"] for row in found.values()}) > 1:
+            notes.append("The methods did not all have the same number of trials.")
+        if any(runs.keys() != rows.get(base, runs).keys() for runs in rows.values()):
+            notes.append("Seeds differ between methods. A difference uses those that the baseline has too.")
+        others = (row for method, row in found.items() if method != base)
+        if any(math.isclose(row["difference_low"], row["difference_high"], abs_tol=1e-9) for row in others):
+            notes.append(NO_WIDTH)
+    table = pd.DataFrame(described.values(), pd.MultiIndex.from_tuples(described, names=LEVELS))
+    seeds = sorted((name for name in table if name.startswith("seed ")), key=lambda name: int(name[5:]))
+    table = table[[name for name in table if name not in seeds] + seeds]
+    table.attrs["notes"] = list(dict.fromkeys(notes))
+    return table if len(settings) > 1 else table.droplevel("setting")
+
+
+def _describe(rows: Rows, method: str, baseline: str) -> dict[str, Any]:
+    ours = {seed: run["test_accuracy"] for seed, run in rows[method].items()}
+    theirs = {seed: run["test_accuracy"] for seed, run in rows.get(baseline, {}).items()}
+    runs, gain = rows[method].values(), Effect.of(differences(ours, theirs).values())
+    return {
+        "baseline": baseline,
+        "trials": min(run["trials"] for run in runs),
+        "selection": ", ".join(dict.fromkeys(run["selection"] for run in runs)),
+        "seeds": len(runs),
+        **{name: fmean(run[name] for run in runs) for name in MEANS},
+        "test_sd": stdev(ours.values()) if len(runs) > 1 else math.nan,
+        "difference": gain.mean,
+        "difference_low": gain.low,
+        "difference_high": gain.high,
+        **{f"seed {seed}": value for seed, value in ours.items()},
     }
-    baseline = next(iter(by_method.values()))
-    summary = {method: describe(runs, baseline) for method, runs in by_method.items()}
-    return pd.DataFrame.from_dict(summary, orient="index").rename_axis("method")
+
+
+def with_averages(settings: Mapping[Named, Rows], notes: list[str]) -> dict[Named, Rows]:
+    """Adds a setting for the mean over the test domains, with each method and seed that has them all."""
+
+    def on_domain(setting: Named, domain: str) -> Named:
+        return setting[0], tuple((k, domain if k == "test_domain" else v) for k, v in setting[1])
+
+    families: dict[Named, list[Rows]] = defaultdict(list)
+    for setting, rows in settings.items():
+        families[on_domain(setting, "")].append(rows)
+    averages: dict[Named, Rows] = defaultdict(lambda: defaultdict(dict))
+    for setting, family in (each for each in families.items() if len(each[1]) > 1):
+        for method, seed in ((name, seed) for rows in family for name in rows for seed in rows[name]):
+            runs = [rows[method][seed] for rows in family if seed in rows.get(method, ())]
+            if len(runs) < len(family):
+                notes.append(f"The average leaves out the seeds of {method} that lack a test domain.")
+                continue
+            means = {name: fmean(run[name] for run in runs) for name in MEANS}
+            least_tried = min(runs, key=lambda run: run["trials"])
+            averages[on_domain(setting, f"average of {len(family)}")][method][seed] = least_tried | means
+    return {**settings, **averages}

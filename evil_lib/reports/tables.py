@@ -1,7 +1,8 @@
 """Runs and benchmarks as tidy tables, ready for `evil_lib.plots`."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -10,16 +11,29 @@ from data_prep.benchmark import Benchmark, Split
 from data_prep.photos.stream import read
 from data_prep.preview import examples
 from evil_lib.analysis import hessian_spectrum
+from evil_lib.reports.names import label
+from evil_lib.reports.options import comparable, grouped, place_of
 from evil_lib.runs.run import METRICS, Run
 from evil_lib.training.options import MachineOptions
 
 
-def _identity(run: Run) -> dict[str, Any]:
-    return {"method": run.config["method"], "seed": run.config["seed"]}
+def _identified(runs: Iterable[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
+    """Each with its `method` and `seed`, and any `test_domain` or `variant` that tells it from the others."""
+    runs = list(runs)
+    records = comparable(run.result for run in runs)
+    place, datasets = place_of(records), grouped(records, "dataset")
+    for run, record in zip(runs, records, strict=True):
+        identity = {"method": run.config["method"], "seed": run.config["seed"]}
+        apart = dict(chain([("dataset", record["config"]["dataset"])] * (len(datasets) > 1), *place(record)))
+        if "test_domain" in apart:
+            identity["test_domain"] = apart.pop("test_domain")
+        yield run, identity | ({"variant": label("", tuple(apart.items()))} if apart else {})
 
 
 def scores(runs: Iterable[Run]) -> pd.DataFrame:
-    """One row a run: its method, its seed and its final measures.
+    """One row a run: its method, its seed, any test domain, and its final measures.
+
+    Where runs differ in their data, or one method's in their options, a column `variant` says how.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -27,8 +41,12 @@ def scores(runs: Iterable[Run]) -> pd.DataFrame:
     >>> scores([run]).density.round(1).tolist()
     [0.4]
     """
-    names = ("selection", *METRICS)
-    return pd.DataFrame([_identity(run) | {name: run.result[name] for name in names} for run in runs])
+    rows = []
+    for run, identity in _identified(runs):
+        if domain := run.config.get("test_domain"):  # so that tables of one domain each can be concatenated
+            identity["test_domain"] = domain
+        rows.append(identity | {name: run.result[name] for name in ("selection", *METRICS)})
+    return pd.DataFrame(rows)
 
 
 def histories(runs: Iterable[Run]) -> pd.DataFrame:
@@ -40,7 +58,7 @@ def histories(runs: Iterable[Run]) -> pd.DataFrame:
     >>> histories([run]).step.tolist()
     [1, 2, 3, 4, 5]
     """
-    return pd.concat([run.history.assign(**_identity(run)) for run in runs], ignore_index=True)
+    return pd.concat([run.history.assign(**name) for run, name in _identified(runs)], ignore_index=True)
 
 
 def events(runs: Iterable[Run]) -> pd.DataFrame:
@@ -52,7 +70,7 @@ def events(runs: Iterable[Run]) -> pd.DataFrame:
     >>> events([run]).event.tolist()
     ['prune', 'swap', 'swap', 'swap']
     """
-    return pd.DataFrame([_identity(run) | event for run in runs for event in run.result["events"]])
+    return pd.DataFrame(name | event for run, name in _identified(runs) for event in run.result["events"])
 
 
 def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.DataFrame:
@@ -67,7 +85,7 @@ def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.Data
     ['kept', 'all']
     """
     pieces = []
-    for run in runs:
+    for run, identity in _identified(runs):
         model, spectrum = copy.deepcopy(run.model).to(MachineOptions().torch_device()), None
         for over in ("kept", "all"):
             if spectrum is None or run.result["density"] < 1:  # without a mask, the two are one
@@ -75,7 +93,7 @@ def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.Data
                     model, sample.inputs, sample.labels, over, iterations, seed=run.config["seed"]
                 )
             top = pd.DataFrame({"rank": range(1, len(spectrum.top) + 1), "eigenvalue": spectrum.top})
-            pieces.append(pd.concat([top, spectrum.density]).assign(over=over, **_identity(run)))
+            pieces.append(pd.concat([top, spectrum.density]).assign(over=over, **identity))
     return pd.concat(pieces, ignore_index=True)
 
 
@@ -87,16 +105,8 @@ def pictures(data: Benchmark) -> pd.DataFrame:
     >>> pictures(data).domain.unique().tolist()
     ['train-1', 'train-2', 'test']
     """
-    return pd.DataFrame(
-        {
-            "domain": domain,
-            "label": int(label),
-            "attribute": int(attribute),
-            "source": int(source),
-            "image": image,
-        }
-        for domain, split in examples(data).items()
-        for image, label, attribute, source in zip(
-            read(split.images).numpy(), split.labels, split.attributes, split.sources, strict=True
-        )
-    )
+    pieces = []
+    for domain, split in examples(data).items():
+        columns = {"label": split.labels, "attribute": split.attributes, "source": split.sources}
+        pieces.append(pd.DataFrame({"domain": domain, **columns, "image": list(read(split.images).numpy())}))
+    return pd.concat(pieces, ignore_index=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +38,8 @@ class RunSpec:
     dataset: str  # with `data_options`, what `data_prep.load` is given there
     method: str
     options: dict[str, Any]  # as they were given
-    data_options: dict[str, Any]
-    header: Record  # all of the run's record that is known before it trains
+    data_options: dict[str, Any] = field(default_factory=dict)
+    header: Record = field(default_factory=dict)  # all of the run's record that is known before it trains
 
     @property
     def config(self) -> Config:

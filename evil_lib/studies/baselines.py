@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from evil_lib.runs.spec import RunSpec
 from evil_lib.studies.effects import percent
 from evil_lib.studies.papers import BACKGROUNDS
 from evil_lib.studies.published import published
-from evil_lib.studies.records import Cell, Records
+from evil_lib.studies.records import Records
 from evil_lib.studies.settings import GLOBAL_MEAN
-from evil_lib.studies.tables import markdown, spelt
+from evil_lib.studies.tables import Rows, spelt, table
 
 SFP_SETTINGS = (BACKGROUNDS, f"{BACKGROUNDS}, unbiased")
 VGG = {"network": "sfp-vgg", "optimizer": "sgd", "steps": 360, "batch_size": 16}
@@ -29,31 +30,26 @@ EVIL_RECIPES: list[dict[str, Any]] = [
 ]
 
 
-def erm(setting: str, recipe: dict[str, Any]) -> Cell:
-    return Cell(setting, "erm", recipe | {"seed": 100})
+def erm(setting: str, recipe: dict[str, Any]) -> RunSpec:
+    return RunSpec(setting, "erm", recipe | {"seed": 100})
 
 
-def study(_: Records) -> Iterator[list[Cell]]:
+def study(_: Records) -> Iterator[list[RunSpec]]:
     yield [erm("colored", recipe) for recipe in reversed(EVIL_RECIPES)] + [
         erm(setting, recipe) for setting in SFP_SETTINGS for recipe in SFP_RECIPES
     ]
 
 
-def sfp_baseline(records: Records) -> str:
-    column = published("SFP Table 1")["Full-colored-mnist"]
-    rows = (
-        [spelt(recipe), *(percent(records, [erm(setting, recipe)]) for setting in SFP_SETTINGS)]
-        for recipe in SFP_RECIPES
-    )
-    header = ["ERM's options", "Trained on biased data (%)", "On unbiased data (%)"]
-    return markdown(header, [["SFP's Table 1", column["erm"], column["unbiased"]], *rows])
+@table("ERM's options", "Trained on biased data (%)", "On unbiased data (%)")
+def sfp_baseline(records: Records) -> Rows:
+    yield "SFP's Table 1", *published("SFP Table 1")["Full-colored-mnist"][["erm", "unbiased"]]
+    for recipe in SFP_RECIPES:
+        yield spelt(recipe), *(percent(records, [erm(setting, recipe)]) for setting in SFP_SETTINGS)
 
 
-def evil_baseline(records: Records) -> str:
+@table("ERM's options", "Training (%)", "Validation (%)", "Test (%)")
+def evil_baseline(records: Records) -> Rows:
+    yield "EVIL's Table 1", "", "", published("EVIL Table 1").CMNIST["erm"]
     measures = [f"{split}_accuracy" for split in ("train", "validation", "test")]
-    rows = (
-        [spelt(recipe), *(percent(records, [erm("colored", recipe)], measure) for measure in measures)]
-        for recipe in EVIL_RECIPES
-    )
-    paper = ["EVIL's Table 1", "", "", published("EVIL Table 1").CMNIST["erm"]]
-    return markdown(["ERM's options", "Training (%)", "Validation (%)", "Test (%)"], [paper, *rows])
+    for recipe in EVIL_RECIPES:
+        yield spelt(recipe), *(percent(records, [erm("colored", recipe)], measure) for measure in measures)

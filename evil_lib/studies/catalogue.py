@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import baselines, comparison, counterparts, papers, rebalancing, regimes
 from evil_lib.studies.claims import CLAIMS
-from evil_lib.studies.records import Cell, Records
+from evil_lib.studies.records import Records
 
 # The cheapest way to a verdict on every claim comes first.
 IN_ORDER = [
@@ -24,13 +25,13 @@ IN_ORDER = [
 ]
 
 
-def behind(claims: Sequence[str], records: Records) -> Iterator[list[Cell]]:
+def behind(claims: Sequence[str], records: Records) -> Iterator[list[RunSpec]]:
     return papers.stages(
         lambda: [run for claim in claims for run in CLAIMS[claim].needs(records)], IN_ORDER, records
     )
 
 
-STUDIES: dict[str, Callable[[Records], Iterator[list[Cell]]]] = {
+STUDIES: dict[str, Callable[[Records], Iterator[list[RunSpec]]]] = {
     "comparison": comparison.study,
     "rebalance": rebalancing.on_digits,
     "rebalance-photographs": rebalancing.on_photographs,

@@ -4,20 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import baselines, regimes
 from evil_lib.studies.claims.evil import DEPTHS, PAIRED_ON_PACS, under_evil
 from evil_lib.studies.effects import percent
-from evil_lib.studies.papers import (
-    BENCHMARKS,
-    GRID,
-    ROTATED,
-    SPARSITIES,
-    at_sparsity,
-    search,
-    tuned,
-)
+from evil_lib.studies.papers import BENCHMARKS, GRID, ROTATED, SPARSITIES, at_sparsity, search, tuned
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
-from evil_lib.studies.records import Cell, Records
+from evil_lib.studies.records import Records
 from evil_lib.studies.tables import NOT_RUN, markdown, searched
 
 HEADING = """# The papers' tables, and ours
@@ -33,7 +26,7 @@ code has a penalty on all samples there.
 class Counterpart(NamedTuple):
     name: str  # in published.json
     columns: Mapping[str, str]  # for each of our settings, the paper's column
-    runs: Callable[[str, str], Sequence[Cell]]  # of a setting and a method
+    runs: Callable[[str, str], Sequence[RunSpec]]  # of a setting and a method
     measure: str = "test_accuracy"
 
     def table(self, records: Records, methods: Sequence[str] = ()) -> str:
@@ -54,7 +47,7 @@ class Counterpart(NamedTuple):
 
 
 def all_counterparts(records: Records) -> Iterator[Counterpart]:
-    def usual(setting: str, method: str) -> Sequence[Cell]:
+    def usual(setting: str, method: str) -> Sequence[RunSpec]:
         if method == "unbiased":
             return tuned(f"{setting}, unbiased", "erm", records)
         if setting == "PACS" and method not in (*PAIRED_ON_PACS, *map(under_evil, PAIRED_ON_PACS)):
@@ -64,9 +57,8 @@ def all_counterparts(records: Records) -> Iterator[Counterpart]:
     yield Counterpart("EVIL Table 1", EVIL_COLUMNS, usual)
     on_mnist = {setting: EVIL_COLUMNS[setting] for setting in BENCHMARKS}
     for share in SPARSITIES:
-        yield Counterpart(
-            f"EVIL Table 2, {share}%", on_mnist, partial(at_sparsity, percent=share, records=records)
-        )
+        runs = partial(at_sparsity, percent=share, records=records)
+        yield Counterpart(f"EVIL Table 2, {share}%", on_mnist, runs)
     yield Counterpart("EVIL Table 3", {f"rotated, {network}": network for network in DEPTHS}, usual)
     columns = {ROTATED: "Average", "PACS": "PACS"}
     yield Counterpart("EVIL Table 4, ID", columns, usual, "validation_accuracy")
@@ -83,7 +75,7 @@ def sfp_headline(records: Records) -> str:
     return [*all_counterparts(records)][-1].table(records, ["erm", "sfp", "unbiased"])
 
 
-def runs_behind(records: Records) -> list[Cell]:
+def runs_behind(records: Records) -> list[RunSpec]:
     return [
         run
         for table in all_counterparts(records)
@@ -95,7 +87,7 @@ def runs_behind(records: Records) -> list[Cell]:
 
 def tuning(records: Records) -> str:
     searches = (search(setting, part, records) for setting in (*BENCHMARKS, *SFP_COLUMNS) for part in GRID)
-    rows = searched(records, (each for each in searches if any(map(records.get, each.cells()))))
+    rows = searched(records, (each for each in searches if any(map(records.get, each.runs()))))
     return f"## Our tuning\n\n{markdown(['Data', 'Method', 'Balanced validation accuracy (%)'], rows)}\n"
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from evil_lib.methods import parse_method
-from evil_lib.studies.records import Cell, Records, cells
+from evil_lib.runs.spec import RunSpec
+from evil_lib.studies.records import Records, over_seeds
 from evil_lib.studies.settings import benchmark_of
 from evil_lib.studies.tuning import Search
 
@@ -63,40 +64,40 @@ def best_options(setting: str, method: str, records: Records) -> dict[str, Any]:
 
 def tuned(
     setting: str, method: str, records: Records, seeds: range | None = None, **changes: Any
-) -> list[Cell]:
+) -> list[RunSpec]:
     seeds = seeds or (COSTLY_SEEDS if setting.startswith(COSTLY) else SEEDS)
-    return cells(setting, method, seeds, **best_options(setting, method, records) | changes)
+    return over_seeds(setting, method, seeds, **best_options(setting, method, records) | changes)
 
 
-def tuning_stages(setting: str, methods: Iterable[str], records: Records) -> Iterator[list[Cell]]:
+def tuning_stages(setting: str, methods: Iterable[str], records: Records) -> Iterator[list[RunSpec]]:
     methods = list(methods)
     for stage in (["erm"], methods):
-        yield [run for each in searches(setting, stage, records) for run in each.cells()]
+        yield [run for each in searches(setting, stage, records) for run in each.runs()]
 
 
 def stages(
-    needed: Callable[[], Iterable[Cell]], settings: Iterable[str], records: Records
-) -> Iterator[list[Cell]]:
+    needed: Callable[[], Iterable[RunSpec]], settings: Iterable[str], records: Records
+) -> Iterator[list[RunSpec]]:
     """One setting after another: its tuning, and then its runs, which `needed` gives once they are tuned."""
     for setting in settings:
-        if methods := {run.method for run in needed() if run.setting == setting}:
+        if methods := {run.method for run in needed() if run.dataset == setting}:
             yield from tuning_stages(setting, methods, records)
-            yield [run for run in needed() if run.setting == setting]
+            yield [run for run in needed() if run.dataset == setting]
 
 
-def at_sparsity(setting: str, method: str, percent: int, records: Records) -> list[Cell]:
+def at_sparsity(setting: str, method: str, percent: int, records: Records) -> list[RunSpec]:
     return tuned(setting, method, records, None, **({} if percent == 60 else {"sparsity": percent / 100}))
 
 
-def from_first_mask(name: str, records: Records) -> list[Cell]:
+def from_first_mask(name: str, records: Records) -> list[RunSpec]:
     return tuned(ROTATED, "evil", records, None, **({} if name == "magnitude" else {"first_mask": name}))
 
 
-def watched(setting: str, method: str, probe: str, records: Records) -> list[Cell]:
+def watched(setting: str, method: str, probe: str, records: Records) -> list[RunSpec]:
     """Runs whose records keep a history with that probe."""
     period, samples = (200, 5000) if probe == "gradient-variance" else (50, 1000)
     return tuned(setting, method, records, probes=[probe], log_every=period, probe_samples=samples)
 
 
-def with_spectrum(method: str, records: Records) -> list[Cell]:
+def with_spectrum(method: str, records: Records) -> list[RunSpec]:
     return tuned(ROTATED, method, records, COSTLY_SEEDS, spectrum=True)

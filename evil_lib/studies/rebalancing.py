@@ -1,8 +1,10 @@
 """The study of `rebalance`: its tuning and its baselines', the comparisons, and the inferred domains."""
 
 from collections.abc import Iterator
+from itertools import product
 
-from evil_lib.studies.records import Cell, Records, cells
+from evil_lib.runs.spec import RunSpec
+from evil_lib.studies.records import Records, over_seeds
 from evil_lib.studies.settings import TUNING
 from evil_lib.studies.tuning import Search
 
@@ -21,29 +23,14 @@ COMPARED: dict[str, tuple[range, str | None]] = {
 }
 PHOTOGRAPHS = {"objects on colours": FEWER_SEEDS, "objects on scenes": FEWER_SEEDS, "PACS": PHOTO_SEEDS}
 
-ERM = Search(
-    STRONG + TUNING,
-    "erm",
-    [
-        {},
-        *({"lr": lr} for lr in (0.001, 0.006)),
-        *({"weight_decay": decay} for decay in (0.0001, 0.001, 0.01)),
-        *({"optimizer": "sgd", "lr": lr} for lr in (0.01, 0.05)),
-    ],
-)
+RATES = [{"lr": lr} for lr in (0.001, 0.006)]
+DECAYS = [{"weight_decay": decay} for decay in (0.0001, 0.001, 0.01)]
+WITH_SGD = [{"optimizer": "sgd", "lr": lr} for lr in (0.01, 0.05)]
+ERM = Search(STRONG + TUNING, "erm", [{}, *RATES, *DECAYS, *WITH_SGD])
 # These choose nothing: they show what each piece of `rebalance` adds.
+WITHOUT_PIECES = [{"margin": 0}, {"contrast_weight": 0}, {"margin": 0, "contrast_weight": 0}]
 DESIGNS = [
-    Search(
-        STRONG + TUNING,
-        "rebalance",
-        [
-            {},
-            {"margin": 0},
-            {"contrast_weight": 0},
-            {"margin": 0, "contrast_weight": 0},
-            {"scout": "network"},
-        ],
-    ),
+    Search(STRONG + TUNING, "rebalance", [{}, *WITHOUT_PIECES, {"scout": "network"}]),
     Search(f"{STRONG}, noisy{TUNING}", "rebalance", [{}, {"doubt": False}]),
 ]
 ON_INFERRED_DOMAINS = [
@@ -75,42 +62,35 @@ def searches(records: Records) -> list[Search]:
     return [ERM, *distinct.values(), *ON_INFERRED_DOMAINS]
 
 
-def runs_of(setting: str, method: str, seeds: range, records: Records) -> list[Cell]:
+def runs_of(setting: str, method: str, records: Records, seeds: range = FEWER_SEEDS) -> list[RunSpec]:
     """`rebalance` has its defaults everywhere, and the others what their tuning chose."""
     if method == "rebalance" or setting in PHOTOGRAPHS:
-        return cells(setting, method, seeds)
+        return over_seeds(setting, method, seeds)
     search = ERM if method == "erm" else baselines(records)[setting, method]
-    return cells(setting, method, seeds, **search.best(records))
+    return over_seeds(setting, method, seeds, **search.best(records))
 
 
-def on_inferred_domains(records: Records) -> dict[str, list[Cell]]:
+def on_inferred_domains(records: Records) -> dict[str, list[RunSpec]]:
     tuned = {
-        each.method: cells(STRONG, each.method, FEWER_SEEDS, **each.best(records))
+        each.method: over_seeds(STRONG, each.method, FEWER_SEEDS, **each.best(records))
         for each in ON_INFERRED_DOMAINS
     }
-    return {"inferred-domains": cells(STRONG, "inferred-domains", FEWER_SEEDS)} | tuned
+    return {"inferred-domains": over_seeds(STRONG, "inferred-domains", FEWER_SEEDS)} | tuned
 
 
-def on_digits(records: Records) -> Iterator[list[Cell]]:
-    yield ERM.cells()
+def on_digits(records: Records) -> Iterator[list[RunSpec]]:
+    yield ERM.runs()
     yield [
-        cell
+        run
         for setting, (seeds, ceiling) in COMPARED.items()
         for data, method in ((setting, "rebalance"), (setting, "erm"), (ceiling or setting, "erm"))
-        for cell in runs_of(data, method, seeds, records)
+        for run in runs_of(data, method, records, seeds)
     ]
-    yield [cell for search in (*DESIGNS, *searches(records)) for cell in search.cells()]
-    yield [
-        cell
-        for setting, method in baselines(records)
-        for cell in runs_of(setting, method, FEWER_SEEDS, records)
-    ] + [cell for each in on_inferred_domains(records).values() for cell in each]
+    yield [run for search in (*DESIGNS, *searches(records)) for run in search.runs()]
+    last = [*(runs_of(*pair, records) for pair in baselines(records)), *on_inferred_domains(records).values()]
+    yield [run for runs in last for run in runs]
 
 
-def on_photographs(records: Records) -> Iterator[list[Cell]]:
-    yield [
-        cell
-        for setting, seeds in PHOTOGRAPHS.items()
-        for method in ("erm", "rebalance")
-        for cell in runs_of(setting, method, seeds, records)
-    ]
+def on_photographs(records: Records) -> Iterator[list[RunSpec]]:
+    pairs = product(PHOTOGRAPHS, ("erm", "rebalance"))
+    yield [run for data, method in pairs for run in runs_of(data, method, records, PHOTOGRAPHS[data])]

@@ -1,62 +1,53 @@
-"""Compact records of runs: one JSON object a line, in one file a study."""
+"""Compact records of runs: one JSON object a line, in one file a study.
+
+A study plans a run as a `RunSpec` whose dataset is the name of a setting, and whose options are the seed and
+whatever differs from the setting's. Those three are the key to its record.
+"""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import Any
 
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path, write_atomically
 from evil_lib.runs.provenance import LIBRARY
-from evil_lib.runs.store import FORMAT, as_json, locked
-
-Record = dict[str, Any]
-
-
-class Cell(NamedTuple):
-    """One run of a study. `options` holds the seed, and whatever differs from the setting's."""
-
-    setting: str
-    method: str
-    options: Mapping[str, Any]
-
-    def key(self) -> str:
-        return json.dumps(as_json(self), sort_keys=True)
+from evil_lib.runs.spec import RunSpec
+from evil_lib.runs.store import FORMAT, Record, as_json, locked
 
 
-def cells(setting: str, method: str, seeds: Iterable[int], **options: Any) -> list[Cell]:
-    return [Cell(setting, method, options | {"seed": seed}) for seed in seeds]
+def over_seeds(setting: str, method: str, seeds: Iterable[int], **options: Any) -> list[RunSpec]:
+    return [RunSpec(setting, method, options | {"seed": seed}) for seed in seeds]
 
 
-def shipped_folder() -> Path:
-    """A wheel carries the records inside the library; a checkout has them beside it."""
-    return LIBRARY / "results" if (LIBRARY / "results").is_dir() else LIBRARY.parent / "results"
+def distinct(runs: Iterable[RunSpec]) -> list[RunSpec]:
+    return list({_key(run.dataset, run.method, run.options): run for run in runs}.values())
+
+
+def carried(name: str) -> Path:
+    """A wheel carries that folder inside the library; a checkout has it beside it."""
+    return LIBRARY / name if (LIBRARY / name).is_dir() else LIBRARY.parent / name
 
 
 class Records:
     """All records in a folder. Studies share them, so a run that two of them need is made once."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or shipped_folder()
-        found = (record for path in sorted(self.folder.glob("*.jsonl")) for record in _read(path))
-        self._by_key = {_cell_of(record).key(): record for record in found}
+        self.folder = folder or carried("results")
+        self._by_key = dict(pair for path in sorted(self.folder.glob("*.jsonl")) for pair in _read(path))
 
-    def get(self, cell: Cell) -> Record | None:
-        return self._by_key.get(cell.key())
+    def get(self, run: RunSpec) -> Record | None:
+        return self._by_key.get(_key(run.dataset, run.method, run.options))
 
-    def table(self, wanted: Iterable[Cell]) -> pd.DataFrame:
-        """One row for each of these cells that has been run, with its config and its measures."""
-        found = filter(None, map(self.get, wanted))
-        return pd.DataFrame([record["config"] | record for record in found])
+    def lacks(self, runs: Iterable[RunSpec]) -> list[RunSpec]:
+        return distinct(run for run in runs if not self.get(run))
 
     def add(self, study: str, record: Record) -> None:
         path = self.folder / f"{study}.jsonl"
         with locked(self.folder, wait=True):
             line = json.dumps(as_json(record), separators=(",", ":")).encode() + b"\n"
             write_atomically(path, (path.read_bytes() if path.exists() else b"") + line)
-        self._by_key[_cell_of(record).key()] = as_json(record)
+        self._by_key[_key_of(record)] = as_json(record)
 
 
 def open_records(folder: str | None) -> Records:
@@ -67,11 +58,15 @@ def open_records(folder: str | None) -> Records:
     return Records(path)
 
 
-def _cell_of(record: Record) -> Cell:
-    return Cell(record["setting"], record["config"]["method"], record["options"])
+def _key(setting: str, method: str, options: dict[str, Any]) -> str:
+    return json.dumps(as_json([setting, method, options]), sort_keys=True)
 
 
-def _read(path: Path) -> Iterable[Record]:
+def _key_of(record: Record) -> str:
+    return _key(record["setting"], record["config"]["method"], record["options"])
+
+
+def _read(path: Path) -> Iterable[tuple[str, Record]]:
     try:
         lines = path.read_bytes().splitlines()
     except OSError as error:
@@ -79,13 +74,9 @@ def _read(path: Path) -> Iterable[Record]:
     for number, line in enumerate(lines, start=1):
         try:
             record = json.loads(line)
-            newer, _ = record["format"] > FORMAT, _cell_of(record)
+            version, key = int(record["format"]), _key_of(record)
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"Line {number} of {path} is not a study's record. Remove or mend it."
-            ) from error
-        if newer:
-            raise InputError(
-                f"{path} has format {record['format']}, and this version reads up to {FORMAT}. Upgrade."
-            )
-        yield record
+            raise InputError(f"Line {number} of {path} is no study's record. Remove or mend it.") from error
+        if version > FORMAT:
+            raise InputError(f"{path} has format {version}, and this version reads up to {FORMAT}. Upgrade.")
+        yield key, record

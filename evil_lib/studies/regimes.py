@@ -5,12 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from evil_lib.reports.statistics import differences
 from evil_lib.runs.config import option_names
+from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import papers
 from evil_lib.studies.effects import by_seed, gain
-from evil_lib.studies.records import Cell, Records, cells
+from evil_lib.studies.records import Records, over_seeds
 from evil_lib.studies.settings import REGIMES, TUNING
-from evil_lib.studies.tables import markdown, spelt, spread
+from evil_lib.studies.tables import Rows, spelt, spread, table
 from evil_lib.studies.tuning import Search
 
 METHODS = ("evil", "evil-released", "sfp", "sfp-released")
@@ -30,8 +32,8 @@ def usual_options(regime: str, method: str, records: Records) -> dict[str, Any]:
     return papers.best_options(regime, method, records) | own
 
 
-def screened(regime: str, method: str, records: Records) -> list[Cell]:
-    return cells(regime + TUNING, method, SCREENING_SEEDS, **usual_options(regime, method, records))
+def screened(regime: str, method: str, records: Records) -> list[RunSpec]:
+    return over_seeds(regime + TUNING, method, SCREENING_SEEDS, **usual_options(regime, method, records))
 
 
 def gains(records: Records) -> pd.DataFrame:
@@ -40,20 +42,14 @@ def gains(records: Records) -> pd.DataFrame:
     for regime in REGIMES:
         erm = by_seed(records, screened(regime, "erm", records))
         for method in METHODS:
-            ours = by_seed(records, screened(regime, method, records))
-            rows += [
-                (regime, method, seed, 100 * erm[seed], 100 * (ours[seed] - erm[seed]))
-                for seed in SCREENING_SEEDS
-                if seed in ours and seed in erm
-            ]
-    table = pd.DataFrame(rows, columns=["regime", "method", "seed", "erm", "gain"])
-    enough = (table.gain >= LEAST_WIN).groupby([table.regime, table.method]).transform("sum")
-    return table.assign(win=enough == len(SCREENING_SEEDS))
+            gained = differences(by_seed(records, screened(regime, method, records)), erm)
+            win = sum(100 * each >= LEAST_WIN for each in gained.values()) == len(SCREENING_SEEDS)
+            rows += [(regime, method, seed, 100 * erm[seed], 100 * gained[seed], win) for seed in gained]
+    return pd.DataFrame(rows, columns=["regime", "method", "seed", "erm", "gain", "win"])
 
 
 def wins(records: Records) -> list[tuple[str, str]]:
-    table = gains(records)
-    return list(dict.fromkeys(zip(table.regime[table.win], table.method[table.win], strict=True)))
+    return list(dict.fromkeys((row.regime, row.method) for row in gains(records).itertuples() if row.win))
 
 
 def retuning(regime: str, method: str, records: Records) -> Search:
@@ -64,8 +60,8 @@ def retuning(regime: str, method: str, records: Records) -> Search:
     return Search(regime + TUNING, method, [usual | remedy for remedy in remedies])
 
 
-def confirming(regime: str, method: str, records: Records) -> list[Cell]:
-    return cells(regime, method, papers.SEEDS, **retuning(regime, method, records).best(records))
+def confirming(regime: str, method: str, records: Records) -> list[RunSpec]:
+    return over_seeds(regime, method, papers.SEEDS, **retuning(regime, method, records).best(records))
 
 
 def confirmed_wins(records: Records) -> list[tuple[str, str]]:
@@ -76,59 +72,51 @@ def confirmed_wins(records: Records) -> list[tuple[str, str]]:
     return [win for win in wins(records) if held(*win)]
 
 
-def controls(regime: str, method: str, records: Records) -> Iterator[list[Cell]]:
+def controls(regime: str, method: str, records: Records) -> Iterator[list[RunSpec]]:
     """Each has the winner's options, less those of the ingredient that it lacks."""
     best = retuning(regime, method, records).best(records)
     for control in CONTROLS[method]:
         options = {name: value for name, value in best.items() if name in option_names(control)}
-        yield cells(regime, control, papers.SEEDS, **options)
+        yield over_seeds(regime, control, papers.SEEDS, **options)
 
 
-def study(records: Records) -> Iterator[list[Cell]]:
+def study(records: Records) -> Iterator[list[RunSpec]]:
     for benchmark in (papers.DIGITS, papers.ROTATED):
         yield from papers.tuning_stages(benchmark, METHODS, records)
     yield [
         run for regime in REGIMES for method in ("erm", *METHODS) for run in screened(regime, method, records)
     ]
     pairs = [(regime, each) for regime, method in wins(records) for each in ("erm", method)]
-    yield [run for pair in pairs for run in retuning(*pair, records).cells()]
+    yield [run for pair in pairs for run in retuning(*pair, records).runs()]
     yield [run for pair in pairs for run in confirming(*pair, records)]
     yield [run for win in confirmed_wins(records) for runs in controls(*win, records) for run in runs]
 
 
 def confirmed_gains(records: Records) -> pd.DataFrame:
-    table, confirmed = gains(records), confirmed_wins(records)
-    return table.assign(
-        confirmed=[pair in confirmed for pair in zip(table.regime, table.method, strict=True)]
-    )
+    found, confirmed = gains(records), confirmed_wins(records)
+    return found.assign(confirmed=[(row.regime, row.method) in confirmed for row in found.itertuples()])
 
 
-def confirmations(records: Records) -> str:
-    def remedy(regime: str, method: str) -> str:
+@table("Regime", "Method", "Gain on the map", "ERM (%)", "The method (%)", "Gain [95% interval]")
+def confirmations(records: Records) -> Rows:
+    def with_remedy(regime: str, method: str) -> str | None:
         best, usual = retuning(regime, method, records).best(records), usual_options(regime, method, records)
         changed = {name: value for name, value in best.items() if usual.get(name) != value}
-        return f", {spelt(changed)}" if changed else ""
+        score = spread(records, confirming(regime, method, records))
+        return f"{score}, {spelt(changed)}" if score and changed else score
 
-    rows, on_map = [], gains(records).groupby(["regime", "method"]).gain.mean()
+    on_map = gains(records).groupby(["regime", "method"]).gain.mean()
     for regime, method in wins(records):
-        erm, ours = (confirming(regime, each, records) for each in ("erm", method))
-        found = [
-            (score := spread(records, runs)) and score + remedy(regime, runs[0].method)
-            for runs in (erm, ours)
-        ]
-        effect = gain(records, ours, erm)
+        effect = gain(records, *(confirming(regime, each, records) for each in (method, "erm")))
         verdict = f"**{effect}**" if effect and effect.low > 0 else effect
-        rows.append([regime, f"`{method}`", f"{on_map[regime, method]:+.1f}", *found, verdict])
-    return markdown(
-        ["Regime", "Method", "Gain on the map", "ERM (%)", "The method (%)", "Gain [95% interval]"], rows
-    )
+        scores = with_remedy(regime, "erm"), with_remedy(regime, method)
+        yield regime, f"`{method}`", f"{on_map[regime, method]:+.1f}", *scores, verdict
 
 
-def win_controls(records: Records) -> str:
-    rows = []
+@table("Regime", "Control", "Test (%)", "Its gain over ERM", "The method's gain over it")
+def win_controls(records: Records) -> Rows:
     for regime, method in confirmed_wins(records):
         erm, ours = (confirming(regime, each, records) for each in ("erm", method))
         for runs in controls(regime, method, records):
             effects = gain(records, runs, erm), gain(records, ours, runs)
-            rows.append([regime, f"`{runs[0].method}`", spread(records, runs), *effects])
-    return markdown(["Regime", "Control", "Test (%)", "Its gain over ERM", "The method's gain over it"], rows)
+            yield regime, f"`{runs[0].method}`", spread(records, runs), *effects

@@ -1,23 +1,27 @@
 """`evil study`: train what a study lacks, and record each run as it ends."""
 
+import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from data_prep.benchmark import Benchmark
-from data_prep.support.errors import InputError, unknown
+from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder
+from data_prep.support.options import refuse_unknown
 from evil_lib.reports.tables import spectra
 from evil_lib.runs.provenance import LIBRARY, source_hash
 from evil_lib.runs.run import Run, load_run
 from evil_lib.runs.spec import RunSpec, resolve
-from evil_lib.runs.store import locked
+from evil_lib.runs.store import Record, locked
 from evil_lib.studies.catalogue import STUDIES
-from evil_lib.studies.records import Cell, Record, Records
+from evil_lib.studies.records import Records, distinct
 from evil_lib.studies.settings import SETTINGS, benchmark_of, find_setting
 from evil_lib.sweeps.pool import run_on_pool, share_out
 from evil_lib.sweeps.tasks import Loader
@@ -30,10 +34,8 @@ def run_studies(
     names: Sequence[str], out: Path, workers: int | None, dry_run: bool, only: Sequence[str] = ()
 ) -> int:
     """Returns how many runs failed or lacked their data."""
-    for name in (name for name in names if name not in STUDIES):
-        raise unknown("study", name, STUDIES)
-    for name in (name for name in only if name not in BENCHMARKS):
-        raise unknown("benchmark", name, BENCHMARKS)
+    refuse_unknown(names, STUDIES, "study")
+    refuse_unknown(only, BENCHMARKS, "benchmark")
     if not dry_run:
         with locked(out, wait=True):  # a folder that cannot be written shows now, and not after a run
             pass
@@ -41,8 +43,8 @@ def run_studies(
     for name in names:
         # A stage may depend on the records of the one before, as a comparison does on its tuning.
         for number, stage in enumerate(STUDIES[name](records), start=1):
-            planned = {cell.key(): cell for cell in stage if not only or benchmark_of(cell.setting) in only}
-            missing = [cell for cell in planned.values() if not records.get(cell)]
+            planned = distinct(run for run in stage if not only or benchmark_of(run.dataset) in only)
+            missing = records.lacks(planned)
             if planned:
                 print(f"{name}, stage {number}: {len(missing)} of {len(planned)} runs to go", flush=True)
             if not dry_run and (failures := _complete(name, missing, records, workers)):
@@ -51,46 +53,45 @@ def run_studies(
     return failed
 
 
-def _complete(study: str, missing: Sequence[Cell], records: Records, workers: int | None) -> int:
-    loader, tasks, cells_of = Loader(), [], {}  # type: ignore[var-annotated]
-    for name in dict.fromkeys(cell.setting for cell in missing):
+def _complete(study: str, missing: Sequence[RunSpec], records: Records, workers: int | None) -> int:
+    loader, specs, planned_as = Loader(), {}, defaultdict(list)
+    for setting in dict.fromkeys(planned.dataset for planned in missing):
         try:
-            for cell in (cell for cell in missing if cell.setting == name):
-                tasks.append(task := task_of(cell, loader))
-                cells_of.setdefault(task.name, []).append(cell)
+            for planned in (planned for planned in missing if planned.dataset == setting):
+                spec = resolved(planned, loader)
+                specs[spec.name] = spec
+                planned_as[spec.name].append(planned)  # two settings may spell the same run
         except InputError as error:
-            print(f"{name} is left out: {error}", flush=True)
+            print(f"{setting} is left out: {error}", flush=True)
     folder, commit = cache_folder() / "studies" / source_hash()[:12], _commit()
 
-    def announce(task: RunSpec, failure: str | None) -> None:
+    def announce(spec: RunSpec, failure: str | None) -> None:
         if failure:
-            print(f"{task.name} failed: {failure}", flush=True)
+            print(f"{spec.name} failed: {failure}", flush=True)
             return
-        run, data = load_run(folder / task.name), loader.load(task.dataset, task.data_options)
-        for cell in cells_of[task.name]:
-            records.add(study, record_of(cell, run, data) | commit)
-        print(f"{cell.setting}: {run}", flush=True)
+        run, data = load_run(folder / spec.name), loader.load(spec.dataset, spec.data_options)
+        for planned in planned_as[spec.name]:
+            records.add(study, record_of(planned, run, data) | commit)
+        print(f"{planned.dataset}: {run}", flush=True)
 
-    run_on_pool(
-        list({task.name: task for task in tasks}.values()), folder, None, share_out(workers), announce
-    )
-    return sum(not records.get(cell) for cell in missing)
+    run_on_pool(list(specs.values()), folder, None, share_out(workers), announce)
+    return len(records.lacks(missing))
 
 
-def task_of(cell: Cell, loader: Loader) -> RunSpec:
-    dataset, data_options, usual = find_setting(cell.setting)
-    options = {"log_every": 10**6, **usual, **cell.options}  # the last step alone is evaluated
+def resolved(planned: RunSpec, loader: Loader) -> RunSpec:
+    dataset, data_options, usual = find_setting(planned.dataset)
+    options = {"log_every": 10**6, **usual, **planned.options}  # the last step alone is evaluated
     options.pop("spectrum", None)  # measured after the run
-    spec = resolve(loader.load(dataset, data_options), cell.method, options)
+    spec = resolve(loader.load(dataset, data_options), planned.method, options)
     return replace(spec, dataset=dataset, data_options=dict(data_options))
 
 
-def record_of(cell: Cell, run: Run, data: Benchmark) -> Record:
-    record = {"setting": cell.setting, "options": cell.options, **run.result}
+def record_of(planned: RunSpec, run: Run, data: Benchmark) -> Record:
+    record = {"setting": planned.dataset, "options": planned.options, **run.result}
     record["data"] = {key: record["data"][key] for key in ("source", "recipe", "fingerprint")}
     for key in ("searched", "own_code", "events", *([] if run.config["probes"] else ["history"])):
         del record[key]
-    if cell.options.get("spectrum"):
+    if planned.options.get("spectrum"):
         record["spectrum"] = _spectra(run, data)
     if "head_accuracy" in run.events:
         record |= run.events[["head_accuracy", "head_chance"]].mean().to_dict()
@@ -105,28 +106,19 @@ def record_of(cell: Cell, run: Run, data: Benchmark) -> Record:
 
 def _spectra(run: Run, data: Benchmark) -> dict[str, Any]:
     table = spectra([run], data.train.sample(HESSIAN_IMAGES // len(data.train.domains.unique())))
-    table = table.set_index("over")[["rank", "eigenvalue", "density"]].map(
-        lambda value: float(f"{value:.4g}")
-    )
+    rounded = table.assign(**table[["eigenvalue", "density"]].map(lambda value: float(f"{value:.4g}")))
     return {
         over: {"top": rows.dropna(subset="rank").eigenvalue.tolist()}
         | rows.dropna(subset="density")[["eigenvalue", "density"]].to_dict("list")
-        for over, rows in table.groupby("over")
+        for over, rows in rounded.groupby("over")
     }
 
 
 def _commit() -> dict[str, Any]:
     """Of a checkout whose library is as committed."""
-    if not (LIBRARY.parent / ".git").exists():
+    if not (LIBRARY.parent / ".git").exists() or not shutil.which("git"):
         return {}
-
-    def git(*words: str) -> str:
-        return subprocess.run(
-            ["git", *words], cwd=LIBRARY.parent, capture_output=True, text=True
-        ).stdout.strip()
-
-    try:
-        edited = git("status", "--porcelain", "evil_lib", "data_prep")
-        return {} if edited else {"commit": git("rev-parse", "--short=12", "HEAD")}
-    except OSError:  # no git
+    git = partial(subprocess.run, cwd=LIBRARY.parent, capture_output=True, encoding="utf-8", errors="replace")
+    if git(["git", "status", "--porcelain", "evil_lib", "data_prep"]).stdout:
         return {}
+    return {"commit": git(["git", "rev-parse", "--short=12", "HEAD"]).stdout.strip()}

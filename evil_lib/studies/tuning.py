@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from evil_lib.studies.records import Cell, Records, cells
+from evil_lib.runs.spec import RunSpec
+from evil_lib.studies.effects import by_seed
+from evil_lib.studies.records import Records, over_seeds
 
 
 class Search(NamedTuple):
@@ -16,18 +18,16 @@ class Search(NamedTuple):
     seeds: Sequence[int] = (100,)
     measure: str = "test_accuracy"  # in a tuning setting, that is of recoloured validation digits
 
-    def cells(self) -> list[Cell]:
-        return [
-            cell for each in self.candidates for cell in cells(self.setting, self.method, self.seeds, **each)
-        ]
+    def runs(self) -> list[RunSpec]:
+        return [run for each in self.candidates for run in self._runs_of(each)]
+
+    def _runs_of(self, candidate: Mapping[str, Any]) -> list[RunSpec]:
+        return over_seeds(self.setting, self.method, self.seeds, **candidate)
 
     def scores(self, records: Records) -> list[float | None]:
         """None for a candidate that lacks a seed."""
-        found = (
-            [*map(records.get, cells(self.setting, self.method, self.seeds, **each))]
-            for each in self.candidates
-        )
-        return [fmean(run[self.measure] for run in runs if run) if all(runs) else None for runs in found]
+        found = (by_seed(records, self._runs_of(each), self.measure) for each in self.candidates)
+        return [fmean(each.values()) if len(each) == len(self.seeds) else None for each in found]
 
     def best(self, records: Records) -> Mapping[str, Any]:
         scores = [score or 0.0 for score in self.scores(records)]

@@ -1,4 +1,4 @@
-"""Showing users what a scout flagged."""
+"""Showing users what a bias model flagged."""
 
 import io
 from dataclasses import replace
@@ -65,10 +65,11 @@ def test_a_name_is_drawn_if_the_font_has_it_and_else_numbered(coloured):
     def drawn(name):
         return evil_lib.flagged(run, replace(coloured, classes=(name, *coloured.classes[1:]))).picture()
 
-    assert drawn("猫") == drawn("class 0") != drawn("кот")
+    with pytest.warns(UserWarning, match="No installed font"):
+        assert drawn("\U0002b740\u0e01\U00013000") == drawn("class 0") != drawn("кот")
 
 
-def test_a_scout_that_makes_no_mistake(tmp_path):
+def test_a_bias_model_that_makes_no_mistake(tmp_path):
     data = data_prep.load(image_folder(tmp_path / "photos"), image_size=16)
     run = tiny_run(data, "rebalance", network="small-cnn", steps=60)
     shown = evil_lib.flagged(run, data)
@@ -77,8 +78,8 @@ def test_a_scout_that_makes_no_mistake(tmp_path):
     assert Image.open(io.BytesIO(shown.picture())).getextrema() == ((255, 255),) * 3
 
 
-def test_other_data_and_a_method_without_a_scout_are_refused(coloured, rotated):
-    with pytest.raises(InputError, match="lff has no scout"):
+def test_other_data_and_a_method_without_a_bias_model_are_refused(coloured, rotated):
+    with pytest.raises(InputError, match="lff has no bias model"):
         evil_lib.flagged(tiny_run(coloured, "lff"), coloured)
     with pytest.raises(InputError, match="other data"):
         evil_lib.flagged(tiny_run(coloured, "jtt"), rotated)

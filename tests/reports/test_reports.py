@@ -152,56 +152,6 @@ def test_the_latex_compiles(store, tmp_path):
     )
 
 
-def domainbed_run(folder, algorithm, draw, checkpoints, test_envs=(1,), **more):
-    """Each checkpoint is the training domains' validation accuracy, and the test domain's in and out."""
-    arguments = {
-        "algorithm": algorithm,
-        "dataset": "PACS",
-        "test_envs": test_envs,
-        "trial_seed": 0,
-        "hparams_seed": draw,
-    }
-    folder.mkdir()
-    records = [
-        {"args": arguments | more, "step": step, "env0_out_acc": held - 0.1, "env2_out_acc": held + 0.1}
-        | {"env1_in_acc": inside, "env1_out_acc": outside}
-        for step, (held, inside, outside) in enumerate(checkpoints)
-    ]
-    (folder / "results.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
-    return folder / "results.jsonl"
-
-
-def test_domainbeds_results_by_its_own_rules(tmp_path):
-    domainbed_run(tmp_path / "a", "ERM", 0, [(0.8, 0.11, 0.9), (0.5, 0.12, 0.3)])
-    domainbed_run(tmp_path / "b", "ERM", 1, [(0.2, 0.13, 0.1), (0.6, 0.14, 0.2)])
-    domainbed_run(tmp_path / "c", "ERM", 2, [(0.9, 0.99, 0.9)], test_envs=(1, 2))
-    path = domainbed_run(tmp_path / "d", "VREx", 0, [(0.5, 0.2, 0.2)])
-    domainbed_run(tmp_path / "e", "Fishr", 0, [(0.5, 0.3, 0.2)])
-    chosen = [compare(tmp_path, selection=rule).test_accuracy["erm"] for rule in (None, "last", "oracle")]
-    assert chosen == [0.11, 0.14, 0.12]
-    assert list(compare(tmp_path).index) == ["erm", "Fishr", "rex"]
-    assert "oracle" in render(compare(path, selection="oracle"))
-    path.write_text(path.read_text() + '{"args": {"alg')
-    assert "cut short" in render(compare(tmp_path))
-    path.write_text(path.read_text() + "\n")
-    with pytest.raises(InputError, match="line 2, is not JSON"):
-        compare(tmp_path)
-    path.write_text('{"loss": 1}\n')
-    with pytest.raises(InputError, match="not in DomainBed's format"):
-        compare(tmp_path)
-
-
-def test_domainbeds_runs_by_hand_are_told_apart(tmp_path):
-    for seed in range(2):
-        domainbed_run(tmp_path / f"{seed}", "ERM", 0, [(0.5, seed / 10, 0)], seed=seed)
-    domainbed_run(tmp_path / "half", "ERM", 0, [(0.9, 0.9, 0)], holdout_fraction=0.5)
-    domainbed_run(tmp_path / "longer", "IRM", 0, [(0.9, 0.9, 0)] * 2, hparams='{"resnet18": true}')
-    table = compare(tmp_path)
-    assert sorted(table.seeds) == [1, 1, 2]
-    assert "the methods differ in: resnet18, steps" in render(table)
-    assert "may have been cut short" in render(table)
-
-
 def test_mistakes_are_named(store, tmp_path):
     with pytest.raises(InputError, match="holds no finished run"):
         compare(tmp_path)

@@ -7,15 +7,16 @@ import pytest
 from helpers import ROOT
 
 from evil_lib.cli import main
+from evil_lib.reports.statistics import Effect
 from evil_lib.runs.config import Config, check_option_names
+from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import catalogue, papers, regimes, settings
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.verdicts import Contrast, judge, overall, plateau_runs
 from evil_lib.studies.counterparts import further_studies
-from evil_lib.studies.effects import Effect
-from evil_lib.studies.figures import drawings, table_of
+from evil_lib.studies.figures import shipped
 from evil_lib.studies.published import published, published_gain
-from evil_lib.studies.records import Cell, Records, cells
+from evil_lib.studies.records import Records, distinct, over_seeds
 from evil_lib.studies.tuning import Search
 
 STRONG = "digit 1.0, 0.9"
@@ -32,11 +33,11 @@ def made_up(folder, measures):
         values
         | {
             "format": 1,
-            "setting": cell.setting,
-            "options": cell.options,
-            "config": values.get("config", {}) | {"method": cell.method, "seed": cell.options["seed"]},
+            "setting": run.dataset,
+            "options": run.options,
+            "config": values.get("config", {}) | {"method": run.method, "seed": run.options["seed"]},
         }
-        for cell, values in measures
+        for run, values in measures
     )
     (folder / "made-up.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     return Records(folder)
@@ -64,7 +65,7 @@ def test_a_claims_verdict_from_its_cases():
 
 @pytest.mark.parametrize(("longer", "verdict"), [(0.904, "holds"), (0.91, "inconclusive")])
 def test_a_contrast_is_paired_with_the_best_rival_and_needs_a_plateau(tmp_path, longer, verdict):
-    ours, weak, strong = (cells(STRONG, method, range(3)) for method in ("evil", "irm", "erm"))
+    ours, weak, strong = (over_seeds(STRONG, method, range(3)) for method in ("evil", "irm", "erm"))
     accuracies = [0.53, 0.74, 0.95, 0.1, 0.1, 0.99, 0.5, 0.7, 0.9]
     measures = [
         (run, {"test_accuracy": value}) for run, value in zip(ours + weak + strong, accuracies, strict=True)
@@ -84,7 +85,7 @@ def test_a_contrast_is_paired_with_the_best_rival_and_needs_a_plateau(tmp_path, 
 def test_tuning_takes_the_best_mean_among_finished_candidates(tmp_path):
     search = Search(STRONG, "erm", [{"lr": 1}, {"lr": 2}, {"lr": 3}], seeds=(0, 1))
     values = ({"test_accuracy": value} for value in (0.9, 0.1, 0.6, 0.6, 0.99))
-    records = made_up(tmp_path, zip(search.cells(), values, strict=False))
+    records = made_up(tmp_path, zip(search.runs(), values, strict=False))
     assert (search.scores(records), search.best(records)) == ([0.5, 0.6, None], {"lr": 2})
 
 
@@ -100,9 +101,9 @@ def test_the_published_figures_give_the_gains_that_the_papers_state():
 
 def test_every_planned_run_has_valid_options():
     records, whole = Records(), [study for name, study in catalogue.STUDIES.items() if name not in CLAIMS]
-    planned = {run.key(): run for study in whole for stage in study(records) for run in stage}
-    for run in (run for run in planned.values() if run.options["seed"] in (0, 100)):
-        options = {**settings.find_setting(run.setting).options, **run.options}
+    planned = distinct(run for study in whole for stage in study(records) for run in stage)
+    for run in (run for run in planned if run.options["seed"] in (0, 100)):
+        options = {**settings.find_setting(run.dataset).options, **run.options}
         options.pop("spectrum", None)
         check_option_names(run.method, options)
         assert Config.resolve(run.method, options).method == run.method
@@ -116,8 +117,8 @@ def test_every_run_of_a_study_is_shipped(study):
 
 def test_the_docs_give_the_number_and_the_hours_of_the_claims_runs():
     records = Records()
-    runs = {run.key(): records.get(run) for stage in catalogue.STUDIES["claims"](records) for run in stage}
-    hours = sum(record["seconds"] for record in runs.values()) / 3600
+    runs = distinct(run for stage in catalogue.STUDIES["claims"](records) for run in stage)
+    hours = sum(records.get(run)["seconds"] for run in runs) / 3600
     assert f"all {len(runs):,} runs, in about {hours:.0f} hours" in (ROOT / "docs/claims.md").read_text()
 
 
@@ -163,8 +164,8 @@ def test_mistakes_are_named(tmp_path, monkeypatch, capsys, command, line, messag
 def test_a_study_records_its_runs_once_and_such_records_settle_every_claim(tmp_path, monkeypatch, capsys):
     probing = {"probes": ["losses", "sharpness", "gradient-variance"], "log_every": 1, "probe_samples": 60}
     runs = [
-        Cell("tiny", "evil+rebalance", {"seed": 0, "spectrum": True, "warmup": 0, **probing}),
-        Cell("absent", "erm", {"seed": 0}),
+        RunSpec("tiny", "evil+rebalance", {"seed": 0, "spectrum": True, "warmup": 0, **probing}),
+        RunSpec("absent", "erm", {"seed": 0}),
     ]
     monkeypatch.setitem(settings.SETTINGS, "tiny", TINY)
     monkeypatch.setitem(settings.SETTINGS, "absent", settings.Setting(str(tmp_path / "nothing"), {}))
@@ -195,9 +196,9 @@ def test_a_study_records_its_runs_once_and_such_records_settle_every_claim(tmp_p
         "mixed",
         "does not hold",
     ]
-    for drawing in (each for each in drawings(records) if each.study in CLAIMS):
-        table, _ = table_of(drawing, records)
-        assert list(table.method.unique()) == list(drawing.runs)
+    for drawing in (each for each in shipped(records).values() if each.study in CLAIMS):
+        table, _ = drawing.table()
+        assert list(table.method.unique()) == list(drawing.table.args[0])
         assert drawing.plot(table).axes[0].has_data()
 
 
@@ -269,7 +270,7 @@ def test_a_wins_controls_have_its_options_less_those_of_what_they_lack(tmp_path)
 
 def test_a_method_is_tuned_at_erms_best_rate_and_a_combination_takes_its_parts_best(tmp_path):
     def scored(part, records, best):
-        runs = papers.search("colored", part, records).cells()
+        runs = papers.search("colored", part, records).runs()
         return [(run, {"balanced_validation_accuracy": at == best}) for at, run in enumerate(runs)]
 
     measures = scored("erm", Records(tmp_path), 2)

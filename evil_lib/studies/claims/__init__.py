@@ -3,9 +3,5 @@
 from evil_lib.studies.claims import evil, sfp, theory
 from evil_lib.studies.claims.verdicts import Claim
 
-CLAIMS: dict[str, Claim] = {
-    claim.id: claim
-    for claim in sorted(
-        (*theory.CLAIMS, *evil.CLAIMS, *sfp.CLAIMS), key=lambda claim: (claim.id[0], int(claim.id[1:]))
-    )
-}
+_FOUND = (each for module in (theory, evil, sfp) for each in vars(module).values() if isinstance(each, Claim))
+CLAIMS = {claim.id: claim for claim in sorted(_FOUND, key=lambda claim: (claim.id[0], int(claim.id[1:])))}

@@ -4,19 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from data_prep.support.errors import unknown
+from data_prep.support.options import refuse_unknown
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN
 from evil_lib.studies.records import Records
-from evil_lib.studies.tables import markdown
+from evil_lib.studies.tables import Rows, markdown, table
 
 PLURALS = {HOLDS: "held", FAILS: "did not", INCONCLUSIVE: "inconclusive", NOT_RUN: "not run"}
 
 
 def verdicts(records: Records, ids: Sequence[str] = ()) -> list[dict[str, Any]]:
     chosen = [name.upper() for name in ids]
-    for name in (name for name in chosen if name not in CLAIMS):
-        raise unknown("claim", name, CLAIMS)
+    refuse_unknown(chosen, CLAIMS, "claim")
     return [CLAIMS[name].weigh(records) for name in chosen or CLAIMS]
 
 
@@ -44,20 +43,11 @@ def cases(claim: dict[str, Any]) -> str:
     if claim["verdict"] == NOT_RUN:
         return f"{heading} It needs {claim['needs']}."
     rows = ([case["case"], case["found"], case["verdict"]] for case in claim["cases"] if case["found"])
-    table = markdown(["Case", "Our effect [95% interval], against the paper's", "Verdict"], rows)
-    return f"{heading} Scale: {claim['scale']}. Cases: {tally(claim)}.\n\n{table}"
+    header = ["Case", "Our effect [95% interval], against the paper's", "Verdict"]
+    return f"{heading} Scale: {claim['scale']}. Cases: {tally(claim)}.\n\n{markdown(header, rows)}"
 
 
-def claims(records: Records) -> str:
-    rows = (
-        [
-            each["id"],
-            each["where"],
-            each["claim"],
-            f"**{each['verdict']}**",
-            tally(each),
-            each["scale"],
-        ]
-        for each in verdicts(records)
-    )
-    return markdown(["Id", "Where", "Claim", "Verdict", "Cases", "Scale"], rows)
+@table("Id", "Where", "Claim", "Verdict", "Cases", "Scale")
+def claims(records: Records) -> Rows:
+    for each in verdicts(records):
+        yield each["id"], each["where"], each["claim"], f"**{each['verdict']}**", tally(each), each["scale"]

@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from evil_lib.studies.effects import Effect, percent
-from evil_lib.studies.records import Cell, Record, Records
+from evil_lib.reports.statistics import Effect, differences
+from evil_lib.runs.spec import RunSpec
+from evil_lib.runs.store import Record
+from evil_lib.studies.effects import percent
+from evil_lib.studies.papers import tuned
+from evil_lib.studies.records import Records, distinct
 from evil_lib.studies.settings import benchmark_of, find_setting
 from evil_lib.training.options import RunOptions
 
@@ -47,16 +51,16 @@ def overall(verdicts: Sequence[str]) -> str:
     return INCONCLUSIVE if counts[INCONCLUSIVE] > len(verdicts) / 2 else HOLDS if counts[HOLDS] else FAILS
 
 
-def plateau_runs(like: Cell) -> list[Cell]:
+def plateau_runs(like: RunSpec) -> list[RunSpec]:
     """ERM in that run's setting and at its learning rate, for the usual steps and for twice as many."""
-    steps = find_setting(like.setting).options.get("steps", RunOptions.steps)
+    steps = find_setting(like.dataset).options.get("steps", RunOptions.steps)
     options = {name: value for name, value in like.options.items() if name == "lr"} | {"seed": 100}
-    return [Cell(like.setting, "erm", options), Cell(like.setting, "erm", options | {"steps": 2 * steps})]
+    return [RunSpec(like.dataset, "erm", each) for each in (options, options | {"steps": 2 * steps})]
 
 
-def has_plateaued(like: Cell, records: Records) -> bool:
+def has_plateaued(like: RunSpec, records: Records) -> bool:
     usual, longer = (percent(records, [run], "validation_accuracy") or 0.0 for run in plateau_runs(like))
-    on_digits = find_setting(like.setting).dataset.endswith("mnist")
+    on_digits = find_setting(like.dataset).dataset.endswith("mnist")
     return longer - usual <= (PLATEAU_ON_DIGITS if on_digits else PLATEAU_ON_PHOTOGRAPHS)
 
 
@@ -67,7 +71,7 @@ class Fact(NamedTuple):
     holds: bool
     found: str
 
-    def needs(self) -> list[Cell]:
+    def needs(self) -> list[RunSpec]:
         return []
 
     def weigh(self, _: Records) -> dict[str, Any]:
@@ -79,32 +83,29 @@ class Contrast:
     """A case that says that `measure` is higher in `runs` than in the best of `rivals`, or than zero."""
 
     label: str
-    runs: Sequence[Cell]
-    rivals: Sequence[Sequence[Cell]] = ()
+    runs: Sequence[RunSpec]
+    rivals: Sequence[Sequence[RunSpec]] = ()
     published: float = SLIGHT_GAIN
     measure: Callable[[Record], float] = accuracy_in_test
     unit: str = POINTS
     allowance: float = 0.0  # for "within so much of": added to the effect
 
-    def needs(self) -> list[Cell]:
-        return [
-            *plateau_runs(self.runs[0]),
-            *self.runs,
-            *(run for each in self.rivals for run in each),
-        ]
+    def needs(self) -> list[RunSpec]:
+        return [*plateau_runs(self.runs[0]), *self.runs, *(run for each in self.rivals for run in each)]
 
     def weigh(self, records: Records) -> dict[str, Any]:
-        setting = self.runs[0].setting
+        setting = self.runs[0].dataset
         case = {"case": f"{self.label}, on {setting}", "setting": setting, "verdict": NOT_RUN, "found": ""}
-        if not all(map(records.get, self.needs())):
+        if records.lacks(self.needs()):
             return case
 
-        def values(runs: Sequence[Cell]) -> list[float]:
-            return [self.measure(record) for record in filter(None, map(records.get, runs))]
+        def values(runs: Sequence[RunSpec]) -> dict[int, float]:
+            found = filter(None, map(records.get, runs))
+            return {record["config"]["seed"]: self.measure(record) for record in found}
 
-        rival = max(map(values, self.rivals), key=fmean, default=[0.0] * len(self.runs))
-        effect = Effect.of([a - b + self.allowance for a, b in zip(values(self.runs), rival, strict=True)])
-        assert effect
+        ours, rivals = values(self.runs), map(values, self.rivals)
+        rival = max(rivals, key=lambda each: fmean(each.values()), default=dict.fromkeys(ours, 0.0))
+        effect = Effect.of([each + self.allowance for each in differences(ours, rival).values()])
         found = f"{effect:.2f} {self.unit} over {effect.seeds} seeds, against {self.published:+.2f}"
         if isinstance(self.published, Assumed):
             found += " (assumed)"
@@ -114,23 +115,31 @@ class Contrast:
         return case | {"verdict": verdict, "found": found, **effect._asdict(), "published": self.published}
 
 
+def versus(records: Records, label: str, setting: str, method: str, rival: str, *more: Any) -> Contrast:
+    """Of two methods, each with its tuned options."""
+    return Contrast(label, tuned(setting, method, records), [tuned(setting, rival, records)], *more)
+
+
+Cases = Callable[[Records], Iterable[Fact | Contrast]]
+
+
 class Claim(NamedTuple):
     id: str
     where: str
     text: str
-    cases: Callable[[Records], Iterable[Fact | Contrast]]
+    cases: Cases
     scale: str = ""  # of computed cases; that of trained ones is read from their records
     beyond_reach: str = ""  # what it needs, if no study here can test it
 
-    def needs(self, records: Records) -> list[Cell]:
+    def needs(self, records: Records) -> list[RunSpec]:
         if self.scale:  # its cases are computed, which takes seconds
             return []
-        return list({run.key(): run for case in self.cases(records) for run in case.needs()}.values())
+        return distinct(run for case in self.cases(records) for run in case.needs())
 
     def weigh(self, records: Records) -> dict[str, Any]:
         planned = list(self.cases(records))
         cases = [case.weigh(records) for case in planned]
-        missing = {run.key() for case in planned for run in case.needs() if not records.get(run)}
+        missing = records.lacks(run for case in planned for run in case.needs())
         needs = f"{len(missing)} more runs: evil study {self.id} --out DIR" if missing else self.beyond_reach
         verdict = overall([case["verdict"] for case in cases])
         about = {"id": self.id, "claim": self.text, "where": self.where, "verdict": verdict}
@@ -142,7 +151,12 @@ class Claim(NamedTuple):
         return about | {"scale": self.scale or scale_of(measured, records), "needs": needs, "cases": cases}
 
 
-def scale_of(runs: Iterable[Cell], records: Records) -> str:
+def claim(id: str, where: str, scale: str = "", beyond_reach: str = "") -> Callable[[Cases], Claim]:
+    """Makes a claim of a function that gives its cases. The docstring states it."""
+    return lambda cases: Claim(id, where, str(cases.__doc__).removesuffix("."), cases, scale, beyond_reach)
+
+
+def scale_of(runs: Iterable[RunSpec], records: Records) -> str:
     settings: dict[str, dict[str, None]] = {}
     for record in filter(None, map(records.get, runs)):
         scale = f"{record['config']['network']}, {record['config']['steps']:,} steps"

@@ -1,0 +1,121 @@
+"""A record's options, and those that tell it from other records."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+from data_prep.catalogue import OPTIONS
+from data_prep.photos.index import PhotoOptions
+from data_prep.support.errors import InputError
+from evil_lib.reports.domainbed import SHARED
+from evil_lib.reports.names import Spelt
+from evil_lib.runs.config import option_classes
+from evil_lib.runs.store import Record, as_json
+from evil_lib.training.options import RunOptions
+
+# They tell runs apart within a row, or change no result.
+NOT_SETTINGS = {"dataset", "method", "seed", "trial", "log_every", "probes", "probe_samples"}
+OF_EVERY_METHOD = {*RunOptions.names(), *SHARED} - NOT_SETTINGS
+
+
+def data_options(record: Record) -> dict[str, Any]:
+    stated = {name: record["config"][name] for name in record["data"]["options"]}
+    return stated | {"content": record["data"]["fingerprint"][:6]}
+
+
+def run_options(record: Record) -> dict[str, Any]:
+    options = {name: value for name, value in record["config"].items() if name in OF_EVERY_METHOD}
+    if weights := record["provenance"].get("weights"):  # one path may have held several files
+        options["weights"] = f"{options['weights']} {weights[:6]}"
+    return options
+
+
+def part_options(record: Record) -> dict[str, Any]:
+    others = {*NOT_SETTINGS, *OF_EVERY_METHOD, *record["data"]["options"]}
+    options = {name: value for name, value in record["config"].items() if name not in others}
+    return options | {f"code of {name}": code[:6] for name, code in record["own_code"].items()}
+
+
+def place_of(records: Sequence[Record]) -> Callable[[Record], tuple[Spelt, Spelt]]:
+    """What gives one of these records the options of its setting, and those of its row there."""
+    by_method = grouped(records, "method")
+    shared = {name for runs in by_method.values() for name in varying(map(run_options, runs))}
+    shared |= varying(map(run_options, records)) & {"selection"}  # an oracle is never paired with others
+    own = {method: varying(map(part_options, runs)) for method, runs in by_method.items()}
+    of_data = varying(map(data_options, records))
+    same_options = grouped(records, lambda record: spelt(data_options(record), of_data - {"content"}))
+    # The content's hash is shown only where nothing else explains it, as when a folder was edited.
+    if not any(varying(map(data_options, same)) for same in same_options.values()):
+        of_data.discard("content")
+    if all(record["config"].get("data_seed") == record["config"]["seed"] for record in records):
+        of_data.discard("data_seed")  # DomainBed's protocol gives each seed its own split
+    return lambda record: (
+        spelt(data_options(record), of_data) + spelt(run_options(record), shared),
+        spelt(part_options(record), own[record["config"]["method"]]),
+    )
+
+
+def comparable(records: Iterable[Record]) -> list[Record]:
+    """Copies that do not differ by their age, by what a search drew, or by their folder's name."""
+    copies = [record | {"config": dict(record["config"]), "data": dict(record["data"])} for record in records]
+    _fill_in_newer_options(copies)
+    _name_same_data_alike(copies)
+    for runs in grouped(copies, lambda each: (each["config"]["dataset"], each["config"]["method"])).values():
+        drawn = {name for run in runs if run["config"]["trial"] for name in run["searched"]}
+        for run in runs:  # a value that was set stays
+            run["config"] |= dict.fromkeys(drawn.intersection(run["searched"]), "searched")
+    return copies
+
+
+def _fill_in_newer_options(records: list[Record]) -> None:
+    """A run that was stored before an option existed had its default."""
+
+    @cache
+    def defaults(dataset: str, method: str) -> dict[str, Any]:
+        classes = [OPTIONS.get(dataset, PhotoOptions), RunOptions]
+        for part in method.split("+"):
+            with suppress(InputError):  # a user's own part need not be registered
+                classes += option_classes(part)
+        return as_json({entry.name: entry.default for each in classes for entry in fields(each)})
+
+    ours = [record for record in records if record["provenance"]["source"]]
+    stated = {(name, str(value)) for record in ours for name, value in record["config"].items()}
+    of_data = {name for record in ours for name in record["data"]["options"]}
+    for record in ours:
+        config, data = record["config"], record["data"]
+        usual = defaults(config["dataset"], config["method"])
+        newer = {k: v for k, v in usual.items() if k not in config and (k, str(v)) in stated}
+        config |= newer
+        data["options"] = {*data["options"], *newer.keys() & of_data}
+
+
+def _name_same_data_alike(records: list[Record]) -> None:
+    """A folder that was renamed goes by all its names."""
+    names: dict[str, set[str]] = {}
+    by_content = grouped(records, lambda each: (each["data"]["fingerprint"], *each["data"]["classes"]))
+    for same in by_content.values():
+        joined = {other for name in grouped(same, "dataset") for other in names.get(name, [name])}
+        names |= dict.fromkeys(joined, joined)
+    for record in records:
+        record["config"]["dataset"] = " = ".join(sorted(names[record["config"]["dataset"]]))
+
+
+def grouped(records: Iterable[Record], by: str | Callable[[Record], Any]) -> dict[Any, list[Record]]:
+    """By an option, or by a function."""
+    groups = defaultdict(list)
+    for record in records:
+        groups[record["config"][by] if isinstance(by, str) else by(record)].append(record)
+    return groups
+
+
+def varying(options: Iterable[Mapping[str, Any]]) -> set[str]:
+    first, *others = list(options) or [{}]
+    return {name for other in others for name in {*first, *other} if first.get(name) != other.get(name)}
+
+
+def spelt(options: Mapping[str, Any], names: set[str]) -> Spelt:
+    values = ((name, options[name]) for name in sorted(names) if name in options)
+    return tuple((name, ",".join(map(str, v)) if isinstance(v, list) else str(v)) for name, v in values)
