@@ -91,6 +91,7 @@ class Lesson:
         self, name: str, plot: Callable[[pd.DataFrame], Figure], table: pd.DataFrame, data: Benchmark | str
     ) -> None:
         """Show `plot(table)` with a note of its data and profile, and save it as PNG, PDF and CSV."""
+        table = table.reset_index() if "method" in table.index.names else table  # as `compare`'s is
         described = data if isinstance(data, str) else f"{data.name} from the {data.source}. {data.recipe}"
         scale = [f"Profile: {self._profile.name}"]
         if "method" in table:

@@ -44,18 +44,13 @@ PAPER_NETWORKS: dict[str, dict[str, Any]] = {
     "domain-net": {"steps": 15_000},
     **{name: {"network": "clip-vit-b16", "lr": 1e-5} for name in ("iwildcam", "fmow", "imagenet")},
 }
+FEW_OBJECTS = {"train_per_class": 100, "validation_per_class": 20, "test_per_class": 30}
 PROFILES = {
     profile.name: profile
     for profile in (
         Profile(
             name="quick",
-            data={
-                "digits": "sample",
-                "objects": "stand-in",
-                "train_per_class": 100,
-                "validation_per_class": 20,
-                "test_per_class": 30,
-            },
+            data={"digits": "sample", "objects": "stand-in", **FEW_OBJECTS},
             photo_size=32,
             seeds=3,
             steps=300,

@@ -28,7 +28,7 @@ def content(name: str, records: Records) -> dict[str, str]:
     if name in CLAIMS:
         return {"text/markdown": listing.cases(CLAIMS[name].weigh(records))}
     if name in pages.TABLES:
-        return {"text/markdown": pages.table(name, records)}
+        return {"text/markdown": pages.TABLES[name](records)}
     if name not in (drawn := figures.shipped(records)):
         raise unknown("result", name, [*CLAIMS, *pages.TABLES, *drawn])
     if not (found := drawn[name].table()):

@@ -40,14 +40,10 @@ def save_figure(
 
 def protect_longer_runs(folder: Path, profile: str) -> None:
     """A quick run must not replace figures that took hours."""
-    if profile != "quick":
-        return
-    for path in sorted(folder.glob("*.csv")):
+    for path in sorted(folder.glob("*.csv")) if profile == "quick" else ():
         try:
             found = pd.read_csv(path, encoding="utf-8", usecols=["profile"], nrows=1).profile.iloc[0]
         except (ValueError, IndexError, OSError):
             continue  # not one of ours
         if found != profile:
-            raise InputError(
-                f"{folder} holds figures of the {found} profile. Give the quick run another folder."
-            )
+            raise InputError(f"{folder} holds figures of the {found} profile. Give this run another folder.")

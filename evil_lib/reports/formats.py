@@ -1,8 +1,8 @@
 """A comparison as text. Names come from users' folders and code, and stay text in every format."""
 
 import re
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.options import convert
 
 Format = Literal["markdown", "latex", "csv"]
+NOT_RUN = "not run"
 LEGEND = (
     "Accuracies are in percent, and sd is the standard deviation over seeds. "
     "The difference is paired by seed, with Student's 95% interval."
@@ -41,52 +42,43 @@ def render(table: pd.DataFrame, format: str = "markdown") -> str:
     if chosen == "csv":
         return table.reset_index().map(not_a_formula).to_csv(index=False, lineterminator="\n")
     notes = [*table.attrs.get("notes", []), LEGEND]
-    cells = readable(table)
+    cells = pd.DataFrame(_readable(row, table.index.names) for row in table.reset_index().to_dict("records"))
     if chosen == "markdown":
-        header, *rows = _lines(cells, _markdown, " | ")
-        lines = [f"| {line} |" for line in (header, " | ".join(["---"] * len(cells.columns)), *rows)]
-        return "\n".join([*lines, "", *map(_markdown, notes)]) + "\n"
-    header, *rows = (f"{line} \\\\" for line in _lines(cells, _latex, " & "))
+        body = markdown([_markdown(name) for name in cells], cells.map(_markdown).to_numpy())
+        return "\n".join([body, "", *map(_markdown, notes)]) + "\n"
+    header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (cells.columns, *cells.to_numpy()))
     opening = f"\\begin{{tabular}}{{{'l' * len(cells.columns)}}}"
     lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
     return "\n".join([*lines, "", *map(_latex, notes)]) + "\n"
 
 
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """The cells as people read them."""
-    seeds = [name for name in table if name.startswith("seed ")]
-    rows = []
-    for row in table.reset_index().to_dict("records"):
-        difference = _percent(row["difference"], "+")
-        if pd.notna(row["difference_low"]):
-            difference += (
-                f" [{_percent(row['difference_low'], '+')}, {_percent(row['difference_high'], '+')}]"
-            )
-        spread = f" ± {_percent(row['test_sd'])}" if pd.notna(row["test_sd"]) else ""
-        rows.append(
-            {
-                **{name.capitalize(): row[name] for name in table.index.names},
-                "Selection": row["selection"]
-                + (f"; best of {row['trials']} trials" if row["trials"] > 1 else ""),
-                "Density": f"{row['density']:.2f}",
-                "Validation": _percent(row["validation_accuracy"]),
-                "Worst group": _percent(row["worst_group_accuracy"]),
-                "Test ± sd": _percent(row["test_accuracy"]) + spread,
-                "Difference": "baseline" if row["method"] == row["baseline"] else difference,
-                f"Test, seeds {' '.join(name[5:] for name in seeds)}": " ".join(
-                    _percent(row[s]) for s in seeds
-                ),
-            }
-        )
-    return pd.DataFrame(rows)
+def _readable(row: dict[str, Any], levels: Sequence[str]) -> dict[str, str]:
+    seeds = {name[5:]: _percent(value) for name, value in row.items() if name.startswith("seed ")}
+    mean, low, high = (_percent(row[f"difference{end}"], "+") for end in ("", "_low", "_high"))
+    difference = f"{mean} [{low}, {high}]" if pd.notna(row["difference_low"]) else mean
+    spread = f" ± {_percent(row['test_sd'])}" if pd.notna(row["test_sd"]) else ""
+    return {name.capitalize(): row[name] for name in levels} | {
+        "Selection": row["selection"] + (f"; best of {row['trials']} trials" if row["trials"] > 1 else ""),
+        "Density": f"{row['density']:.2f}",
+        "Validation": _percent(row["validation_accuracy"]),
+        "Worst group": _percent(row["worst_group_accuracy"]),
+        "Test ± sd": _percent(row["test_accuracy"]) + spread,
+        "Difference": "baseline" if row["method"] == row["baseline"] else difference,
+        f"Test, seeds {' '.join(seeds)}": " ".join(seeds.values()),
+    }
 
 
 def _percent(value: float, sign: str = "") -> str:
     return "n/a" if pd.isna(value) else f"{100 * value:{sign}.1f}"
 
 
-def _lines(cells: pd.DataFrame, escape: Callable[[str], str], between: str) -> list[str]:
-    return [between.join(map(escape, row)) for row in (cells.columns, *cells.to_numpy())]
+def markdown(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """The cells are Markdown already. A number gets one decimal, and None is what was not run."""
+
+    def cell(value: object) -> str:
+        return NOT_RUN if value is None else f"{value:.1f}" if isinstance(value, float) else f"{value}"
+
+    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def _markdown(text: str) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from evil_lib.runs.spec import RunSpec
-from evil_lib.studies.effects import percent
 from evil_lib.studies.papers import BACKGROUNDS
 from evil_lib.studies.published import published
 from evil_lib.studies.records import Records
@@ -44,7 +43,7 @@ def study(_: Records) -> Iterator[list[RunSpec]]:
 def sfp_baseline(records: Records) -> Rows:
     yield "SFP's Table 1", *published("SFP Table 1")["Full-colored-mnist"][["erm", "unbiased"]]
     for recipe in SFP_RECIPES:
-        yield spelt(recipe), *(percent(records, [erm(setting, recipe)]) for setting in SFP_SETTINGS)
+        yield spelt(recipe), *(records.percent([erm(setting, recipe)]) for setting in SFP_SETTINGS)
 
 
 @table("ERM's options", "Training (%)", "Validation (%)", "Test (%)")
@@ -52,4 +51,4 @@ def evil_baseline(records: Records) -> Rows:
     yield "EVIL's Table 1", "", "", published("EVIL Table 1").CMNIST["erm"]
     measures = [f"{split}_accuracy" for split in ("train", "validation", "test")]
     for recipe in EVIL_RECIPES:
-        yield spelt(recipe), *(percent(records, [erm("colored", recipe)], measure) for measure in measures)
+        yield spelt(recipe), *(records.percent([erm("colored", recipe)], measure) for measure in measures)

@@ -8,27 +8,9 @@ from evil_lib.studies import baselines, comparison, counterparts, papers, rebala
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.records import Records
 
-# The cheapest way to a verdict on every claim comes first.
-IN_ORDER = [
-    "rotated",
-    "rotated, wrn-20",
-    "rotated, wrn-32",
-    "full-colored backgrounds",
-    "full-colored backgrounds, unbiased",
-    "objects on colours",
-    "objects on scenes",
-    "objects on colours, unbiased",
-    "objects on scenes, unbiased",
-    "colored",
-    "full-colored digits",
-    "PACS",
-]
-
 
 def behind(claims: Sequence[str], records: Records) -> Iterator[list[RunSpec]]:
-    return papers.stages(
-        lambda: [run for claim in claims for run in CLAIMS[claim].needs(records)], IN_ORDER, records
-    )
+    return papers.stages(lambda: [run for claim in claims for run in CLAIMS[claim].needs(records)], records)
 
 
 STUDIES: dict[str, Callable[[Records], Iterator[list[RunSpec]]]] = {
@@ -38,6 +20,6 @@ STUDIES: dict[str, Callable[[Records], Iterator[list[RunSpec]]]] = {
     "claims": partial(behind, list(CLAIMS)),
     "map": regimes.study,
     "published-baselines": baselines.study,
-    "tables": lambda records: papers.stages(partial(counterparts.runs_behind, records), IN_ORDER, records),
+    "tables": lambda records: papers.stages(partial(counterparts.runs_behind, records), records),
     **{claim: partial(behind, [claim]) for claim in CLAIMS},
 }

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from evil_lib.reports.formats import NOT_RUN, markdown
 from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import baselines, regimes
 from evil_lib.studies.claims.evil import DEPTHS, PAIRED_ON_PACS, under_evil
-from evil_lib.studies.effects import percent
 from evil_lib.studies.papers import BENCHMARKS, GRID, ROTATED, SPARSITIES, at_sparsity, search, tuned
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
 from evil_lib.studies.records import Records
-from evil_lib.studies.tables import NOT_RUN, markdown, searched
+from evil_lib.studies.tables import searched
 
 HEADING = """# The papers' tables, and ours
 
@@ -34,7 +34,7 @@ class Counterpart(NamedTuple):
 
         def cell(setting: str, method: str) -> str:
             wanted = self.runs(setting, method)
-            ours = percent(records, wanted, self.measure) if all(map(records.get, wanted)) else None
+            ours = records.percent(wanted, self.measure) if not records.lacks(wanted) else None
             printed = theirs[self.columns[setting]][method]
             return f"{NOT_RUN if ours is None else format(ours, '.1f')} ({printed:.1f})"
 
@@ -67,12 +67,8 @@ def all_counterparts(records: Records) -> Iterator[Counterpart]:
     yield Counterpart("SFP Table 1", SFP_COLUMNS, usual)
 
 
-def evil_headline(records: Records) -> str:
-    return next(all_counterparts(records)).table(records, ["erm", "evil", "sam", "evil+sam"])
-
-
-def sfp_headline(records: Records) -> str:
-    return [*all_counterparts(records)][-1].table(records, ["erm", "sfp", "unbiased"])
+def headline(name: str, methods: Sequence[str], records: Records) -> str:
+    return next(each for each in all_counterparts(records) if each.name == name).table(records, methods)
 
 
 def runs_behind(records: Records) -> list[RunSpec]:
@@ -87,7 +83,7 @@ def runs_behind(records: Records) -> list[RunSpec]:
 
 def tuning(records: Records) -> str:
     searches = (search(setting, part, records) for setting in (*BENCHMARKS, *SFP_COLUMNS) for part in GRID)
-    rows = searched(records, (each for each in searches if any(map(records.get, each.runs()))))
+    rows = searched(records, (each for each in searches if records.of(each.runs())))
     return f"## Our tuning\n\n{markdown(['Data', 'Method', 'Balanced validation accuracy (%)'], rows)}\n"
 
 
@@ -96,7 +92,7 @@ def further_studies(records: Records) -> Iterator[str]:
         yield f"## The map's wins, on fresh seeds\n\n{regimes.confirmations(records)}\n"
     if regimes.confirmed_wins(records):
         yield f"## The controls of the wins that held\n\n{regimes.win_controls(records)}\n"
-    if any(records.get(run) for stage in baselines.study(records) for run in stage):
+    if any(map(records.of, baselines.study(records))):
         tables = (table(records) for table in (baselines.sfp_baseline, baselines.evil_baseline))
         yield "## The published baselines\n\n" + "\n\n".join(tables) + "\n"
 

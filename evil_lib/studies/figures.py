@@ -85,9 +85,9 @@ def shipped(records: Records) -> dict[str, Drawing]:
 
 def table_of(runs: Mapping[str, Sequence[RunSpec]], plot: Plot, records: Records) -> Noted | None:
     """`runs` are by their label in the figure."""
-    found = [(label, record) for label in runs for record in filter(None, map(records.get, runs[label]))]
-    if len(found) < sum(map(len, runs.values())):
+    if any(map(records.lacks, runs.values())):
         return None
+    found = [(label, record) for label in runs for record in records.of(runs[label])]
     table = pd.DataFrame(
         {"method": label, "seed": record["config"]["seed"], **row}
         for label, record in found

@@ -1,25 +1,23 @@
 """The docs' tables, by name."""
 
 import re
+from functools import partial
 
 from data_prep.support.options import refuse_unknown
 from evil_lib.studies import counterparts, tables
 from evil_lib.studies.claims.listing import claims
 from evil_lib.studies.records import Records
 
-TABLES = tables.TABLES | {  # `counterparts` imports every module that lists a table there
+TABLES: dict[str, tables.Table] = {
+    **tables.TABLES,  # `counterparts` imports the other modules that list their tables there
     "claims": claims,
-    "evil-headline": counterparts.evil_headline,
-    "sfp-headline": counterparts.sfp_headline,
+    "evil-headline": partial(counterparts.headline, "EVIL Table 1", ["erm", "evil", "sam", "evil+sam"]),
+    "sfp-headline": partial(counterparts.headline, "SFP Table 1", ["erm", "sfp", "unbiased"]),
 }
 MARKED = re.compile(r"^(<!-- table: (\S+) -->\n)(?:\n*(?:\|.*\n)+)?", re.MULTILINE)
 
 
-def table(name: str, records: Records) -> str:
-    refuse_unknown([name], TABLES, "table")
-    return TABLES[name](records)
-
-
 def refreshed(page: str, records: Records) -> str:
     """With a table under each line `<!-- table: NAME -->`, in place of the one that was there."""
-    return MARKED.sub(lambda found: f"{found[1]}\n{table(found[2], records)}\n", page)
+    refuse_unknown((name for _, name in MARKED.findall(page)), TABLES, "table")
+    return MARKED.sub(lambda found: f"{found[1]}\n{TABLES[found[2]](records)}\n", page)

@@ -13,6 +13,10 @@ ROTATED, DIGITS, BACKGROUNDS = "rotated", "full-colored digits", "full-colored b
 BENCHMARKS, SPARSITIES = (ROTATED, "colored", DIGITS), (20, 40, 60, 80)
 SEEDS, COSTLY_SEEDS, COSTLY = range(5), range(3), ("PACS", "objects", "rotated, wrn")
 UNTUNED = "PACS"  # every method has its default options there
+OBJECTS = ("objects on colours", "objects on scenes")
+# The cheapest way to a verdict on every claim comes first.
+IN_ORDER = [ROTATED, f"{ROTATED}, wrn-20", f"{ROTATED}, wrn-32", BACKGROUNDS, f"{BACKGROUNDS}, unbiased"]
+IN_ORDER += [*OBJECTS, *(f"{setting}, unbiased" for setting in OBJECTS), "colored", DIGITS, "PACS"]
 # Every method gets four values of its main option. All share the learning rate that is best for ERM.
 GRID = {
     "erm": ("lr", (0.001, 0.003, 0.006, 0.012)),
@@ -75,11 +79,9 @@ def tuning_stages(setting: str, methods: Iterable[str], records: Records) -> Ite
         yield [run for each in searches(setting, stage, records) for run in each.runs()]
 
 
-def stages(
-    needed: Callable[[], Iterable[RunSpec]], settings: Iterable[str], records: Records
-) -> Iterator[list[RunSpec]]:
+def stages(needed: Callable[[], Iterable[RunSpec]], records: Records) -> Iterator[list[RunSpec]]:
     """One setting after another: its tuning, and then its runs, which `needed` gives once they are tuned."""
-    for setting in settings:
+    for setting in IN_ORDER:
         if methods := {run.method for run in needed() if run.dataset == setting}:
             yield from tuning_stages(setting, methods, records)
             yield [run for run in needed() if run.dataset == setting]

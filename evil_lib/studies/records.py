@@ -7,10 +7,12 @@ whatever differs from the setting's. Those three are the key to its record.
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path, write_atomically
+from evil_lib.reports.statistics import Effect, differences
 from evil_lib.runs.provenance import LIBRARY
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import FORMAT, Record, as_json, locked
@@ -41,6 +43,21 @@ class Records:
 
     def lacks(self, runs: Iterable[RunSpec]) -> list[RunSpec]:
         return distinct(run for run in runs if not self.get(run))
+
+    def of(self, runs: Iterable[RunSpec]) -> list[Record]:
+        return [record for run in runs if (record := self.get(run))]
+
+    def by_seed(self, runs: Iterable[RunSpec], measure: str = "test_accuracy") -> dict[int, float]:
+        return {record["config"]["seed"]: record[measure] for record in self.of(runs) if measure in record}
+
+    def percent(self, runs: Iterable[RunSpec], measure: str = "test_accuracy") -> float | None:
+        values = self.by_seed(runs, measure)
+        return 100 * fmean(values.values()) if values else None
+
+    def gain(self, runs: Iterable[RunSpec], baseline: Iterable[RunSpec]) -> Effect | None:
+        """In points of test accuracy. None without two seeds that both have."""
+        paired = differences(self.by_seed(runs), self.by_seed(baseline))
+        return Effect.of([100 * each for each in paired.values()]) if len(paired) > 1 else None
 
     def add(self, study: str, record: Record) -> None:
         path = self.folder / f"{study}.jsonl"

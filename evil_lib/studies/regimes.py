@@ -9,7 +9,6 @@ from evil_lib.reports.statistics import differences
 from evil_lib.runs.config import option_names
 from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import papers
-from evil_lib.studies.effects import by_seed, gain
 from evil_lib.studies.records import Records, over_seeds
 from evil_lib.studies.settings import REGIMES, TUNING
 from evil_lib.studies.tables import Rows, spelt, spread, table
@@ -40,9 +39,9 @@ def gains(records: Records) -> pd.DataFrame:
     """In points: one row for each regime, method and seed that has been run."""
     rows = []
     for regime in REGIMES:
-        erm = by_seed(records, screened(regime, "erm", records))
+        erm = records.by_seed(screened(regime, "erm", records))
         for method in METHODS:
-            gained = differences(by_seed(records, screened(regime, method, records)), erm)
+            gained = differences(records.by_seed(screened(regime, method, records)), erm)
             win = sum(100 * each >= LEAST_WIN for each in gained.values()) == len(SCREENING_SEEDS)
             rows += [(regime, method, seed, 100 * erm[seed], 100 * gained[seed], win) for seed in gained]
     return pd.DataFrame(rows, columns=["regime", "method", "seed", "erm", "gain", "win"])
@@ -66,7 +65,7 @@ def confirming(regime: str, method: str, records: Records) -> list[RunSpec]:
 
 def confirmed_wins(records: Records) -> list[tuple[str, str]]:
     def held(regime: str, method: str) -> bool:
-        effect = gain(records, *(confirming(regime, each, records) for each in (method, "erm")))
+        effect = records.gain(*(confirming(regime, each, records) for each in (method, "erm")))
         return bool(effect and effect.seeds == len(papers.SEEDS) and effect.low > 0)
 
     return [win for win in wins(records) if held(*win)]
@@ -107,7 +106,7 @@ def confirmations(records: Records) -> Rows:
 
     on_map = gains(records).groupby(["regime", "method"]).gain.mean()
     for regime, method in wins(records):
-        effect = gain(records, *(confirming(regime, each, records) for each in (method, "erm")))
+        effect = records.gain(*(confirming(regime, each, records) for each in (method, "erm")))
         verdict = f"**{effect}**" if effect and effect.low > 0 else effect
         scores = with_remedy(regime, "erm"), with_remedy(regime, method)
         yield regime, f"`{method}`", f"{on_map[regime, method]:+.1f}", *scores, verdict
@@ -118,5 +117,5 @@ def win_controls(records: Records) -> Rows:
     for regime, method in confirmed_wins(records):
         erm, ours = (confirming(regime, each, records) for each in ("erm", method))
         for runs in controls(regime, method, records):
-            effects = gain(records, runs, erm), gain(records, ours, runs)
+            effects = records.gain(runs, erm), records.gain(ours, runs)
             yield regime, f"`{runs[0].method}`", spread(records, runs), *effects

@@ -5,26 +5,18 @@ from itertools import product
 from statistics import stdev
 from typing import Any
 
+from evil_lib.reports.formats import NOT_RUN, markdown
 from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import comparison as compared
 from evil_lib.studies import rebalancing
-from evil_lib.studies.effects import by_seed, gain, percent
 from evil_lib.studies.rebalancing import EXTREME, MILD, STRONG, runs_of
 from evil_lib.studies.records import Records
 from evil_lib.studies.settings import TUNING
 from evil_lib.studies.tuning import Search
 
-NOT_RUN = "not run"
 Rows = Iterable[Sequence[object]]
 Table = Callable[[Records], str]
 TABLES: dict[str, Table] = {}  # by the name that the docs and the lessons ask for
-
-
-def markdown(header: Sequence[str], rows: Rows) -> str:
-    def cell(value: object) -> str:
-        return NOT_RUN if value is None else f"{value:.1f}" if isinstance(value, float) else f"{value}"
-
-    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def table(*header: str) -> Callable[[Callable[[Records], Rows]], Table]:
@@ -38,8 +30,8 @@ def table(*header: str) -> Callable[[Callable[[Records], Rows]], Table]:
 
 
 def spread(records: Records, runs: Sequence[RunSpec]) -> str | None:
-    values = list(by_seed(records, runs).values())
-    return f"{percent(records, runs):.1f} ± {100 * stdev(values):.1f}" if len(values) > 1 else None
+    values = list(records.by_seed(runs).values())
+    return f"{records.percent(runs):.1f} ± {100 * stdev(values):.1f}" if len(values) > 1 else None
 
 
 def spelt(options: Mapping[str, Any]) -> str:
@@ -69,7 +61,7 @@ def headline(records: Records) -> Rows:
         runs = [compared.tuned(setting, method, records) for method in ("erm", "evil", "sfp", "rebalance")]
         seeds, unbiased = rebalancing.COMPARED[setting]
         ceiling = runs_of(unbiased or setting, "erm", records, seeds)
-        yield label, *(percent(records, each) for each in (*runs, ceiling))
+        yield label, *(records.percent(each) for each in (*runs, ceiling))
 
 
 @table("Data", "Method", "Density", "Test (%) ± sd", "Worst group (%)", "Gain over ERM [95% interval]")
@@ -77,9 +69,9 @@ def comparison(records: Records) -> Rows:
     for setting, methods in compared.COMPARED.items():
         for method in methods:
             runs, erm = (compared.tuned(setting, each, records) for each in (method, "erm"))
-            density, worst = (percent(records, runs, name) for name in ("density", "worst_group_accuracy"))
+            density, worst = (records.percent(runs, name) for name in ("density", "worst_group_accuracy"))
             share = None if density is None else f"{density / 100:.2f}"
-            gained = "" if method == "erm" else gain(records, runs, erm)
+            gained = "" if method == "erm" else records.gain(runs, erm)
             yield setting, f"`{method}`", share, spread(records, runs), worst, gained
 
 
@@ -93,7 +85,7 @@ def rebalance(records: Records) -> Rows:
     for setting, (seeds, unbiased) in rebalancing.COMPARED.items():
         erm, ours = (runs_of(setting, method, records, seeds) for method in ("erm", "rebalance"))
         top = runs_of(unbiased or setting, "erm", records, seeds)
-        gained, gap = gain(records, ours, erm), gain(records, top, erm)
+        gained, gap = records.gain(ours, erm), records.gain(top, erm)
         closed = unbiased and gained and gap and f"{gained.mean / gap.mean:.0%}"
         ceiling = (spread(records, top), closed) if unbiased else ("", "")
         yield setting, len(seeds), spread(records, erm), spread(records, ours), gained, *ceiling
@@ -103,8 +95,8 @@ def rebalance(records: Records) -> Rows:
 def rebalance_baselines(records: Records) -> Rows:
     for setting, method in product((STRONG, EXTREME), ("jtt", "lff", "rebalance")):
         runs, erm = (runs_of(setting, each, records) for each in (method, "erm"))
-        flags = ("" if method == "lff" else percent(records, runs, name) for name in ("precision", "recall"))
-        yield setting, f"`{method}`", spread(records, runs), gain(records, runs, erm), *flags
+        flags = ("" if method == "lff" else records.percent(runs, name) for name in ("precision", "recall"))
+        yield setting, f"`{method}`", spread(records, runs), records.gain(runs, erm), *flags
 
 
 @table("Method", "Given domains", "Inferred domains", "Inferred less given", "Less ERM on the inferred")
@@ -113,17 +105,17 @@ def inferred_domains(records: Records) -> Rows:
     for name, runs in inferred.items():
         method = name.removesuffix("inferred-domains").rstrip("+") or "erm"
         given = compared.tuned(STRONG, method, records, rebalancing.FEWER_SEEDS)
-        over_erm = "" if method == "erm" else gain(records, runs, inferred["inferred-domains"])
+        over_erm = "" if method == "erm" else records.gain(runs, inferred["inferred-domains"])
         scores = spread(records, given), spread(records, runs)
-        yield f"`{method}`", *scores, gain(records, runs, given), over_erm
+        yield f"`{method}`", *scores, records.gain(runs, given), over_erm
 
 
 @table("Data", "Seeds", "ERM", "`rebalance`", "Gain [95% interval]", "Flagged (%)")
 def rebalance_photographs(records: Records) -> Rows:
     for setting, seeds in rebalancing.PHOTOGRAPHS.items():
         erm, ours = (runs_of(setting, method, records, seeds) for method in ("erm", "rebalance"))
-        measures = spread(records, erm), spread(records, ours), gain(records, ours, erm)
-        yield setting, len(seeds), *measures, percent(records, ours, "flagged_share")
+        measures = spread(records, erm), spread(records, ours), records.gain(ours, erm)
+        yield setting, len(seeds), *measures, records.percent(ours, "flagged_share")
 
 
 @table("Data", "Method", "Accuracy (%)")

@@ -5,7 +5,6 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from evil_lib.runs.spec import RunSpec
-from evil_lib.studies.effects import by_seed
 from evil_lib.studies.records import Records, over_seeds
 
 
@@ -26,7 +25,7 @@ class Search(NamedTuple):
 
     def scores(self, records: Records) -> list[float | None]:
         """None for a candidate that lacks a seed."""
-        found = (by_seed(records, self._runs_of(each), self.measure) for each in self.candidates)
+        found = (records.by_seed(self._runs_of(each), self.measure) for each in self.candidates)
         return [fmean(each.values()) if len(each) == len(self.seeds) else None for each in found]
 
     def best(self, records: Records) -> Mapping[str, Any]:

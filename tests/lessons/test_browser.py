@@ -71,7 +71,7 @@ def lab(tmp_path_factory):
     for plugin, values in SETTINGS.items():
         path = home / f"lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True)
-        path.write_text(json.dumps(values))
+        path.write_text(json.dumps(values), encoding="utf-8")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     flags = "--no-browser --allow-root --ip=127.0.0.1 --ServerApp.port_retries=0 --expose-app-in-browser"

@@ -74,7 +74,7 @@ def test_only_papermills_cell_is_checked_for_names():
 )
 def test_papermill_fails_on_a_misspelt_or_mistyped_parameter(tmp_path, parameter, message):
     command = [sys.executable, "-m", "papermill", str(packaged()["04"]), "out.ipynb", "-p", *parameter]
-    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert finished.returncode != 0
     assert message in finished.stderr
 
@@ -91,6 +91,13 @@ def test_a_figures_note_names_only_the_options_that_all_runs_share(coloured, tmp
     runs += lesson.train(coloured, ["evil+rex"], sparsity=0.5, alpha=0.3)
     lesson.draw("both", plots.comparison, tables.scores(runs), coloured)
     assert "2 steps; sparsity 0.5; selection" in pd.read_csv(tmp_path / "figures/both.csv").note[0]
+
+
+def test_a_summarys_figure_is_saved_with_its_methods(coloured, tmp_path):
+    lesson = Lesson(out=str(tmp_path), seeds=1, steps=2)
+    summary = tables.summarise(tables.scores(lesson.train(coloured, ["erm", "evil"])))
+    lesson.draw("both", plots.comparison, summary, coloured)
+    assert pd.read_csv(tmp_path / "figures/both.csv").method.tolist() == ["erm", "evil"]
 
 
 @pytest.mark.parametrize("profile", ["quick", "laptop", "paper"])
@@ -162,7 +169,7 @@ def test_reproduce_overwrites_neither_sources_nor_a_longer_runs_figures(tmp_path
     assert main(["reproduce", "--out", str(tmp_path)]) == 2
     assert "would be overwritten" in capsys.readouterr().err
     (tmp_path / "figures").mkdir()
-    (tmp_path / "figures" / "any.csv").write_text("x,profile\n1,laptop\n")
+    (tmp_path / "figures" / "any.csv").write_text("x,profile\n1,laptop\n", encoding="utf-8")
     with pytest.raises(InputError, match="figures of the laptop profile"):
         Lesson("quick", str(tmp_path))
 

@@ -46,7 +46,7 @@ def test_a_title_stays_text_and_a_widget_becomes_its_picture(tmp_path):
 )
 def test_mistakes_are_named_and_nothing_is_written(tmp_path, monkeypatch, capsys, name, flags, message):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / name).write_text("mine")
+    (tmp_path / name).write_text("mine", encoding="utf-8")
     assert main(["export", ".", *flags]) == 2
     assert message in capsys.readouterr().err
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    assert [path.read_text(encoding="utf-8") for path in tmp_path.iterdir()] == ["mine"]

@@ -43,12 +43,12 @@ def test_domainbeds_results_by_its_own_rules(tmp_path):
     assert chosen == [0.11, 0.14, 0.12]
     assert list(compare(tmp_path).index) == ["erm", "Fishr", "rex"]
     assert "oracle" in render(compare(path, selection="oracle"))
-    path.write_text(path.read_text() + '{"args": {"alg')
+    path.write_text(path.read_text(encoding="utf-8") + '{"args": {"alg', encoding="utf-8")
     assert "cut short" in render(compare(tmp_path))
-    path.write_text(path.read_text() + "\n")
+    path.write_text(path.read_text(encoding="utf-8") + "\n", encoding="utf-8")
     with pytest.raises(InputError, match="line 2, is not JSON"):
         compare(tmp_path)
-    path.write_text('{"loss": 1}\n')
+    path.write_text('{"loss": 1}\n', encoding="utf-8")
     with pytest.raises(InputError, match="not in DomainBed's format"):
         compare(tmp_path)
 

@@ -38,9 +38,9 @@ def test_a_folders_odd_file_is_named_and_names_stay_text(tmp_path, capsys):
     tile = Image.open(tmp_path / "run" / "flagged.png").getpixel((40, 40))
     assert tile[2] > 140 > max(tile[:2])
 
-    (tmp_path / "run" / "flagged.csv").write_text("my notes")
+    (tmp_path / "run" / "flagged.csv").write_text("my notes", encoding="utf-8")
     assert main(command) == 0
-    assert (tmp_path / "run" / "flagged.csv").read_text() == "my notes"
+    assert (tmp_path / "run" / "flagged.csv").read_text(encoding="utf-8") == "my notes"
     stored = evil_lib.flagged(evil_lib.load_run(tmp_path / "run"), data_prep.load(root, image_size=16))
     assert stored.table.file.tolist() == table.file.tolist()
     assert "<b>" not in stored._repr_html_()

@@ -29,7 +29,7 @@ def store(tmp_path, template):
         result["config"].setdefault("test_domain", None)
         folder = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
         folder.mkdir()
-        (folder / "result.json").write_text(json.dumps(result))
+        (folder / "result.json").write_text(json.dumps(result), encoding="utf-8")
         return folder
 
     return write
@@ -144,7 +144,8 @@ def test_the_latex_compiles(store, tmp_path):
     store(NAME, 0, 0.5)
     body = render(compare(tmp_path), "latex")
     (tmp_path / "t.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}",
+        encoding="utf-8",
     )
     assert (
         subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True).returncode
@@ -160,7 +161,7 @@ def test_mistakes_are_named(store, tmp_path):
         compare(tmp_path, baseline="irm")
     with pytest.raises(InputError, match="Unknown format"):
         render(compare(tmp_path), "html")
-    (folder / "result.json").write_text("{")
+    (folder / "result.json").write_text("{", encoding="utf-8")
     with pytest.raises(InputError, match=r"run0/result.json is damaged"):
         compare(tmp_path)
 

@@ -39,7 +39,9 @@ def made_up(folder, measures):
         }
         for run, values in measures
     )
-    (folder / "made-up.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    (folder / "made-up.jsonl").write_text(
+        "".join(json.dumps(record) + "\n" for record in records), encoding="utf-8"
+    )
     return Records(folder)
 
 
@@ -119,7 +121,9 @@ def test_the_docs_give_the_number_and_the_hours_of_the_claims_runs():
     records = Records()
     runs = distinct(run for stage in catalogue.STUDIES["claims"](records) for run in stage)
     hours = sum(records.get(run)["seconds"] for run in runs) / 3600
-    assert f"all {len(runs):,} runs, in about {hours:.0f} hours" in (ROOT / "docs/claims.md").read_text()
+    assert f"all {len(runs):,} runs, in about {hours:.0f} hours" in (ROOT / "docs/claims.md").read_text(
+        encoding="utf-8"
+    )
 
 
 def test_claims_lists_all_24_and_says_what_the_unrun_need(capsys):
@@ -156,7 +160,7 @@ def test_claims_lists_all_24_and_says_what_the_unrun_need(capsys):
 def test_mistakes_are_named(tmp_path, monkeypatch, capsys, command, line, message):
     monkeypatch.chdir(tmp_path)
     if line:
-        (tmp_path / "mine.jsonl").write_text(line)
+        (tmp_path / "mine.jsonl").write_text(line, encoding="utf-8")
     assert main(command.split()) == 2
     assert message in capsys.readouterr().err
 
@@ -175,7 +179,7 @@ def test_a_study_records_its_runs_once_and_such_records_settle_every_claim(tmp_p
         printed = capsys.readouterr().out
         assert f"{left} of 2 runs to go" in printed
         assert "absent is left out" in printed
-    (real,) = map(json.loads, (tmp_path / "tiny.jsonl").read_text().splitlines())
+    (real,) = map(json.loads, (tmp_path / "tiny.jsonl").read_text(encoding="utf-8").splitlines())
     assert 0 <= real["precision"] <= 1
     assert real["spectrum"]["kept"]["top"][0] <= real["spectrum"]["all"]["top"][0]
 
@@ -287,7 +291,9 @@ def test_a_method_is_tuned_at_erms_best_rate_and_a_combination_takes_its_parts_b
 def test_the_records_are_small_and_name_their_origin():
     paths = list((ROOT / "results").glob("*.jsonl"))
     assert sum(path.stat().st_size for path in paths) < 10**7
-    for record in (json.loads(line) for path in paths for line in path.read_text().splitlines()):
+    for record in (
+        json.loads(line) for path in paths for line in path.read_text(encoding="utf-8").splitlines()
+    ):
         assert record["provenance"].keys() >= {"version", "source", "torch"}
         assert "commit" in record or record["setting"].startswith(("digit", "background"))
 

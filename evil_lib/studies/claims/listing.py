@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from data_prep.support.options import refuse_unknown
+from evil_lib.reports.formats import markdown
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN
 from evil_lib.studies.records import Records
-from evil_lib.studies.tables import Rows, markdown, table
+from evil_lib.studies.tables import Rows, table
 
 PLURALS = {HOLDS: "held", FAILS: "did not", INCONCLUSIVE: "inconclusive", NOT_RUN: "not run"}
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from evil_lib.reports.statistics import Effect, differences
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import Record
-from evil_lib.studies.effects import percent
 from evil_lib.studies.papers import tuned
 from evil_lib.studies.records import Records, distinct
 from evil_lib.studies.settings import benchmark_of, find_setting
@@ -59,7 +58,7 @@ def plateau_runs(like: RunSpec) -> list[RunSpec]:
 
 
 def has_plateaued(like: RunSpec, records: Records) -> bool:
-    usual, longer = (percent(records, [run], "validation_accuracy") or 0.0 for run in plateau_runs(like))
+    usual, longer = (records.percent([run], "validation_accuracy") or 0.0 for run in plateau_runs(like))
     on_digits = find_setting(like.dataset).dataset.endswith("mnist")
     return longer - usual <= (PLATEAU_ON_DIGITS if on_digits else PLATEAU_ON_PHOTOGRAPHS)
 
@@ -100,8 +99,7 @@ class Contrast:
             return case
 
         def values(runs: Sequence[RunSpec]) -> dict[int, float]:
-            found = filter(None, map(records.get, runs))
-            return {record["config"]["seed"]: self.measure(record) for record in found}
+            return {record["config"]["seed"]: self.measure(record) for record in records.of(runs)}
 
         ours, rivals = values(self.runs), map(values, self.rivals)
         rival = max(rivals, key=lambda each: fmean(each.values()), default=dict.fromkeys(ours, 0.0))
@@ -143,11 +141,8 @@ class Claim(NamedTuple):
         needs = f"{len(missing)} more runs: evil study {self.id} --out DIR" if missing else self.beyond_reach
         verdict = overall([case["verdict"] for case in cases])
         about = {"id": self.id, "claim": self.text, "where": self.where, "verdict": verdict}
-        measured = [
-            each.runs[0]
-            for each, case in zip(planned, cases, strict=True)
-            if isinstance(each, Contrast) and case["verdict"] != NOT_RUN
-        ]
+        trained = (each for each in planned if isinstance(each, Contrast))
+        measured = [each.runs[0] for each in trained if not records.lacks(each.needs())]
         return about | {"scale": self.scale or scale_of(measured, records), "needs": needs, "cases": cases}
 
 
@@ -158,7 +153,7 @@ def claim(id: str, where: str, scale: str = "", beyond_reach: str = "") -> Calla
 
 def scale_of(runs: Iterable[RunSpec], records: Records) -> str:
     settings: dict[str, dict[str, None]] = {}
-    for record in filter(None, map(records.get, runs)):
+    for record in records.of(runs):
         scale = f"{record['config']['network']}, {record['config']['steps']:,} steps"
         settings.setdefault(scale, {})[benchmark_of(record["setting"])] = None
     return "; ".join(f"{scale}: {', '.join(names)}" for scale, names in settings.items())
