@@ -31,7 +31,7 @@ def tabulate(records: Sequence[Record], baseline: str | None, notes: Iterable[st
     return summary(settings, baseline, notes)
 
 
-def _measures(record: Record) -> dict[str, Any]:
+def measures(record: Record) -> dict[str, Any]:
     """`score` is what trials are chosen by."""
     score = float(record["oracle_accuracy" if "oracle_accuracy" in record else "validation_accuracy"])
     return {name: float(record[name]) for name in MEANS} | {"selection": record["selection"], "score": score}
@@ -50,7 +50,7 @@ def _settings(dataset: str, records: list[Record], notes: list[str]) -> dict[Nam
 
 
 def _best(method: str, trials: list[Record], notes: list[str]) -> dict[str, Any]:
-    tried = [list(map(_measures, same)) for _, same in sorted(grouped(trials, "trial").items())]
+    tried = [list(map(measures, same)) for _, same in sorted(grouped(trials, "trial").items())]
     if any(len({(run["score"], run["test_accuracy"]) for run in same}) > 1 for same in tried):
         notes.append(f"{method} has runs with equal settings and seed but other results. The first counts.")
     return max((same[0] for same in tried), key=lambda run: run["score"]) | {"trials": len(tried)}

@@ -7,9 +7,9 @@ from typing import Literal
 
 from data_prep.support.errors import InputError
 from data_prep.support.options import convert
-from evil_lib.reports.comparison import tabulate
+from evil_lib.reports.comparison import measures
 from evil_lib.reports.domainbed import read_domainbed, settle_seeds
-from evil_lib.reports.options import part_options
+from evil_lib.reports.options import comparable, part_options, place_of
 from evil_lib.runs.run import read_result
 from evil_lib.runs.store import CHECKPOINT, LOCK, RESULT, Record
 from evil_lib.sweeps.failures import FAILURE, read_failure
@@ -100,8 +100,9 @@ def _left_out(what: str, count: int, causes: list[str]) -> list[str]:
 
 def _read_ours(folder: Path) -> Record:
     record = read_result(folder)
-    try:
-        tabulate([record], None)  # so that what it lacks shows here, where its file is known
+    try:  # so that what it lacks shows here, where its file is known
+        place_of(comparable([record]))
+        measures(record)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{folder / RESULT} is damaged: it has no usable {error}.") from error
     return record
