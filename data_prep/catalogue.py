@@ -12,7 +12,7 @@ from data_prep.photos.build import photo_dataset
 from data_prep.photos.folder import list_folder
 from data_prep.photos.index import ImageIndex, PhotoOptions
 from data_prep.photos.table import list_table
-from data_prep.support.errors import InputError, unknown
+from data_prep.support.errors import InputError, file_errors, unknown
 from data_prep.support.files import user_path
 from data_prep.support.options import refuse_unknown
 
@@ -27,6 +27,7 @@ DATASETS = {
 OPTIONS = {name: dataset.options for name, dataset in DATASETS.items()} | {"a folder or CSV": PhotoOptions}
 
 
+@file_errors()
 def find(name: Source) -> Dataset:
     """A name comes before a folder that is called the same; `./name` is the folder."""
     if not isinstance(name, str | os.PathLike) or not os.fspath(name):
@@ -46,6 +47,7 @@ def find(name: Source) -> Dataset:
     raise InputError(f"{unknown('dataset', name, DATASETS)} Or give the path of a folder or a CSV file.")
 
 
+@file_errors()
 def load(name: Source, **options: Any) -> Benchmark:
     """Build a benchmark: a named one, a folder of domain/class/image, or a CSV of path, label and domain.
 
@@ -57,6 +59,7 @@ def load(name: Source, **options: Any) -> Benchmark:
     return dataset.build(dataset.options.pick(options))
 
 
+@file_errors()
 def inspect(name: Source, **options: Any) -> Inventory:
     """Count what `load` would find, with duplicates and anything skipped. Unreadable images are no error.
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from data_prep.download import download
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import cache_folder, data_folder
 from data_prep.support.options import Options, Seed, option
 
@@ -49,6 +49,7 @@ class Digits:
     reserved: Tensor  # marks MNIST's own test set, or one fifth of the sample
 
 
+@file_errors()
 def load_digits(which: str) -> Digits:
     return _sample() if which == "sample" else _full()
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from data_prep.objects.masks import Outline, usable_outline
 from data_prep.objects.stamps import FORMAT, file_stamp, stamp
 from data_prep.photos.names import printable
-from data_prep.support.errors import InputError, unknown
+from data_prep.support.errors import reading, unknown
 from data_prep.support.files import cache_folder, write_atomically
 
 
@@ -43,16 +43,9 @@ def read_annotations(path: Path, classes: Sequence[str]) -> Annotations:
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads(kept.read_bytes())
         return Annotations([Instance(*entry) for entry in stored["instances"]], stored["photo_count"])
-    try:
+    with reading(path, "Replace it with a whole copy of COCO's instance annotations."):
         content = json.loads(path.read_text(encoding="utf-8-sig"), object_hook=_compact)
         found = _select(content, path.stem.removeprefix("instances_"), classes)
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = f"an entry for {error} is missing" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"Cannot read {path} as COCO's instance annotations: {cause}. Replace it with a whole copy."
-        ) from error
     write_atomically(kept, json.dumps({"format": FORMAT, **found._asdict()}).encode())
     return found
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from data_prep.objects.options import scene_name
 from data_prep.photos.decode import SUFFIXES
 from data_prep.photos.names import printable
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import data_folder, user_path
 
 # What the publisher's archives unpack to, and what torchvision renames those to.
@@ -46,15 +46,13 @@ def find_places(setting: str | Path | None, scenes: Sequence[str]) -> Places:
     if not folder.is_dir():
         raise InputError(f"places is {str(setting)!r}, which is not a folder. {ADVICE}")
     root = next((folder / inner for inner in INNER_FOLDERS if (folder / inner).is_dir()), folder)
-    try:
-        pictures = {scene: _pictures_of(root, scene) for scene in scenes}
-        if missing := [scene for scene in scenes if not pictures[scene]]:
-            raise _missing_scenes(root, missing, scenes)
-    except OSError as error:
-        raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from error
+    pictures = {scene: _pictures_of(root, scene) for scene in scenes}
+    if missing := [scene for scene in scenes if not pictures[scene]]:
+        raise _missing_scenes(root, missing, scenes)
     return Places(printable(folder.resolve().name), root, pictures)
 
 
+@file_errors()
 def usual_folder() -> Path:
     if data := data_folder():
         for name in ("places365", "Places365", "places", "places365_standard", *INNER_FOLDERS[:4]):

@@ -6,9 +6,10 @@ import torch
 from data_prep.benchmark import Benchmark
 from data_prep.objects.build import gather_layers, paste
 from data_prep.objects.options import ObjectOptions, SceneOptions
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, file_errors
 
 
+@file_errors()
 def construction_steps(data: Benchmark) -> pd.DataFrame:
     """One training image of each class, a row a step: photo, mask, object, background and image.
 

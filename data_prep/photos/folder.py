@@ -46,23 +46,22 @@ def walk(
     def skip(reason: str, *name: str) -> None:
         skipped.append(Skipped(printable("/".join((*parts, *name))), reason))
 
+    with os.scandir(folder) as found:  # before `resolve`, which raises no OSError on a loop of links
+        entries = sorted(found, key=lambda entry: entry.name)
     if (real := folder.resolve()) in above:
         skip("a link to a folder above it")
         return
-    try:
-        with os.scandir(folder) as found:
-            entries = sorted(found, key=lambda entry: entry.name)
-    except OSError as error:
-        raise InputError(f"Cannot list {printable(folder)}: {error.strerror}.") from error
     if not entries:
         skip("an empty folder")
     for entry in entries:
         if entry.name.startswith(".") or entry.name.lower() in SYSTEM_NAMES:
             skip("hidden, or made by the system", entry.name)
-        elif os.path.isdir(entry):  # noqa: PTH112 - the entry's own test raises on a link to itself
+        elif (broken := entry.is_symlink() and not Path(entry).exists()) and len(parts) < 2:
+            raise InputError(
+                f"{printable(entry.path)} is a link to nothing, or in a loop. Mend or remove it."
+            )
+        elif not broken and entry.is_dir():
             yield from walk(Path(entry), skipped, (*parts, entry.name), (*above, real))
-        elif entry.is_symlink() and not Path(entry).exists() and len(parts) < 2:
-            raise InputError(f"{printable(entry.path)} is a link to nothing. Mend it or remove it.")
         elif is_picture(entry.path):
             yield (*parts, entry.name)
         else:

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -80,8 +81,6 @@ def _text(path: Path) -> str:
     try:
         content = path.read_bytes()
         return content.decode(json.detect_encoding(content))  # UTF-8, 16 or 32, with or without a mark
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from None
 
@@ -136,11 +135,9 @@ def _locator(root: Path) -> Callable[[str], str]:
     @cache
     def contents(folder: Path) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
-        try:
+        with suppress(OSError):  # the image is then reported as unreadable
             for entry in folder.iterdir():
                 names.setdefault(folded(entry.name), []).append(entry.name)
-        except OSError:
-            pass  # the image is then reported as missing
         return names
 
     def locate(cell: str) -> str:

@@ -13,9 +13,8 @@ from data_prep.findings import Skipped
 from data_prep.photos.folder import MISPLACED, walk
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import printable
-from data_prep.published.metadata import reading
 from data_prep.published.releases import DownloadOptions, Release, RootOptions, bare, downloads_folder
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, reading
 
 # torchvision's ImageFolder takes no others, and one image more would change the whole split.
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")

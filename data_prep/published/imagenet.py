@@ -20,10 +20,10 @@ from data_prep.published.imagenet_variants import (
     list_variant,
     synsets,
 )
-from data_prep.published.metadata import read_columns, reading
+from data_prep.published.metadata import read_columns
 from data_prep.published.releases import FixedSplitOptions, Release
 from data_prep.published.scores import VariantAccuracy
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, reading
 from data_prep.support.files import user_path
 from data_prep.support.options import TwoOrMore, option
 

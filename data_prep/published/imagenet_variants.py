@@ -9,9 +9,9 @@ from typing import NamedTuple
 from data_prep.findings import Skipped
 from data_prep.photos.folder import walk
 from data_prep.photos.names import printable
-from data_prep.published.metadata import read_json, reading
+from data_prep.published.metadata import read_json
 from data_prep.published.releases import Release
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, reading
 
 BY_SYNSET = "a folder of images for each class, named like n01443537"
 BERKELEY = "https://people.eecs.berkeley.edu/~hendrycks"

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from data_prep.photos.listing import Listing
 from data_prep.published.domainbed import DomainSet, Row
-from data_prep.published.metadata import read_json, reading
+from data_prep.published.metadata import read_json
 from data_prep.published.releases import DownloadOptions
+from data_prep.support.errors import reading
 
 IMAGES, ANNOTATIONS = "eccv_18_all_images_sm", "eccv_18_annotation_files"
 PARTS = ("train", "cis_val", "cis_test", "trans_val", "trans_test")

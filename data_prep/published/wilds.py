@@ -8,10 +8,10 @@ import pandas as pd
 
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import index_names
-from data_prep.published.metadata import read_columns, reading
+from data_prep.published.metadata import read_columns
 from data_prep.published.releases import FixedSplitOptions, Release
 from data_prep.published.scores import MacroF1, WorstRegion
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, reading
 from data_prep.support.options import TwoOrMore, option
 
 OUR_SPLITS = {

@@ -1,7 +1,9 @@
 """The error that a user can mend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -13,6 +15,10 @@ class InputError(ValueError):
     data_prep.support.errors.InputError: Unknown digits 'few'. Choose from: full, sample.
     """
 
+    def _render_traceback_(self) -> list[str]:
+        """What Jupyter shows in place of our frames."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
@@ -20,3 +26,26 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(str(name).lower(), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+@contextmanager
+def file_errors(action: str = "", advice: str = "") -> Iterator[None]:
+    """What the system refuses is the user's to mend. Without an `action`, its file is named."""
+    try:
+        yield
+    except OSError as error:
+        action = action or (f"open {str(error.filename)!r}" if error.filename else "read the data")
+        raise InputError(f"Cannot {action}: {error.strerror or error}. {advice}".strip()) from error
+
+
+@contextmanager
+def reading(path: Path, advice: str) -> Iterator[None]:
+    """Blames `path` for what goes wrong in making sense of its content."""
+    try:
+        with file_errors(f"read {path}", advice):
+            yield
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise InputError(f"{path} is not as expected: {problem.rstrip('.')}. {advice}") from error

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, file_errors
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
@@ -15,6 +15,7 @@ def user_path(text: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
+@file_errors()
 def data_folder() -> Path | None:
     """`EVIL_DATA`: the user's sources. Never written to."""
     if not (setting := os.environ.get("EVIL_DATA")):
@@ -31,12 +32,8 @@ def cache_folder() -> Path:
 
 
 def make_folder(folder: Path) -> None:
-    try:
+    with file_errors(f"make the folder {folder}", "Choose another place."):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot make the folder {folder}: {error.strerror}. Choose another place."
-        ) from error
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -44,13 +41,12 @@ def write_atomically(path: Path, content: bytes) -> None:
     make_folder(path.parent)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        with file_errors(f"write {path}"):
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         with suppress(OSError):  # a read-only disk refuses even that
             partial.unlink()

@@ -201,7 +201,7 @@ def test_mistakes_are_named(options, message):
 @pytest.mark.parametrize("text", ['{"images": [', "[]", '{"images": []}'])
 def test_damaged_annotations_are_named(root, text):
     (root / "coco" / coco.ANNOTATION_FILES[0]).write_text(text)
-    with pytest.raises(InputError, match=r"Cannot read .*instances_train2017\.json"):
+    with pytest.raises(InputError, match=r"instances_train2017\.json is not as expected.*whole copy"):
         coloured()
 
 
