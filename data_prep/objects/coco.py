@@ -1,21 +1,21 @@
 """COCO 2017 (Lin et al., 2014): finding its files, and fetching only those that are missing and needed."""
 
 import os
-import zlib
+import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
-from zipfile import BadZipFile, ZipFile
 
 from filelock import FileLock
 
+from data_prep.archives import fetch_unpacked
 from data_prep.download import download
 from data_prep.objects.annotations import Annotations, read_annotations
 from data_prep.photos.decode import UnreadableImageError, open_rgb
 from data_prep.support.errors import InputError
-from data_prep.support.files import cache_folder, data_folder, make_folder, user_path, write_atomically
+from data_prep.support.files import cache_folder, data_folder, make_folder, user_path
 from data_prep.support.progress import track
 
 HOST = "http://images.cocodataset.org"
@@ -71,28 +71,16 @@ def _url(name: str) -> str:
 
 
 def _fetch_annotations(folder: Path) -> list[Path]:
-    files, archive = [folder / name for name in ANNOTATION_FILES], folder / ARCHIVE
+    files, target = [folder / name for name in ANNOTATION_FILES], folder / "annotations"
     make_folder(folder)
-    with FileLock(folder / ".lock"):  # or another process would delete the archive under this one
+    with FileLock(folder / ".lock"):  # or another process would delete the files under this one
         if not all(path.is_file() for path in files):
-            advice = f"Unpack COCO's {archive.name} into $EVIL_DATA/coco, or give coco=DIR. {STAND_INS}"
-            download([_url(ARCHIVE)], archive, _check_archive, advice)
-            with ZipFile(archive) as content:
-                for name in ANNOTATION_FILES:
-                    write_atomically(folder / name, content.read(name))
-            archive.unlink()
+            shutil.rmtree(target, ignore_errors=True)
+            advice = f"Unpack COCO's {Path(ARCHIVE).name} into $EVIL_DATA/coco, or give coco=DIR. {STAND_INS}"
+            fetch_unpacked([_url(ARCHIVE)], target, advice)
+            for unused in set(target.glob("*.json")) - set(files):  # captions and keypoints
+                unused.unlink()
     return files
-
-
-def _check_archive(path: Path) -> None:
-    try:
-        with ZipFile(path) as archive:
-            if lacking := set(ANNOTATION_FILES) - set(archive.namelist()):
-                raise ValueError(f"the archive has no {min(lacking)}")
-            if damaged := archive.testzip():
-                raise ValueError(f"the checksum of {damaged} is wrong")
-    except (BadZipFile, EOFError, zlib.error) as error:
-        raise ValueError("it is not a whole zip archive") from error
 
 
 def _fetch_photos(missing: dict[str, Path]) -> None:

@@ -61,9 +61,7 @@ class ImageNetOptions(FixedSplitOptions):
 
 def list_imagenet(options: ImageNetOptions) -> Listing:
     root = IMAGENET.locate(options.root)
-    for part in ("train", "val"):
-        if not (root / part).is_dir():
-            raise InputError(f"There is no folder {root / part}. {IMAGENET.advice}")
+    IMAGENET.require_folders(root / "train", root / "val")
     folders = _locate_variants(root, options)
     skipped: list[Skipped] = []
     tests, answers = [], {}

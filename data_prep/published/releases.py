@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from data_prep.archives import fetch_unpacked
 from data_prep.photos.index import PhotoOptions
-from data_prep.published.archives import fetch_unpacked
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, user_path
 from data_prep.support.options import option
@@ -61,20 +61,22 @@ class Release:
         for place in places:
             if found := self._inside(place):
                 return found
-        fetched = downloads_folder() / self.folders[0]
+        name = self.folders[0]
+        usual = places[-1] / name if places else f"$EVIL_DATA/{name} (EVIL_DATA is unset)"
+        where = f"Put it at {usual}" + ("" if near else ", or name its folder with root=DIR")
+        fetched = downloads_folder() / name
         if download and self.archives and not fetched.is_dir():
-            fetch_unpacked(self.archives, fetched, self.advice)
+            fetch_unpacked(self.archives, fetched, f"{where}. {self.advice}")
         if fetched.is_dir():
             return fetched
-        where = (
-            places[-1] / self.folders[0] if places else f"$EVIL_DATA/{self.folders[0]} (EVIL_DATA is unset)"
-        )
-        raise InputError(
-            f"{self.title} was not found. Put it at {where}"
-            + ("" if near else ", or name its folder with root=DIR")
-            + (", or fetch it with download=true" if self.archives else "")
-            + f". {self.advice}"
-        )
+        fetch = ", or fetch it with download=true" if self.archives else ""
+        raise InputError(f"{self.title} was not found. {where}{fetch}. {self.advice}")
+
+    def require_folders(self, *folders: Path) -> None:
+        """Said once here, and not for each of their images."""
+        for folder in folders:
+            if not folder.is_dir():
+                raise InputError(f"There is no folder {folder}. {self.advice}")
 
     def check_counts(self, images: int, classes: int, hint: str = "") -> None:
         """Only a warning, because a subset is a fair thing to try a method on."""

@@ -24,12 +24,13 @@ OUR_SPLITS = {
 OOD_VALIDATION_FROM, TEST_FROM = 2013, 2016  # FMoW's years
 NO_REGION = "Other"
 BUNDLE = "https://worksheets.codalab.org/rest/bundles/{}/contents/blob/"
+COPY = "https://huggingface.co/datasets/pangwei/wilds-{} (a copy; the publisher's server is reported down)"
 
 IWILDCAM = Release(
     title="iWildCam",
     folders=("iwildcam_v2.0",),
-    layout="version 2.0's metadata.csv and train/",
-    page="https://wilds.stanford.edu/downloads",
+    layout="version 2.0's metadata.csv and train/, unpacked from iwildcam_v2.0.tar.gz",
+    page=COPY.format("iwildcam"),
     images=203_029,
     classes=182,
     archives=(BUNDLE.format("0x6313da2b204647e79a14b468131fcd64"),),
@@ -37,8 +38,8 @@ IWILDCAM = Release(
 FMOW = Release(
     title="FMoW",
     folders=("fmow_v1.1",),
-    layout="version 1.1's rgb_metadata.csv, country_code_mapping.csv and images/",
-    page="https://wilds.stanford.edu/downloads",
+    layout="version 1.1's rgb_metadata.csv, country_code_mapping.csv and images/, from fmow_v1.1.tar.gz",
+    page=COPY.format("fmow"),
     images=141_696,  # in the five splits
     classes=62,
     archives=(BUNDLE.format("0xaec91eb7c9d548ebb15e1b5e60f966ab"),),
@@ -55,7 +56,7 @@ def list_iwildcam(options: WildsOptions) -> Listing:
     with reading(path := root / "metadata.csv", IWILDCAM.advice):
         table = read_columns(path, ["split", "filename", "y", "location_remapped"])
         splits, labels, cameras = _our_splits(table.split), table.y.map(int), table.location_remapped.map(int)
-    _require_folder(root / "train", IWILDCAM)
+    IWILDCAM.require_folders(root / "train")
     species = _species(root / "categories.csv", sorted(labels.unique()))
     IWILDCAM.check_counts(len(table), len(species))
     rows = {
@@ -85,7 +86,7 @@ def list_fmow(options: WildsOptions) -> Listing:
         table = read_columns(path, ["split", "category", "country_code", "timestamp"])
         years = pd.to_datetime(table.timestamp, format="ISO8601", utc=True).dt.year.astype(int)
         splits = _our_splits(_split_by_time(table.split, years))
-    _require_folder(root / "images", FMOW)
+    FMOW.require_folders(root / "images")
     # Files are numbered by row, and the unused and the sequestered rows count too.
     used, classes = table.loc[splits.index], sorted(table.category.unique())
     FMOW.check_counts(len(used), len(classes))
@@ -160,9 +161,3 @@ def _species(path: Path, labels: list[int]) -> dict[int, str]:
         label: name if names.count(name) == 1 else f"{name} ({label})"
         for label, name in zip(labels, names, strict=True)
     }
-
-
-def _require_folder(folder: Path, release: Release) -> None:
-    """Said once here, and not for each of its images."""
-    if not folder.is_dir():
-        raise InputError(f"There is no folder {folder}. {release.advice}")

@@ -23,6 +23,8 @@ class Host(BaseHTTPRequestHandler):
         behaviour = script.pop(0) if len(script) > 1 else script[0]
         start = int(asked.removeprefix("bytes=").rstrip("-")) if asked else 0
         self.server.starts.append(start)
+        if behaviour.startswith("range-"):
+            behaviour = behaviour.removeprefix("range-") if asked else "good"
         content = CONTENT[::-1] if "wrong" in behaviour else self.server.content
         if behaviour.isdigit() or start >= len(content):
             self.send_error(int(behaviour) if behaviour.isdigit() else 416)
@@ -102,6 +104,27 @@ def test_a_later_call_goes_on_from_what_an_earlier_one_left(host, tmp_path):
     fetch(host, tmp_path, "good")
     assert host.starts[-1] == 500
     assert files(tmp_path) == {"a.zip": CONTENT}
+
+
+@pytest.mark.parametrize("status", [400, 403, 404, 405, 412, 416, 429, 500, 501])
+def test_a_server_that_refuses_ranges_is_asked_for_the_whole_file(host, tmp_path, status):
+    with pytest.raises(InputError, match="503"):
+        fetch(host, tmp_path, "cut", "503")
+    fetch(host, tmp_path, f"range-{status}")
+    assert host.starts[-2:] == [500, 0]
+    assert files(tmp_path) == {"a.zip": CONTENT}
+
+
+def test_a_part_outlasts_a_server_that_refuses_everything(host, tmp_path):
+    with pytest.raises(InputError, match="400"):
+        fetch(host, tmp_path, "cut", "400")
+    assert list(files(tmp_path).values()) == [CONTENT[:500]]
+
+
+def test_a_server_that_cuts_every_answer_and_refuses_ranges_is_given_up(host, tmp_path):
+    with pytest.raises(InputError, match="500 of 3,000"):
+        fetch(host, tmp_path, "cut", *["400", "cut"] * 20)
+    assert host.starts == [0, 500, 0, 500, 0]
 
 
 def test_a_file_interrupted_during_its_check_is_not_fetched_again(host, tmp_path):

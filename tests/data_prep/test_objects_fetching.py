@@ -31,6 +31,7 @@ def host(tmp_path, monkeypatch):
     with ZipFile(folder / coco.ARCHIVE, "w") as archive:
         for name in coco.ANNOTATION_FILES:
             archive.write(folder / name, name)
+        archive.writestr("annotations/captions_val2017.json", "{}")
     with HTTPServer(("127.0.0.1", 0), partial(Host, directory=folder), bind_and_activate=False) as server:
         server.request_queue_size, server.requests, server.folder = coco.CONNECTIONS * 2, [], folder
         server.server_bind()
@@ -50,6 +51,14 @@ def test_only_the_needed_photos_are_fetched_once_and_into_the_cache(host, tmp_pa
     )
     assert Counter(host.requests) == Counter([f"/{coco.ARCHIVE}", *needed])
     assert len(needed) <= 12 and not list((tmp_path / "data").iterdir())
+    kept = tmp_path / "cache" / "coco"
+    assert set(kept.glob("annotations/*")) == {kept / name for name in coco.ANNOTATION_FILES}
+
+
+def test_a_cache_that_lacks_an_annotation_file_gets_it_again(host, tmp_path):
+    whole = coloured().fingerprint()
+    (tmp_path / "cache" / "coco" / coco.ANNOTATION_FILES[0]).unlink()
+    assert coloured().fingerprint() == whole
 
 
 @pytest.mark.parametrize(
@@ -57,7 +66,7 @@ def test_only_the_needed_photos_are_fetched_once_and_into_the_cache(host, tmp_pa
     [
         (f"train2017/{9:012}.jpg", None, "404"),
         (f"train2017/{9:012}.jpg", -30, "not a whole photo"),
-        (coco.ARCHIVE, -30, "not a whole zip"),
+        (coco.ARCHIVE, -30, "not a zip or tar"),
     ],
 )
 def test_a_failed_fetch_names_its_cause_and_a_second_try_goes_on(host, tmp_path, name, kept, cause):

@@ -17,8 +17,8 @@ from test_published_domainbed import DOMAINS, caltech_camera_traps
 from test_published_imagenet import SYNSETS, TRAINING
 from test_published_wilds import iwildcam
 
-from data_prep import InputError, download
-from data_prep.published import archives, domainbed, imagenet_variants, terra_incognita, wilds
+from data_prep import InputError, archives, download
+from data_prep.published import domainbed, imagenet_variants, terra_incognita, wilds
 
 pytestmark = MINIATURE
 
@@ -105,6 +105,15 @@ def test_a_cut_connection_leaves_nothing_that_loads(server, wilds_online):
         load("iwildcam")
     server.cuts = False
     assert len(load("iwildcam", download=True).train) == 16
+
+
+@pytest.mark.parametrize(("name", "folder"), [("iwildcam", "iwildcam_v2.0"), ("fmow", "fmow_v1.1")])
+def test_a_dead_address_says_where_to_get_the_files_and_where_to_put_them(name, folder, server, monkeypatch):
+    dead = (f"http://127.0.0.1:{server.server_port}/gone",)
+    monkeypatch.setattr(wilds, name.upper(), replace(getattr(wilds, name.upper()), archives=dead))
+    advice = rf"Put it at \$EVIL_DATA/{folder}.*root=DIR.*{folder}.tar.gz.*huggingface.co/.*/wilds-{name}"
+    with pytest.raises(InputError, match=rf"404.*\n{advice}"):
+        load(name, download=True)
 
 
 def test_interrupted_unpacking_leaves_nothing_that_loads(server, wilds_online, monkeypatch):

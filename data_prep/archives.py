@@ -6,13 +6,14 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from filelock import FileLock
 
 from data_prep.download import download
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import make_folder
 
 BLOCK = 2**20
@@ -26,7 +27,6 @@ def fetch_unpacked(urls: Sequence[str], target: Path, advice: str) -> None:
     with FileLock(target.with_name(f".{target.name}.lock")):
         if target.is_dir():  # another process got there first
             return
-        make_folder(work)
         archives = {url: work / f"{target.name}-{number}.archive" for number, url in enumerate(urls, 1)}
         for url, archive in archives.items():
             if not archive.exists():
@@ -44,25 +44,20 @@ def fetch_unpacked(urls: Sequence[str], target: Path, advice: str) -> None:
 
 
 def _check_is_archive(path: Path) -> None:
-    try:
-        is_archive = tarfile.is_tarfile(path) or zipfile.is_zipfile(path)
-    except DAMAGE:
-        is_archive = False
-    if not is_archive:
-        raise ValueError("what came is not a zip or tar archive")
+    with suppress(*DAMAGE):
+        if tarfile.is_tarfile(path) or zipfile.is_zipfile(path):
+            return
+    raise ValueError("what came is not a zip or tar archive")
 
 
 def _unpack(url: str, archive: Path, folder: Path, advice: str) -> None:
-    try:
+    with file_errors(f"unpack into {folder}", "Make room, or set EVIL_CACHE to another place."):
         folder.mkdir(exist_ok=True)
-        (_unpack_tar if tarfile.is_tarfile(archive) else _unpack_zip)(archive, folder)
-    except DAMAGE as error:
-        archive.unlink()  # so that the next try fetches it again
-        raise InputError(f"The archive from {url} cannot be used: {error}. Try again. {advice}") from error
-    except OSError as error:
-        raise InputError(
-            f"Cannot unpack into {folder}: {error.strerror}. Make room, or set EVIL_CACHE to another place."
-        ) from error
+        try:
+            (_unpack_tar if tarfile.is_tarfile(archive) else _unpack_zip)(archive, folder)
+        except DAMAGE as error:
+            archive.unlink()  # so that the next try fetches it again
+            raise InputError(f"The archive from {url} is unusable: {error}. Try again. {advice}") from error
 
 
 def _unpack_zip(archive: Path, folder: Path) -> None:
