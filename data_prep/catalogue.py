@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from data_prep import domainbed_mnist, full_colored_mnist, objects, published
@@ -14,6 +16,7 @@ from data_prep.photos.index import ImageIndex, PhotoOptions
 from data_prep.photos.table import list_table
 from data_prep.support.errors import InputError, file_errors, unknown
 from data_prep.support.files import user_path
+from data_prep.support.memory import memory_errors
 from data_prep.support.options import refuse_unknown
 
 Source = str | os.PathLike[str]
@@ -25,6 +28,7 @@ DATASETS = {
     **published.DATASETS,
 }
 OPTIONS = {name: dataset.options for name, dataset in DATASETS.items()} | {"a folder or CSV": PhotoOptions}
+SIZES = ("image_size", "memory_gb", "train_per_class", "samples")
 
 
 @file_errors()
@@ -47,28 +51,32 @@ def find(name: Source) -> Dataset:
     raise InputError(f"{unknown('dataset', name, DATASETS)} Or give the path of a folder or a CSV file.")
 
 
-@file_errors()
 def load(name: Source, **options: Any) -> Benchmark:
     """Build a benchmark: a named one, a folder of domain/class/image, or a CSV of path, label and domain.
 
     >>> load("full-colored-mnist", digits="sample", bias=(0.9, 0.7, 0.0)).domains
     ('train-1', 'train-2', 'test')
     """
-    dataset = find(name)
-    refuse_unknown(options, dataset.options.names(), f"{name} option")
-    return dataset.build(dataset.options.pick(options))
+    with _opened(name, options) as (dataset, chosen):
+        return dataset.build(chosen)
 
 
-@file_errors()
 def inspect(name: Source, **options: Any) -> Inventory:
     """Count what `load` would find, with duplicates and anything skipped. Unreadable images are no error.
 
     >>> int(inspect("rotated-mnist", digits="sample").counts.loc["15"].sum())
     834
     """
+    with _opened(name, options) as (dataset, chosen):
+        if dataset.listing is None:
+            return Inventory.of_benchmark(dataset.build(chosen))
+        return Inventory.of_index(ImageIndex(dataset.listing(chosen), chosen))
+
+
+@contextmanager
+def _opened(name: Source, options: dict[str, Any]) -> Iterator[tuple[Dataset, Any]]:
     dataset = find(name)
-    if dataset.listing is None:
-        return Inventory.of_benchmark(load(name, **options))
     refuse_unknown(options, dataset.options.names(), f"{name} option")
-    chosen: Any = dataset.options.pick(options)
-    return Inventory.of_index(ImageIndex(dataset.listing(chosen), chosen))
+    sizes = " or ".join(size for size in SIZES if size in dataset.options.names())
+    with file_errors(), memory_errors(f"Lower {sizes}." if sizes else "Use digits=sample."):
+        yield dataset, dataset.options.pick(options)

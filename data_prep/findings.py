@@ -1,26 +1,73 @@
 """What preparing a dataset came across."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from data_prep.support.errors import InputError
+
+SHOWN = 10  # entries of a list, outside JSON
+MISSING = "there is no such file"
+LIKELY_CAUSES = {
+    MISSING: "the paths start from another folder, a link is broken, or the copy is incomplete",
+    "Permission denied": "you may not open these files, or a folder above them",
+}
 
 
 class Skipped(NamedTuple):
     item: str  # a file, a folder, a row or an annotation
     reason: str
 
+    def __str__(self) -> str:
+        return f"{self.item}: {self.reason}"
+
+
+class Verdict(NamedTuple):
+    """On one image file."""
+
+    digest: str = ""  # of its decoded pixels; empty if it cannot be used
+    mode: str = ""
+    problem: str = ""
+
 
 @dataclass(frozen=True)
 class Findings:
-    skipped: Sequence[Skipped] = ()  # never meant as a sample: hidden files, crowds, tiny objects
-    unreadable: Sequence[Skipped] = ()  # meant as a sample, and left out only if the user says so
+    skipped: list[Skipped] = field(default_factory=list)  # no samples: hidden files, crowds, tiny objects
+    unreadable: list[Skipped] = field(default_factory=list)  # left out only if the user says so
     duplicates: Sequence[Sequence[str]] = ()  # sets of equal pictures that span domains or splits
-    converted: Mapping[str, int] = field(default_factory=dict)  # how many had each mode other than RGB
+    converted: Counter[str] = field(default_factory=Counter)  # how many had each mode other than RGB
+    truncated: list[Skipped] = field(default_factory=list)  # used as far as they can be decoded
+
+    def add(self, verdicts: Iterable[tuple[str, Verdict]]) -> None:
+        for file, verdict in verdicts:
+            if verdict.problem:
+                (self.truncated if verdict.digest else self.unreadable).append(Skipped(file, verdict.problem))
+            if verdict.mode not in ("", "RGB"):
+                self.converted[verdict.mode] += 1
+
+    def refuse_unreadable(self, among: str) -> None:
+        if self.unreadable:
+            commonest = Counter(entry.reason for entry in self.unreadable).most_common(1)[0][0]
+            cause = LIKELY_CAUSES.get(commonest, "they were damaged in copying, or are in another format")
+            lines = [f"Cannot read {len(self.unreadable):,} of {among}:", *first_few(self.unreadable)]
+            raise InputError(
+                "\n  ".join(lines) + f"\nMost likely {cause}. Mend them, or leave them out with "
+                "skip_unreadable=true. With that, `evil inspect --json` lists them all."
+            )
 
     def record(self) -> dict[str, Any]:
         """What a run keeps of these."""
         return {
             "skipped": dict(Counter(entry.reason for entry in self.skipped)),
             "unreadable": [entry.item for entry in self.unreadable],
-        }
+        } | ({"truncated": [entry.item for entry in self.truncated]} if self.truncated else {})
+
+
+def first_few(entries: Sequence[object], shown: int = SHOWN) -> list[str]:
+    """
+    >>> first_few("abcde", 2)
+    ['a', 'b', 'and 3 more']
+    """
+    more = [f"and {len(entries) - shown:,} more"] if len(entries) > shown else []
+    return [*map(str, entries[:shown]), *more]

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.bias import check_ratios, choose_attributes
+from data_prep.dataset import ImageCount
 from data_prep.digits import SOURCE_NAMES, DigitOptions, load_digits
-from data_prep.support.options import Count, Share, option
+from data_prep.support.options import Share, option
 
 # The colours of classes 0 to 9: SFP's for the background, MRM's for the digit.
 PALETTES = {
@@ -31,7 +32,7 @@ class FullColoredOptions(DigitOptions):
     bias: tuple[Share, ...] = option(
         (0.8, 0.6, 0.0), "Share of each domain given its class's colour; the last is the test domain's"
     )
-    samples: Count | None = option(None, "Most training images in a domain; all if unset")
+    samples: ImageCount | None = option(None, "Most training images in a domain; all if unset")
     label_noise: Share = option(0.0, "Share of training and validation labels changed to another class")
     colour_follows: Literal["digit", "label"] = option("digit", "Whose colour a mislabelled image gets")
     test_on: Literal["test", "validation"] = option("test", "Whose digits the test domain has; for tuning")

@@ -12,12 +12,10 @@ import torch
 from torch import Tensor
 
 from data_prep.benchmark import Benchmark
-from data_prep.findings import Findings, Skipped
+from data_prep.findings import Findings, Skipped, first_few
 from data_prep.photos.index import ImageIndex
 from data_prep.photos.stream import read
 from data_prep.preview import MOST_PANELS, examples, grid_rows, panels_html
-
-SHOWN = 10  # entries of a list, outside JSON
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +53,7 @@ class Inventory:
             f"{len(index.classes):,} classes, {len(index.domains):,} domains."
         )
         return Inventory(
-            title, _count(domains, labels, index.domains, index.classes), index.findings(), pictures
+            title, _count(domains, labels, index.domains, index.classes), index.findings, pictures
         )
 
     def as_dict(self) -> dict[str, Any]:
@@ -66,6 +64,7 @@ class Inventory:
             "counts": self.counts.to_dict(orient="index"),
             "duplicates": [list(same) for same in findings.duplicates],
             "unreadable": [entry._asdict() for entry in findings.unreadable],
+            "truncated": [entry._asdict() for entry in findings.truncated],
             "skipped": [entry._asdict() for entry in findings.skipped],
             "converted": dict(findings.converted),
         }
@@ -78,9 +77,10 @@ class Inventory:
             if not row.all()
         ]
         sections = {
-            "Classes missing from a domain": _cut(absent),
-            "Unreadable": [f"{item}: {reason}" for item, reason in findings.unreadable],
-            "Duplicates across domains or splits": _cut([" = ".join(same) for same in findings.duplicates]),
+            "Classes missing from a domain": first_few(absent),
+            "Unreadable": first_few(findings.unreadable),
+            "Truncated, and used as far as they go": first_few(findings.truncated),
+            "Duplicates across domains or splits": first_few([*map(" = ".join, findings.duplicates)]),
             "Skipped": _by_reason(findings.skipped),
             "Converted to RGB": [f"{count:,} from mode {mode}" for mode, count in findings.converted.items()],
         }
@@ -113,10 +113,6 @@ def _count(
 
 def _some(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
-
-
-def _cut(lines: list[str]) -> list[str]:
-    return lines[:SHOWN] + ([f"and {len(lines) - SHOWN:,} more"] if len(lines) > SHOWN else [])
 
 
 def _by_reason(skipped: Sequence[Skipped]) -> list[str]:

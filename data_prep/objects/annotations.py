@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from data_prep.objects.cache import cache_entry
 from data_prep.objects.masks import Outline, usable_outline
-from data_prep.objects.stamps import FORMAT, file_stamp, stamp
 from data_prep.photos.names import printable
+from data_prep.photos.shards import FORMAT, file_status
 from data_prep.support.errors import reading, unknown
-from data_prep.support.files import cache_folder, write_atomically
+from data_prep.support.files import write_atomically
 
 
 class Instance(NamedTuple):
@@ -39,7 +40,7 @@ class Annotations(NamedTuple):
 
 def read_annotations(path: Path, classes: Sequence[str]) -> Annotations:
     """From `instances_<part>.json`. Parsing all of it is slow, so what the classes need is cached."""
-    kept = cache_folder() / "objects" / f"annotations-{stamp(file_stamp(path), classes)}.json"
+    kept = cache_entry("annotations-{}.json", path.absolute(), file_status(path), classes)
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads(kept.read_bytes())
         return Annotations([Instance(*entry) for entry in stored["instances"]], stored["photo_count"])

@@ -1,6 +1,5 @@
 """Objects and backgrounds, put together at the bias ratios."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import compress
@@ -19,9 +18,10 @@ from data_prep.objects.cutouts import cut_all
 from data_prep.objects.options import ObjectOptions, SceneOptions
 from data_prep.objects.places import Places, find_places
 from data_prep.objects.selection import deal, require_enough, require_every_class, usable
-from data_prep.support.errors import InputError
+from data_prep.support.memory import require_memory
 
 CHUNK = 256  # images pasted at a time, since pasting takes floats
+BYTES_A_PIXEL = 14  # at the peak: the cut-outs and the backgrounds, twice each
 
 
 class Layers(NamedTuple):
@@ -80,34 +80,32 @@ def gather_layers(options: ObjectOptions) -> Layers:
     require_every_class(dealt, options)
 
     instances = [instance for members in dealt.values() for instance in members]
+    require_memory(len(instances) * options.image_size**2 * BYTES_A_PIXEL)
     paths = coco.photos(instance.photo for instance in instances)
-    cutouts = cut_all(instances, paths, options.image_size, options.crop)
-    fit = iter(cutouts.fit)
-    dealt = {name: [instance for instance in members if next(fit)] for name, members in dealt.items()}
-    instances = list(compress(instances, cutouts.fit))
+    findings, size = Findings(skipped), options.image_size
+    cutouts, fit = cut_all(instances, paths, size, options.crop, findings)
+    stays = iter(fit)
+    dealt = {name: [instance for instance in members if next(stays)] for name, members in dealt.items()}
+    instances = list(compress(instances, fit))
 
     labels, splits, domains, attributes = _assign(dealt, options)
     if places is None:
-        behind = backgrounds.colours(attributes, options.image_size)
+        behind, origins = backgrounds.colours(attributes, size)
     else:
-        behind = backgrounds.scenes(places, attributes, splits, options.image_size, options.data_seed)
-    findings = _join(Findings(skipped), cutouts.findings, behind.findings)
-    if findings.unreadable and not options.skip_unreadable:
-        raise InputError(
-            f"Cannot read {len(findings.unreadable):,} of the photos:"
-            + "".join(f"\n  {paths.get(item, item)}: {reason}" for item, reason in findings.unreadable)
-            + "\nReplace them, or leave them out with skip_unreadable=true."
-        )
+        behind, origins = backgrounds.scenes(places, attributes, splits, size, options.data_seed, findings)
+    if not options.skip_unreadable:
+        folders = {path.parents[1] for path in paths.values()} | ({places.root} if places else set())
+        findings.refuse_unreadable(f"the photos in {' and '.join(sorted(map(str, folders)))}")
     require_every_class(dealt, options)
     source = "stand-in objects" if drawn else f"objects of {annotations.photo_count:,} COCO photos"
     return Layers(
-        cutouts=cutouts.pixels[torch.tensor(cutouts.fit)],
-        backgrounds=behind.pixels,
+        cutouts=cutouts[torch.tensor(fit)],
+        backgrounds=behind,
         labels=labels,
         splits=splits,
         domains=domains,
         attributes=attributes,
-        origins=[f"{each.origin} {rest}" for each, rest in zip(instances, behind.origins, strict=True)],
+        origins=[f"{each.origin} {rest}" for each, rest in zip(instances, origins, strict=True)],
         source=f"{source} and {places.name} scenes" if places else source,
         findings=findings,
     )
@@ -135,11 +133,3 @@ def _assign(dealt: Mapping[str, Sequence[Instance]], options: ObjectOptions) -> 
             members = (splits == split) & (domains == domain)
             attributes[members] = choose_attributes(labels[members], ratio, len(options.classes), generator)
     return labels, splits, domains, attributes
-
-
-def _join(*parts: Findings) -> Findings:
-    return Findings(
-        skipped=[entry for part in parts for entry in part.skipped],
-        unreadable=[entry for part in parts for entry in part.unreadable],
-        converted=sum((Counter(part.converted) for part in parts), Counter()),
-    )

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_prep.bias import check_ratios
+from data_prep.dataset import ImageCount
 from data_prep.full_colored_mnist import PALETTES
 from data_prep.support.errors import InputError
-from data_prep.support.options import Count, ImageSize, Options, Seed, Share, Weight, option
+from data_prep.support.options import ImageSize, Options, Seed, Share, Weight, option
 
 CLASSES = ("boat", "airplane", "truck", "dog", "zebra", "horse", "bird", "train", "bus", "motorcycle")
 SCENES = (
@@ -15,6 +16,7 @@ SCENES = (
     "crevasse", "bamboo_forest", "forest/broadleaf", "ball_pit", "kasbah",
 )  # fmt: skip
 COLOURS = (0.75 * PALETTES["digit"]).round().byte()
+MOST_CLASSES = 1000
 BIAS = "Share of each domain given its class's background; the last is the test domain's"
 
 
@@ -27,9 +29,11 @@ class ObjectOptions(Options):
     image_size: ImageSize = option(64, "Side of the square images")
     min_area: Weight = option(10000, "Objects with fewer pixels in their photo are left out")
     crop: bool = option(False, "Frame each object by itself, and use every one, not only a photo's largest")
-    train_per_class: Count = option(800, "The most training images of a class, over all training domains")
-    validation_per_class: Count = option(100, "The most validation images of a class")
-    test_per_class: Count = option(100, "The most test images of a class")
+    train_per_class: ImageCount = option(
+        800, "The most training images of a class, over all training domains"
+    )
+    validation_per_class: ImageCount = option(100, "The most validation images of a class")
+    test_per_class: ImageCount = option(100, "The most test images of a class")
     skip_unreadable: bool = option(False, "Leave out unreadable photos, and record them in each run")
     data_seed: Seed = option(0, "Seed of the splits and the backgrounds")
 
@@ -37,8 +41,10 @@ class ObjectOptions(Options):
         super().__post_init__()
         object.__setattr__(self, "classes", tuple(name.strip().lower() for name in self.classes))
         check_ratios(self.bias)
-        if len(self.classes) < 2:
-            raise InputError("classes needs two or more of COCO's categories, as in classes=dog,horse.")
+        if not 2 <= len(self.classes) <= MOST_CLASSES:
+            raise InputError(
+                f"classes needs 2 to {MOST_CLASSES:,} of COCO's categories, as in classes=dog,horse."
+            )
         _refuse_repeats("classes", self.classes)
         if self.objects == "stand-in" and self.coco is not None:
             raise InputError("coco names a folder of real objects, but objects is stand-in. Keep one.")

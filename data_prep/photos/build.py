@@ -11,7 +11,7 @@ import torch
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.dataset import Dataset
-from data_prep.findings import Findings
+from data_prep.findings import first_few
 from data_prep.photos.folder import MISPLACED
 from data_prep.photos.index import ImageIndex, PhotoOptions
 from data_prep.photos.listing import SPLITS, Listing
@@ -21,6 +21,7 @@ from data_prep.photos.table import OTHER_SPLITS
 from data_prep.support.errors import InputError
 
 SPLIT_WORDS = {*SPLITS, *OTHER_SPLITS}
+CHANGE_NO_RESULT = ("memory_gb", "root", "download")
 
 
 def photo_dataset(options: type[PhotoOptions], listing: Callable[[Any], Listing]) -> Dataset:
@@ -31,13 +32,8 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
     if options.test_domain is not None:  # a misspelling shows before the decoding, not after
         find_name("test domain", options.test_domain, index_names(listing.rows.domain)[0])
     index = ImageIndex(listing, options)
-    findings = index.findings()
-    if findings.unreadable and not options.skip_unreadable:
-        raise InputError(
-            f"Cannot read {len(findings.unreadable):,} of {len(listing.rows):,} images in {listing.root}:"
-            + "".join(f"\n  {item}: {reason}" for item, reason in findings.unreadable)
-            + "\nMend or remove them, or leave them out with skip_unreadable=true."
-        )
+    if not options.skip_unreadable:
+        index.findings.refuse_unreadable(f"{len(listing.rows):,} images in {listing.root}")
     test_domain = choose_test_domain(index, options.test_domain)
     rows = index.rows.assign(split=assign(index, test_domain, options))
     parts = {name: rows[rows["split"] == name] for name in SPLITS if (rows["split"] == name).any()}
@@ -45,7 +41,7 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
         raise InputError(
             f"The training images of {listing.name} are all of one class. Two or more are needed."
         )
-    for concern in _concerns(index, findings, parts):
+    for concern in _concerns(index, parts):
         warnings.warn(f"{listing.name}: {concern}", stacklevel=4)
 
     def gather(part: pd.DataFrame) -> Split:
@@ -56,14 +52,11 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
 
     splits = {name: gather(part) for name, part in parts.items()}
     left_out = None if test_domain is None else index.domains[test_domain]
-    recorded = asdict(options) | {"test_domain": left_out}
-    del recorded["memory_gb"]  # it changes no result, and nor does where the files are
-    recorded.pop("root", None)
-    recorded.pop("download", None)
+    recorded = {name: value for name, value in asdict(options).items() if name not in CHANGE_NO_RESULT}
     tested = f"tested on {left_out}" if left_out else "with its own splits"
     return Benchmark(
         name=listing.name,
-        options=recorded,
+        options=recorded | {"test_domain": left_out},
         source=listing.source,
         recipe=f"{len(index.classes)} classes at {options.image_size} px; {tested}. {listing.note}".strip(),
         classes=index.classes,
@@ -76,13 +69,13 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
         augment=options.augment,
         further=splits,
         scoring=listing.scoring,
-        findings=findings,
+        findings=index.findings,
         origins=index.origins,
         pixel_hash=hashlib.sha256("".join(rows.digest).encode()).hexdigest(),
     )
 
 
-def _concerns(index: ImageIndex, findings: Findings, parts: dict[str, pd.DataFrame]) -> list[str]:
+def _concerns(index: ImageIndex, parts: dict[str, pd.DataFrame]) -> list[str]:
     """What would mislead a reader of the results."""
     concerns = [
         f"{' and '.join(map(repr, same))} count as different names. If they are one, rename them."
@@ -96,14 +89,14 @@ def _concerns(index: ImageIndex, findings: Findings, parts: dict[str, pd.DataFra
                 "domain/class/image; to keep your own splits, list the images in a CSV with a `split` column."
             )
     if unseen := sorted(set(parts["test"].label) - set(parts["train"].label)):
-        lacking = ", ".join(repr(index.classes[label]) for label in unseen[:10])
-        concerns.append(
-            f"no training image has the test's class {lacking}{' and more' * (len(unseen) > 10)}."
-        )
+        lacking = first_few([repr(index.classes[label]) for label in unseen])
+        concerns.append(f"no training image has the test's class {', '.join(lacking)}.")
     if leaked := int(parts["test"].digest.isin(parts["train"].digest).sum()):
         concerns.append(f"{leaked:,} of the test images are also training images. `evil inspect` lists them.")
-    if misplaced := [entry.item for entry in findings.skipped if entry.reason == MISPLACED]:
+    if misplaced := [entry.item for entry in index.findings.skipped if entry.reason == MISPLACED]:
         concerns.append(
             f"images outside domain/class/ are not used: {len(misplaced):,}, such as {misplaced[0]}."
         )
+    if cut := index.findings.truncated:
+        concerns.append(f"truncated images are used as far as they go: {len(cut):,}, such as {cut[0].item}.")
     return concerns

@@ -1,6 +1,5 @@
 """The one place where an image file becomes pixels."""
 
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from data_prep.findings import MISSING, Verdict
 
 MOST_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
@@ -23,6 +24,7 @@ SUFFIXES = frozenset(
     )
     for suffix in suffixes.split()
 )
+END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b""}  # what a decoder needs to finish
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -49,10 +51,13 @@ def is_picture(path: str) -> bool:
         return False
 
 
-def open_rgb(path: str | os.PathLike[str], at_least: int | None = None) -> tuple[Image.Image, str]:
-    """The picture upright, in 8-bit RGB and on white where it is transparent; and the mode that it had.
+def open_rgb(
+    path: str | Path, at_least: int | None = None, upright: bool = True, lenient: bool = False
+) -> tuple[Image.Image, Verdict]:
+    """The picture in 8-bit RGB, and on white where it is transparent.
 
     With `at_least`, a large JPEG is decoded at a fraction of its size, but no smaller than that.
+    With `lenient`, a truncated JPEG or PNG is decoded as far as it goes.
     """
     too_large = f"larger than the limit of {MOST_PIXELS // 10**6} megapixels"
     try:
@@ -61,11 +66,12 @@ def open_rgb(path: str | os.PathLike[str], at_least: int | None = None) -> tuple
                 raise UnreadableImageError(f"{image.width} x {image.height} is {too_large}")
             if at_least:
                 image.draft(None, (at_least, at_least))
-            image.load()
-            with suppress(Exception):  # damaged metadata is no reason to refuse sound pixels
-                ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image), image.mode
-    except UnreadableImageError:
+            problem = _load(image, lenient)
+            if upright:
+                with suppress(Exception):  # damaged metadata is no reason to refuse sound pixels
+                    ImageOps.exif_transpose(image, in_place=True)
+            return _to_rgb(image), Verdict(mode=image.mode, problem=problem)
+    except (UnreadableImageError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise UnreadableImageError(too_large) from None
@@ -75,19 +81,36 @@ def open_rgb(path: str | os.PathLike[str], at_least: int | None = None) -> tuple
         raise UnreadableImageError(getattr(error, "strerror", None) or f"damaged: {error}") from error
 
 
-def decode(path: str, size: int, border: int = 0) -> tuple[np.ndarray, str]:
-    """Pixels of shape (3, size, size), squeezed to a square as DomainBed does; and the file's mode."""
-    image, mode = open_rgb(path, at_least=None if border else 2 * size)
+def decode(path: str | Path, size: int, border: int = 0, lenient: bool = False) -> tuple[np.ndarray, Verdict]:
+    """Pixels of shape (3, size, size), squeezed to a square as DomainBed does."""
+    image, verdict = open_rgb(path, at_least=None if border else 2 * size, lenient=lenient)
     if 0 < 2 * border < min(image.size):
         image = ImageOps.crop(image, border)
-    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)).transpose(2, 0, 1), mode
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)).transpose(2, 0, 1), verdict
 
 
-def _open(path: str | os.PathLike[str]) -> Image.Image:
+def _open(path: str | Path) -> ImageFile.ImageFile:
     if not Path(path).is_file():
-        raise UnreadableImageError("there is no such file")
+        raise UnreadableImageError(MISSING)
     Image.init()
     return Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
+
+
+def _load(image: ImageFile.ImageFile, lenient: bool) -> str:
+    """What was wrong, if anything. Pillow's LOAD_TRUNCATED_IMAGES would reach every thread and dataset."""
+    try:
+        image.load()
+    except OSError as error:
+        if not lenient or error.errno or image.format not in END_MARKERS:
+            raise
+        if image.tile and (ending := END_MARKERS[image.format]):
+            file, endings = image.fp, iter([ending])
+            image.load_read = lambda count: file.read(count) or next(endings, b"")  # type: ignore
+            with suppress(OSError):
+                image.load()
+        image.tile = []  # nothing is left to decode
+        return f"damaged: {error}"
+    return ""
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -5,15 +5,16 @@ from typing import Annotated
 
 import pandas as pd
 
-from data_prep.findings import Findings, Skipped
-from data_prep.photos.listing import Listing
+from data_prep.findings import Findings
+from data_prep.photos.listing import OWN_SOURCES, Listing
 from data_prep.photos.names import index_names, printable
-from data_prep.photos.scan import Scan, conversions
+from data_prep.photos.scan import Scan
 from data_prep.photos.stream import ImageFiles
 from data_prep.support.errors import unknown
+from data_prep.support.memory import require_memory
 from data_prep.support.options import Bounds, ImageSize, Options, Seed, option
 
-Gigabytes = Annotated[float, Bounds("at least 0", lambda value: value >= 0)]
+Gigabytes = Annotated[float, Bounds("from 0 to 100,000", lambda value: 0 <= value <= 100_000)]
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,10 @@ class ImageIndex:
         borders = {
             path: cut for name, cut in listing.borders.items() for path in rows.path[rows.domain == name]
         }
-        files = ImageFiles(listing.root.absolute(), rows.path.to_numpy(dtype=object), size, borders)
-        resident = files.shape.numel() <= options.memory_gb * 1e9
+        lenient = listing.source not in OWN_SOURCES  # as DomainBed is, whose VLCS has truncated files
+        files = ImageFiles(listing.root.absolute(), rows.path.to_numpy(dtype=object), size, borders, lenient)
+        if resident := files.shape.numel() <= options.memory_gb * 1e9:
+            require_memory(files.shape.numel())
         self.listing, self.scan = listing, Scan(files, resident, listing.origin or listing.root)
         self.origins = [printable(path) for path in files.paths]
 
@@ -63,21 +66,11 @@ class ImageIndex:
             }
         )
         self.rows = self.listed[self.listed.digest != ""]  # the readable ones, by their place in the listing
-
-    def findings(self) -> Findings:
-        verdicts = self.scan.verdicts
         copies = self.rows[self.rows.digest.duplicated(keep=False)].groupby("digest", sort=False)
-        return Findings(
-            skipped=self.listing.skipped,
-            unreadable=[
-                Skipped(origin, verdict.problem)
-                for origin, verdict in zip(self.origins, verdicts, strict=True)
-                if verdict.problem
-            ],
-            duplicates=[
-                [self.origins[row] for row in same.index]
-                for _, same in copies
-                if same.domain.nunique() > 1 or same["split"].nunique() > 1
-            ],
-            converted=conversions(verdicts),
-        )
+        duplicates = [
+            [self.origins[row] for row in same.index]
+            for _, same in copies
+            if same.domain.nunique() > 1 or same["split"].nunique() > 1
+        ]
+        self.findings = Findings(list(listing.skipped), duplicates=duplicates)
+        self.findings.add(zip(self.origins, self.scan.verdicts, strict=True))

@@ -11,6 +11,7 @@ from data_prep.photos.names import folded
 from data_prep.scoring import Scoring
 
 SPLITS = ("train", "validation", "test", "ood_validation", "id_test")
+FOLDER, TABLE = OWN_SOURCES = "image folder", "table of images"  # of the data that is not published
 
 
 @dataclass(frozen=True, eq=False)

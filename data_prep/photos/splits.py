@@ -38,7 +38,7 @@ def choose_test_domain(index: ImageIndex, wanted: str | None) -> int | None:
 
 def assign(index: ImageIndex, test_domain: int | None, options: PhotoOptions) -> pd.Series:
     """Each row's split, or "" if it is not used."""
-    # DomainBed reads cut-off files too, so they keep their places in its splits.
+    # DomainBed leaves no file out, so the unreadable ones keep their places in its splits.
     rows = index.listed if index.listing.spare_for_oracle else index.rows
     domains, split = rows.domain, rows["split"].replace("", "train")
 

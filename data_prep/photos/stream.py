@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from data_prep.findings import Verdict
 from data_prep.photos import decode as decoding
 from data_prep.photos.decode import UnreadableImageError, in_threads
 from data_prep.photos.names import printable
@@ -22,6 +23,7 @@ class ImageFiles:
     paths: np.ndarray  # of str
     size: int
     borders: Mapping[str, int] = field(default_factory=dict)  # by path: pixels cut from each side
+    lenient: bool = False  # whether a truncated file is decoded as far as it goes
 
     @property
     def shape(self) -> torch.Size:
@@ -37,8 +39,8 @@ class ImageFiles:
     def split(self, count: int) -> list["ImageFiles"]:
         return [self[start : start + count] for start in range(0, len(self), count)]
 
-    def open(self, path: str) -> tuple[np.ndarray, str]:
-        return decoding.decode(str(self.root / path), self.size, self.borders.get(path, 0))
+    def open(self, path: str) -> tuple[np.ndarray, Verdict]:
+        return decoding.decode(self.root / path, self.size, self.borders.get(path, 0), self.lenient)
 
     def decode(self, path: str) -> np.ndarray:
         try:

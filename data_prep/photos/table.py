@@ -13,7 +13,7 @@ from typing import Any
 
 from data_prep.findings import Skipped
 from data_prep.photos.decode import SUFFIXES
-from data_prep.photos.listing import SPLITS, Listing, as_rows
+from data_prep.photos.listing import SPLITS, TABLE, Listing, as_rows
 from data_prep.photos.names import folded, printable
 from data_prep.support.errors import InputError, unknown
 
@@ -48,7 +48,7 @@ def list_table(path: Path) -> Listing:
     if not records:
         raise InputError(f"{path} has a header and no rows.")
     rows = as_rows([record for _, record in records.values()])
-    return Listing(printable(path.name), "table of images", path.parent, rows, skipped, origin=path)
+    return Listing(printable(path.name), TABLE, path.parent, rows, skipped, origin=path)
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from data_prep.dataset import DomainCount
 from data_prep.findings import Skipped
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import folded, index_names, printable
@@ -25,7 +26,7 @@ from data_prep.published.releases import FixedSplitOptions, Release
 from data_prep.published.scores import VariantAccuracy
 from data_prep.support.errors import InputError, reading
 from data_prep.support.files import user_path
-from data_prep.support.options import TwoOrMore, option
+from data_prep.support.options import option
 
 Variant = Literal["v2", "r", "a", "sketch", "objectnet"]
 VALIDATION_ONE_IN = 50
@@ -48,7 +49,7 @@ IMAGENET_VAL = replace(IMAGENET, title="ImageNet's val", images=50_000)
 @dataclass(frozen=True)
 class ImageNetOptions(FixedSplitOptions):
     variants: tuple[Variant, ...] = option(tuple(VARIANTS), "The test sets")
-    train_domains: TwoOrMore = option(4, "How many bands of file size serve as the training domains")
+    train_domains: DomainCount = option(4, "How many bands of file size serve as the training domains")
     domain_file: str | None = option(None, "A CSV of path and domain for the training images, in their place")
 
     def __post_init__(self) -> None:

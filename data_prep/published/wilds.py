@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from data_prep.dataset import DomainCount
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import index_names
 from data_prep.published.metadata import read_columns
 from data_prep.published.releases import FixedSplitOptions, Release
 from data_prep.published.scores import MacroF1, WorstRegion
 from data_prep.support.errors import InputError, reading
-from data_prep.support.options import TwoOrMore, option
+from data_prep.support.options import option
 
 OUR_SPLITS = {
     "train": "train",
@@ -48,7 +49,7 @@ FMOW = Release(
 
 @dataclass(frozen=True)
 class WildsOptions(FixedSplitOptions):
-    train_domains: TwoOrMore = option(4, "How many domains the training cameras or years are pooled into")
+    train_domains: DomainCount = option(4, "How many domains the training cameras or years are pooled into")
 
 
 def list_iwildcam(options: WildsOptions) -> Listing:

@@ -175,7 +175,7 @@ def test_too_few_objects_are_counted_with_the_option_that_helps():
     [
         ({"classes": "dog,hors,bird"}, "Did you mean 'horse'"),
         ({"classes": "dog,Dog,bird"}, "names 'dog' twice"),
-        ({"classes": "dog"}, "two or more"),
+        ({"classes": "dog"}, "2 to 1,000"),
         ({"bias": 0.5}, "last one for the test domain"),
         ({"bias": [0.5] * 40}, "images for 39 training domains"),
         ({"scenes": "beach"}, "one scene for each of the 3 classes"),

@@ -17,7 +17,7 @@ from PIL import Image
 import data_prep
 import evil_lib
 from data_prep import InputError
-from data_prep.photos import decode, scan
+from data_prep.photos import decode, shards
 from data_prep.photos.stream import ImageFiles, read
 from evil_lib.cli import main
 
@@ -182,7 +182,7 @@ def test_a_test_image_that_is_also_trained_on_is_a_warning(root):
 
 
 def test_images_are_decoded_once_and_an_edit_shows(root, decoded, monkeypatch):
-    monkeypatch.setattr(scan, "SHARD", 10)
+    monkeypatch.setattr(shards, "SHARD", 10)
     first = load(root).fingerprint()
     load(root, test_domain="home")
     assert len(decoded) == 45

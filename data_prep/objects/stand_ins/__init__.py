@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from data_prep.objects.cache import cache_entry
 from data_prep.objects.coco import Coco
 from data_prep.objects.places import Places, find_places
-from data_prep.objects.stamps import stamp
 from data_prep.objects.stand_ins.figures import FIGURES, pose
 from data_prep.objects.stand_ins.scenery import PAINTERS, paint_clutter, paint_scene
 from data_prep.support.errors import InputError, unknown
-from data_prep.support.files import cache_folder, make_folder
+from data_prep.support.files import make_folder
 
 PHOTOS_PER_CLASS = 150
 PICTURES_PER_SCENE = 60
@@ -43,7 +43,7 @@ def scenes(names: Sequence[str]) -> Places:
 
 def _drawn_once(draw: Callable[[Path, int], None], count: int) -> Path:
     """The folder appears whole or not at all."""
-    folder = cache_folder() / "objects" / f"stand-ins-{stamp(draw.__name__, count)}"
+    folder = cache_entry("stand-ins-{}", draw.__name__, count)
     if not folder.is_dir():
         make_folder(folder.parent)
         try:
