@@ -10,6 +10,7 @@ from typing import Any
 from data_prep.benchmark import Benchmark
 from data_prep.catalogue import OPTIONS
 from data_prep.photos.index import PhotoOptions
+from data_prep.photos.listing import OWN_SOURCES
 from data_prep.support.errors import InputError
 from evil_lib.methods.register import own_code
 from evil_lib.networks.network import Network
@@ -79,6 +80,8 @@ class RunSpec:
     def refuse_other(self, stored: Mapping[str, Any], folder: Path) -> None:
         header, ours = self.header, self.header["config"]
         theirs = as_json(Config.of(stored["config"]).flat()) | stored["config"]
+        if header["data"]["source"] in OWN_SOURCES:  # a user's files are known by content, not by name
+            theirs["dataset"] = ours["dataset"]
         changes = [
             f"{key} is {theirs[key]!r} there, not {ours[key]!r}"
             for key in ours

@@ -19,6 +19,7 @@ from evil_lib.sweeps.listing import list_specs
 from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.plan import read_plan
 from evil_lib.sweeps.pool import run_on_pool, share_out
+from evil_lib.sweeps.renaming import as_known_under
 from evil_lib.sweeps.slurm import check_slurm, run_on_slurm
 from evil_lib.training.options import MachineOptions
 
@@ -36,7 +37,7 @@ def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run:
     elif not dry_run:
         check_slurm(out)
     specs = list_specs(plan, loader)
-    left = [spec for spec in specs if not (out / spec.name / store.RESULT).exists()]
+    left = [spec for spec in as_known_under(out, specs) if not (out / spec.name / store.RESULT).exists()]
     failed_before = sum((out / spec.name / FAILURE).exists() for spec in left)
     print(
         f"Runs: {len(specs)}. Finished: {len(specs) - len(left)}. "

@@ -11,6 +11,7 @@ from evil_lib.runs.train import train_in, train_in_cache
 from evil_lib.sweeps.failures import forget_failure, record_failure
 from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.own_code import import_own_code
+from evil_lib.sweeps.renaming import as_known_under, renamed
 
 Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and why it failed if it did
 
@@ -19,6 +20,7 @@ def train_under(spec: RunSpec, data: Benchmark, out: Path | None) -> Run:
     """In its folder under `out`, or else in the cache."""
     if out is None:
         return train_in_cache(spec, data)
+    (spec,) = as_known_under(out, [spec])
     folder = out / spec.name
     forget_failure(folder)
     try:
@@ -46,7 +48,7 @@ class Runner:
         import_own_code(self._unimported)
         self._unimported = None
         data = self._loader.load(spec.dataset, spec.data_options)
-        here = resolve(data, spec.method, spec.options)
+        here = renamed(resolve(data, spec.method, spec.options), spec.header["config"]["dataset"])
         if here.name != spec.name:
             raise InputError("The data or the code is not what it was when the sweep began. Start it again.")
         return here, data

@@ -1,0 +1,51 @@
+"""Finding the runs of a data folder that has been renamed since they began."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from data_prep.photos.listing import OWN_SOURCES
+from evil_lib.runs import store
+from evil_lib.runs.spec import NAMING_THE_DATA, RunSpec
+
+
+def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:
+    """A renamed folder or CSV keeps the name that its runs under `out` have, for those and for new ones."""
+    own = [spec for spec in specs if spec.header["data"]["source"] in OWN_SOURCES]
+    if all((out / spec.name).exists() for spec in own):
+        return list(specs)
+    stored = _stored_names(out)
+    # By dataset, so that a test domain that has no run yet follows the others.
+    former = {spec.dataset: stored[key] for spec in own if (key := _content(spec.header)) in stored}
+
+    def known(spec: RunSpec) -> RunSpec:
+        names = stored.get(_content(spec.header)) or former.get(spec.dataset, ())
+        choices = [renamed(spec, name) for name in sorted(names)] or [spec]
+        return next((each for each in (spec, *choices) if (out / each.name).exists()), choices[0])
+
+    return [known(spec) if spec.dataset in former else spec for spec in specs]
+
+
+def renamed(spec: RunSpec, dataset: str) -> RunSpec:
+    return replace(spec, header=spec.header | {"config": spec.header["config"] | {"dataset": dataset}})
+
+
+def _content(record: store.Record) -> str:
+    return repr([record["data"][key] for key in ("source", *NAMING_THE_DATA)])
+
+
+def _stored_names(out: Path) -> dict[str, set[str]]:
+    """From the headers of models and checkpoints, so that no weights are read."""
+    names: dict[str, set[str]] = {}
+    for path in out.glob("*/*.safetensors"):
+        with (
+            suppress(OSError, SafetensorError, ValueError, KeyError, TypeError),
+            safe_open(path, "np") as file,
+        ):
+            record = json.loads(file.metadata()["record"])
+            names.setdefault(_content(record), set()).add(record["config"]["dataset"])
+    return names
