@@ -62,9 +62,7 @@ def _unpack(url: str, archive: Path, folder: Path, advice: str) -> None:
 
 def _unpack_zip(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as members:
-        for member in members.infolist():
-            if not member.is_dir():
-                _write(members.open(member), folder, member.filename)
+        members.extractall(folder)  # which keeps every file inside it
 
 
 def _unpack_tar(archive: Path, folder: Path) -> None:

@@ -1,21 +1,23 @@
 """Bias ratios: how strongly a colour or a scene is tied to the class in each domain."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from data_prep.support.errors import InputError
+from data_prep.support.options import Bounds, Share
 
-MOST_DOMAINS = 100
+RATIOS = "2 to 100 ratios: one for each training domain and a last one for the test domain, as in 0.8,0.6,0.0"
+Ratios = Annotated[tuple[Share, ...], Bounds(RATIOS, lambda ratios: 2 <= len(ratios) <= 100)]
 
 
-def check_ratios(bias: Sequence[float]) -> None:
-    if not 2 <= len(bias) <= MOST_DOMAINS:
-        raise InputError(
-            "bias needs a ratio for each training domain and a last one for the test domain, "
-            f"as in bias=0.8,0.6,0.0 (2 to {MOST_DOMAINS} ratios), but got {len(bias)}."
-        )
+def domain_names(bias: Sequence[float]) -> tuple[str, ...]:
+    return (*(f"train-{number}" for number in range(1, len(bias))), "test")
+
+
+def describe_ratios(bias: Sequence[float]) -> str:
+    return f"bias {', '.join(f'{ratio:g}' for ratio in bias[:-1])} in training and {bias[-1]:g} in the test."
 
 
 def choose_attributes(labels: Tensor, ratio: float, count: int, generator: torch.Generator) -> Tensor:

@@ -51,8 +51,8 @@ def rotate(
 
 
 def leave_one_out(
-    options: ColoredOptions | RotatedOptions, domains: tuple[str, ...], recipe: Recipe
-) -> dict[str, Any]:
+    options: ColoredOptions | RotatedOptions, domains: tuple[str, ...], make: Recipe, **about: Any
+) -> Benchmark:
     """Deal the digits into domains, and split each into DomainBed's "in" and "out" parts."""
     digits = load_digits(options.digits)
     generator = torch.Generator().manual_seed(options.data_seed)
@@ -60,40 +60,30 @@ def leave_one_out(
     inside, outside = {}, {}
     for index, domain in enumerate(domains):
         rows = order[index :: len(domains)]
-        images, labels, attributes = recipe(digits.images[rows], digits.labels[rows], domain, generator)
+        images, labels, attributes = make(digits.images[rows], digits.labels[rows], domain, generator)
         split = Split(images, labels, torch.full_like(labels, index), attributes, rows)
         held_out = int(HELD_OUT_SHARE * len(split))
         inside[domain], outside[domain] = split[held_out:], split[:held_out]
     training = [domain for domain in domains if domain != options.test_domain]
-    return {
-        "train": Split.join([inside[domain] for domain in training]),
-        "validation": Split.join([outside[domain] for domain in training]),
-        "test": inside[options.test_domain],
-        "further": {"ood_validation": outside[options.test_domain]},
-    }
+    return Benchmark(
+        options=asdict(options),
+        source=SOURCE_NAMES[options.digits],
+        domains=domains,
+        train=Split.join([inside[domain] for domain in training]),
+        validation=Split.join([outside[domain] for domain in training]),
+        test=inside[options.test_domain],
+        further={"ood_validation": outside[options.test_domain]},
+        **about,
+    )
 
 
 def build_colored(options: ColoredOptions) -> Benchmark:
-    return Benchmark(
-        name="colored-mnist",
-        options=asdict(options),
-        source=SOURCE_NAMES[options.digits],
-        recipe=f"Two classes, 25% of labels flipped, red or green ink; tested on {options.test_domain}.",
-        classes=("5 to 9", "0 to 4"),
-        domains=tuple(COLOUR_FLIPS),
-        has_shortcut=True,
-        **leave_one_out(options, tuple(COLOUR_FLIPS), colour),
-    )
+    recipe = f"Two classes, 25% of labels flipped, red or green ink; tested on {options.test_domain}."
+    about = {"name": "colored-mnist", "classes": ("5 to 9", "0 to 4"), "has_shortcut": True}
+    return leave_one_out(options, tuple(COLOUR_FLIPS), colour, recipe=recipe, **about)
 
 
 def build_rotated(options: RotatedOptions) -> Benchmark:
-    return Benchmark(
-        name="rotated-mnist",
-        options=asdict(options),
-        source=SOURCE_NAMES[options.digits],
-        recipe=f"Turned by 0 to 75 degrees; tested on {options.test_domain} degrees.",
-        classes=tuple("0123456789"),
-        domains=ANGLES,
-        has_shortcut=False,
-        **leave_one_out(options, ANGLES, rotate),
-    )
+    recipe = f"Turned by 0 to 75 degrees; tested on {options.test_domain} degrees."
+    about = {"name": "rotated-mnist", "classes": tuple("0123456789"), "has_shortcut": False}
+    return leave_one_out(options, ANGLES, rotate, recipe=recipe, **about)

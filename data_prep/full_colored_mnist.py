@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
-from data_prep.bias import check_ratios, choose_attributes
+from data_prep.bias import Ratios, choose_attributes, describe_ratios, domain_names
 from data_prep.dataset import ImageCount
 from data_prep.digits import SOURCE_NAMES, DigitOptions, load_digits
 from data_prep.support.options import Share, option
@@ -29,17 +29,13 @@ VALIDATION_SHARE = 0.1
 @dataclass(frozen=True)
 class FullColoredOptions(DigitOptions):
     paint: Literal["background", "digit"] = option("background", "What takes the colour")
-    bias: tuple[Share, ...] = option(
+    bias: Ratios = option(
         (0.8, 0.6, 0.0), "Share of each domain given its class's colour; the last is the test domain's"
     )
     samples: ImageCount | None = option(None, "Most training images in a domain; all if unset")
     label_noise: Share = option(0.0, "Share of training and validation labels changed to another class")
     colour_follows: Literal["digit", "label"] = option("digit", "Whose colour a mislabelled image gets")
     test_on: Literal["test", "validation"] = option("test", "Whose digits the test domain has; for tuning")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_ratios(self.bias)
 
 
 def paint(digits: Tensor, colours: Tensor, where: str) -> Tensor:
@@ -58,9 +54,8 @@ def mislabel(labels: Tensor, share: float, generator: torch.Generator) -> Tensor
 
 
 def describe(options: FullColoredOptions) -> str:
-    ratios = ", ".join(f"{ratio:g}" for ratio in options.bias[:-1])
     sentences = {
-        f"Coloured {options.paint}; bias {ratios} in training and {options.bias[-1]:g} in the test.": True,
+        f"Coloured {options.paint}; {describe_ratios(options.bias)}": True,
         f"At most {options.samples} images a domain.": options.samples,
         f"{100 * options.label_noise:g}% of training labels are wrong.": options.label_noise,
         "Colours follow the wrong labels.": options.label_noise and options.colour_follows == "label",
@@ -97,7 +92,7 @@ def build(options: FullColoredOptions) -> Benchmark:
         source=SOURCE_NAMES[options.digits],
         recipe=describe(options),
         classes=tuple("0123456789"),
-        domains=(*(f"train-{number + 1}" for number in range(count)), "test"),
+        domains=domain_names(options.bias),
         train=deal(pool[held_out:][: options.samples and options.samples * count]),
         validation=deal(pool[:held_out]),
         test=colour_domain(tested, count),

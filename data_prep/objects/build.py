@@ -1,41 +1,24 @@
 """Objects and backgrounds, put together at the bias ratios."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from itertools import compress
-from typing import NamedTuple
+from itertools import chain
 
 import torch
 from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
-from data_prep.bias import choose_attributes
+from data_prep.bias import choose_attributes, describe_ratios, domain_names
 from data_prep.findings import Findings
 from data_prep.objects import backgrounds, stand_ins
-from data_prep.objects.annotations import Instance
-from data_prep.objects.coco import find_coco
+from data_prep.objects.coco import Coco, find_coco
 from data_prep.objects.cutouts import cut_all
 from data_prep.objects.options import ObjectOptions, SceneOptions
 from data_prep.objects.places import Places, find_places
-from data_prep.objects.selection import deal, require_enough, require_every_class, usable
+from data_prep.objects.selection import Dealt, deal, require_enough, require_every_class, usable
 from data_prep.support.memory import require_memory
 
 CHUNK = 256  # images pasted at a time, since pasting takes floats
-BYTES_A_PIXEL = 14  # at the peak: the cut-outs and the backgrounds, twice each
-
-
-class Layers(NamedTuple):
-    """A benchmark before the pasting. Row k of each is the image whose `source` is k."""
-
-    cutouts: Tensor
-    backgrounds: Tensor
-    labels: Tensor
-    splits: Tensor  # 0, 1 and 2 for training, validation and the test
-    domains: Tensor
-    attributes: Tensor
-    origins: list[str]
-    source: str
-    findings: Findings
+BYTES_A_PIXEL = 14  # at the peak: cut-outs, backgrounds and the images, some of them twice
 
 
 def paste(cutouts: Tensor, backgrounds: Tensor) -> Tensor:
@@ -45,70 +28,61 @@ def paste(cutouts: Tensor, backgrounds: Tensor) -> Tensor:
 
 
 def build(options: ObjectOptions) -> Benchmark:
-    layers = gather_layers(options)
-    images = torch.cat(list(map(paste, layers.cutouts.split(CHUNK), layers.backgrounds.split(CHUNK))))
-    everything = Split(images, layers.labels, layers.domains, layers.attributes, torch.arange(len(images)))
-    order = torch.randperm(len(images), generator=torch.Generator().manual_seed(options.data_seed))
-    train, validation, test = (everything[order[layers.splits[order] == split]] for split in range(3))
-    ratios = ", ".join(f"{ratio:g}" for ratio in options.bias[:-1])
-    return Benchmark(
-        name="scene-object" if isinstance(options, SceneOptions) else "colored-object",
-        options=asdict(options),
-        source=layers.source,
-        recipe=f"{'Cropped' if options.crop else 'Uncropped'}, at {options.image_size} px; "
-        f"bias {ratios} in training and {options.bias[-1]:g} in the test.",
-        classes=options.classes,
-        domains=(*(f"train-{number}" for number in range(1, len(options.bias))), "test"),
-        train=train,
-        validation=validation,
-        test=test,
-        has_shortcut=True,
-        kind="objects",
-        findings=layers.findings,
-        origins=layers.origins,
-    )
+    return build_with_layers(options)[0]
 
 
-def gather_layers(options: ObjectOptions) -> Layers:
+def build_with_layers(options: ObjectOptions) -> tuple[Benchmark, Tensor, Tensor]:
+    """Also the cut-outs and the backgrounds. Row k of each is for the image whose `source` is k."""
     places = _places(options)  # first, so that a wrong scene shows before any download
-    drawn = options.objects == "stand-in"
-    coco = stand_ins.objects() if drawn else find_coco(options.coco)
-    annotations = coco.annotations(options.classes)
-    require_enough(annotations.instances, options)
-    candidates, skipped = usable(annotations.instances, options)
-    dealt = deal(candidates, options.limits, options.data_seed)
-    require_every_class(dealt, options)
-
-    instances = [instance for members in dealt.values() for instance in members]
-    require_memory(len(instances) * options.image_size**2 * BYTES_A_PIXEL)
-    paths = coco.photos(instance.photo for instance in instances)
-    findings, size = Findings(skipped), options.image_size
-    cutouts, fit = cut_all(instances, paths, size, options.crop, findings)
-    stays = iter(fit)
-    dealt = {name: [instance for instance in members if next(stays)] for name, members in dealt.items()}
-    instances = list(compress(instances, fit))
-
+    coco = stand_ins.objects() if options.objects == "stand-in" else find_coco(options.coco)
+    findings, size = Findings(), options.image_size
+    dealt, cutouts, source = _objects(coco, options, findings)
     labels, splits, domains, attributes = _assign(dealt, options)
     if places is None:
         behind, origins = backgrounds.colours(attributes, size)
     else:
         behind, origins = backgrounds.scenes(places, attributes, splits, size, options.data_seed, findings)
     if not options.skip_unreadable:
-        folders = {path.parents[1] for path in paths.values()} | ({places.root} if places else set())
-        findings.refuse_unreadable(f"the photos in {' and '.join(sorted(map(str, folders)))}")
+        findings.refuse_unreadable(f"the photos of {coco.root}" + (f" and {places.root}" if places else ""))
     require_every_class(dealt, options)
-    source = "stand-in objects" if drawn else f"objects of {annotations.photo_count:,} COCO photos"
-    return Layers(
-        cutouts=cutouts[torch.tensor(fit)],
-        backgrounds=behind,
-        labels=labels,
-        splits=splits,
-        domains=domains,
-        attributes=attributes,
-        origins=[f"{each.origin} {rest}" for each, rest in zip(instances, origins, strict=True)],
+
+    images = torch.cat(list(map(paste, cutouts.split(CHUNK), behind.split(CHUNK))))
+    everything = Split(images, labels, domains, attributes, torch.arange(len(images)))
+    order = torch.randperm(len(images), generator=torch.Generator().manual_seed(options.data_seed))
+    train, validation, test = (everything[order[splits[order] == split]] for split in range(3))
+    data = Benchmark(
+        name="scene-object" if places else "colored-object",
+        options=asdict(options),
         source=f"{source} and {places.name} scenes" if places else source,
+        recipe=f"{'Cropped' if options.crop else 'Uncropped'}, at {size} px; {describe_ratios(options.bias)}",
+        classes=options.classes,
+        domains=domain_names(options.bias),
+        train=train,
+        validation=validation,
+        test=test,
+        has_shortcut=True,
+        kind="objects",
         findings=findings,
+        origins=[f"{each.origin} {rest}" for each, rest in zip(chain(*dealt.values()), origins, strict=True)],
     )
+    return data, cutouts, behind
+
+
+def _objects(coco: Coco, options: ObjectOptions, findings: Findings) -> tuple[Dealt, Tensor, str]:
+    """The objects of each split, their cut-outs in that order, and their source in words."""
+    instances, photo_count = coco.annotations(options.classes)
+    require_enough(instances, options)
+    dealt = deal(usable(instances, options, findings.skipped), options.limits, options.data_seed)
+    require_every_class(dealt, options)
+
+    chosen = list(chain(*dealt.values()))
+    require_memory(len(chosen) * options.image_size**2 * BYTES_A_PIXEL)
+    paths = coco.photos(instance.photo for instance in chosen)
+    cutouts, fit = cut_all(chosen, paths, options.image_size, options.crop, findings)
+    stays = iter(fit)
+    dealt = {name: [instance for instance in members if next(stays)] for name, members in dealt.items()}
+    source = f"objects of {photo_count:,} COCO photos" if options.objects == "coco" else "stand-in objects"
+    return dealt, cutouts[torch.tensor(fit)], source
 
 
 def _places(options: ObjectOptions) -> Places | None:
@@ -119,8 +93,8 @@ def _places(options: ObjectOptions) -> Places | None:
     return find_places(options.places, options.scenes)
 
 
-def _assign(dealt: Mapping[str, Sequence[Instance]], options: ObjectOptions) -> tuple[Tensor, ...]:
-    """Each image's label, split, domain and background."""
+def _assign(dealt: Dealt, options: ObjectOptions) -> tuple[Tensor, ...]:
+    """Each image's label, split (0 to 2, in the order of `dealt`), domain and background."""
     generator = torch.Generator().manual_seed(options.data_seed)
     labels = torch.tensor([each.label for members in dealt.values() for each in members], dtype=torch.long)
     splits = torch.repeat_interleave(torch.tensor([len(members) for members in dealt.values()]))

@@ -27,12 +27,13 @@ STAND_INS = "objects=stand-in draws objects, and needs no files."
 
 @dataclass(frozen=True)
 class Coco:
-    annotation_files: Sequence[Path]
+    root: Path
+    annotation_files: Sequence[str]  # from `root`
     folders: Sequence[Path]  # where train2017/ and val2017/ may be
     downloads: Path | None = None  # where missing photos are fetched to, if they may be
 
     def annotations(self, classes: Sequence[str]) -> Annotations:
-        parts = [read_annotations(path, classes) for path in self.annotation_files]
+        parts = [read_annotations(self.root / name, classes) for name in self.annotation_files]
         instances = [instance for part in parts for instance in part.instances]
         return Annotations(instances, sum(part.photo_count for part in parts))
 
@@ -56,21 +57,22 @@ def find_coco(setting: str | None) -> Coco:
         roots = [data / name for name in ("coco", "COCO", "coco2017", ".")] if data else []
     folders = [folder for root in roots for folder in (root, root / "images")]
     for root in roots:
-        if files := [root / name for name in ANNOTATION_FILES if (root / name).is_file()]:
-            return Coco(files, folders, downloads)
+        if files := [name for name in ANNOTATION_FILES if (root / name).is_file()]:
+            return Coco(root, files, folders, downloads)
     if setting is not None:
         raise InputError(
             f"coco is {setting!r}, which has no {' or '.join(ANNOTATION_FILES)}. "
             "Name the folder that holds annotations/, or leave coco unset to have them downloaded."
         )
-    return Coco(_fetch_annotations(downloads), folders, downloads)
+    _fetch_annotations(downloads)
+    return Coco(downloads, ANNOTATION_FILES, folders, downloads)
 
 
 def _url(name: str) -> str:
     return f"{(os.environ.get('EVIL_COCO_URL') or HOST).rstrip('/')}/{quote(name, errors='replace')}"
 
 
-def _fetch_annotations(folder: Path) -> list[Path]:
+def _fetch_annotations(folder: Path) -> None:
     files, target = [folder / name for name in ANNOTATION_FILES], folder / "annotations"
     make_folder(folder)
     with FileLock(folder / ".lock"):  # or another process would delete the files under this one
@@ -80,7 +82,6 @@ def _fetch_annotations(folder: Path) -> list[Path]:
             fetch_unpacked([_url(ARCHIVE)], target, advice)
             for unused in set(target.glob("*.json")) - set(files):  # captions and keypoints
                 unused.unlink()
-    return files
 
 
 def _fetch_photos(missing: dict[str, Path]) -> None:

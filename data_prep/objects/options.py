@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from data_prep.bias import check_ratios
+from data_prep.bias import Ratios
 from data_prep.dataset import ImageCount
 from data_prep.full_colored_mnist import PALETTES
 from data_prep.support.errors import InputError
-from data_prep.support.options import ImageSize, Options, Seed, Share, Weight, option
+from data_prep.support.options import ImageSize, Options, Seed, Weight, option
 
 CLASSES = ("boat", "airplane", "truck", "dog", "zebra", "horse", "bird", "train", "bus", "motorcycle")
 SCENES = (
@@ -25,7 +25,7 @@ class ObjectOptions(Options):
     objects: Literal["coco", "stand-in"] = option("coco", "COCO's objects, or drawn ones that need no files")
     coco: str | None = option(None, "COCO's folder; if unset, $EVIL_DATA/coco or else a download")
     classes: tuple[str, ...] = option(CLASSES, "COCO's categories")
-    bias: tuple[Share, ...] = option((0.8, 0.6, 0.0), BIAS)
+    bias: Ratios = option((0.8, 0.6, 0.0), BIAS)
     image_size: ImageSize = option(64, "Side of the square images")
     min_area: Weight = option(10000, "Objects with fewer pixels in their photo are left out")
     crop: bool = option(False, "Frame each object by itself, and use every one, not only a photo's largest")
@@ -40,7 +40,6 @@ class ObjectOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "classes", tuple(name.strip().lower() for name in self.classes))
-        check_ratios(self.bias)
         if not 2 <= len(self.classes) <= MOST_CLASSES:
             raise InputError(
                 f"classes needs 2 to {MOST_CLASSES:,} of COCO's categories, as in classes=dog,horse."
@@ -68,7 +67,7 @@ class ObjectOptions(Options):
 
 @dataclass(frozen=True)
 class SceneOptions(ObjectOptions):
-    bias: tuple[Share, ...] = option((0.9, 0.7, 0.0), BIAS)
+    bias: Ratios = option((0.9, 0.7, 0.0), BIAS)
     places: str | None = option(None, "Places365's folder; if unset, $EVIL_DATA/places365")
     scenes: tuple[str, ...] = option(SCENES, "The scene of each class, in the order of `classes`")
 

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
+from data_prep.findings import first_few
 from data_prep.objects.options import scene_name
 from data_prep.photos.decode import SUFFIXES
 from data_prep.photos.names import printable
@@ -102,8 +103,7 @@ def _missing_scenes(root: Path, missing: Sequence[str], scenes: Sequence[str]) -
     mend = "Name one for each class with scenes=a,b,..."
     if len(instead) == len(missing):
         mend = f"Try scenes={','.join(instead.get(scene, scene) for scene in scenes)}"
-    listed = ", ".join(available[:MOST_LISTED]) + ", ..." * (len(available) > MOST_LISTED)
     return InputError(
         "\n  ".join([f"{root} has no pictures of these scenes:", *lines])
-        + f"\nIt has: {printable(listed)}.\n{mend}"
+        + f"\nIt has: {printable(', '.join(first_few(available, MOST_LISTED)))}.\n{mend}"
     )

@@ -15,10 +15,11 @@ from data_prep.support.errors import InputError
 
 FEWEST = 20  # of a class: in the usual proportions, two each for validation and the test
 SMALL = 1024  # COCO calls an object below 32 x 32 pixels small
+Dealt = dict[str, list[Instance]]  # the objects of each split
 
 
-def usable(instances: Sequence[Instance], options: ObjectOptions) -> tuple[list[Instance], list[Skipped]]:
-    kept, skipped, taken = [], [], set()
+def usable(instances: Sequence[Instance], options: ObjectOptions, skipped: list[Skipped]) -> list[Instance]:
+    kept, taken = [], set()
     for instance in sorted(instances, key=lambda each: (-each.area, each.photo, each.annotation_id)):
         if instance.crowd:
             reason = "a crowd"
@@ -33,7 +34,7 @@ def usable(instances: Sequence[Instance], options: ObjectOptions) -> tuple[list[
             kept.append(instance)
             continue
         skipped.append(Skipped(instance.origin, reason))
-    return kept, skipped
+    return kept
 
 
 def require_enough(instances: Sequence[Instance], options: ObjectOptions) -> None:
@@ -41,7 +42,7 @@ def require_enough(instances: Sequence[Instance], options: ObjectOptions) -> Non
     floor = min(FEWEST, sum(options.limits.values()))
 
     def count(chosen: ObjectOptions) -> list[int]:
-        found = Counter(instance.label for instance in usable(instances, chosen)[0])
+        found = Counter(instance.label for instance in usable(instances, chosen, []))
         return [found[label] for label in range(len(options.classes))]
 
     present = count(options)
@@ -68,7 +69,7 @@ def require_enough(instances: Sequence[Instance], options: ObjectOptions) -> Non
     )
 
 
-def deal(instances: Sequence[Instance], limits: Mapping[str, int], seed: int) -> dict[str, list[Instance]]:
+def deal(instances: Sequence[Instance], limits: Mapping[str, int], seed: int) -> Dealt:
     """Up to `limits` of each class, or all in those proportions. A photo's objects stay in one split."""
     photos: dict[int, dict[str, list[Instance]]] = defaultdict(lambda: defaultdict(list))
     contents: dict[str, Counter[int]] = defaultdict(Counter)
@@ -83,7 +84,7 @@ def deal(instances: Sequence[Instance], limits: Mapping[str, int], seed: int) ->
         return sum(n * (2 * housed[split][label] + n) for label, n in contents[photo].items()) / limits[split]
 
     shuffler = random.Random(seed)
-    splits: dict[str, list[Instance]] = {name: [] for name in limits}
+    splits: Dealt = {name: [] for name in limits}
     for label in sorted(photos, key=lambda label: (len(photos[label]), label)):  # the rarest chooses first
         order = shuffler.sample(sorted(photos[label]), len(photos[label]))
         room, free = dict(limits), sum(photo not in home for photo in order)
@@ -102,7 +103,7 @@ def deal(instances: Sequence[Instance], limits: Mapping[str, int], seed: int) ->
     return splits
 
 
-def require_every_class(splits: Mapping[str, Sequence[Instance]], options: ObjectOptions) -> None:
+def require_every_class(splits: Dealt, options: ObjectOptions) -> None:
     domain_count = len(options.bias) - 1
     for name, instances in splits.items():
         present = {instance.label for instance in instances}

@@ -4,7 +4,7 @@ import pandas as pd
 import torch
 
 from data_prep.benchmark import Benchmark
-from data_prep.objects.build import gather_layers, paste
+from data_prep.objects.build import build_with_layers, paste
 from data_prep.objects.options import ObjectOptions, SceneOptions
 from data_prep.support.errors import InputError, file_errors
 
@@ -23,11 +23,12 @@ def construction_steps(data: Benchmark) -> pd.DataFrame:
     recipes = {"colored-object": ObjectOptions, "scene-object": SceneOptions}
     if data.kind != "objects" or data.name not in recipes:
         raise InputError(f"Only {' and '.join(recipes)} are built in these steps, not {data.name}.")
-    layers, train, rows = gather_layers(recipes[data.name].pick(data.options)), data.train, []
+    _, cutouts, backgrounds = build_with_layers(recipes[data.name].pick(data.options))
+    train, rows = data.train, []
     for label in train.labels.unique().tolist():
         members = train[train.labels == label]
         source = int(members.sources[(members.attributes == label).int().argmax()])
-        cutout, background = layers.cutouts[source, None], layers.backgrounds[source, None]
+        cutout, background = cutouts[source, None], backgrounds[source, None]
         steps = {
             "photo": cutout[:, :3],
             "mask": cutout[:, 3:].expand(-1, 3, -1, -1),
@@ -35,6 +36,6 @@ def construction_steps(data: Benchmark) -> pd.DataFrame:
             "background": background,
             "image": paste(cutout, background),
         }
-        about = {"name": data.classes[label], "source": source, "origin": layers.origins[source]}
+        about = {"name": data.classes[label], "source": source, "origin": data.origins[source]}
         rows += [about | {"step": step, "image": image[0].numpy().copy()} for step, image in steps.items()]
     return pd.DataFrame(rows)

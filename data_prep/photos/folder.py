@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data_prep.findings import Skipped
 from data_prep.photos.decode import is_picture
-from data_prep.photos.listing import Listing, as_rows
+from data_prep.photos.listing import FOLDER, Listing, as_rows
 from data_prep.photos.names import printable
 from data_prep.support.errors import InputError
 
@@ -17,12 +17,9 @@ MISPLACED = "an image outside domain/class/"
 
 def list_folder(root: Path) -> Listing:
     skipped: list[Skipped] = []
-    records = []
-    for parts in walk(root, skipped):
-        if len(parts) < 3:
-            skipped.append(Skipped(printable("/".join(parts)), MISPLACED))
-        else:
-            records.append({"path": "/".join(parts), "domain": parts[0], "label": parts[1]})
+    records = [
+        {"path": "/".join(parts), "domain": parts[0], "label": parts[1]} for parts in classed(root, skipped)
+    ]
     if not records:
         shallow = next((entry.item for entry in skipped if entry.reason == MISPLACED), None)
         raise InputError(
@@ -34,8 +31,16 @@ def list_folder(root: Path) -> Listing:
                 else "Check the path."
             )
         )
-    name = printable(root.resolve().name)
-    return Listing(name, "image folder", root, as_rows(records), skipped)
+    return Listing(printable(root.resolve().name), FOLDER, root, as_rows(records), skipped)
+
+
+def classed(root: Path, skipped: list[Skipped]) -> Iterator[tuple[str, ...]]:
+    """Those of `walk` that lie in a domain and a class."""
+    for parts in walk(root, skipped):
+        if len(parts) < 3:
+            skipped.append(Skipped(printable("/".join(parts)), MISPLACED))
+        else:
+            yield parts
 
 
 def walk(

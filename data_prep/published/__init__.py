@@ -6,9 +6,9 @@ from data_prep.published import domainbed, imagenet, terra_incognita, wilds
 from data_prep.published.releases import DownloadOptions, RootOptions
 
 DATASETS: dict[str, Dataset] = {
-    "pacs": photo_dataset(RootOptions, domainbed.list_pacs),
-    "vlcs": photo_dataset(RootOptions, domainbed.list_vlcs),
-    "office-home": photo_dataset(RootOptions, domainbed.list_office_home),
+    "pacs": photo_dataset(RootOptions, domainbed.PACS.find_and_list),
+    "vlcs": photo_dataset(RootOptions, domainbed.VLCS.find_and_list),
+    "office-home": photo_dataset(RootOptions, domainbed.OFFICE_HOME.find_and_list),
     "terra-incognita": photo_dataset(DownloadOptions, terra_incognita.list_terra_incognita),
     "domain-net": photo_dataset(DownloadOptions, domainbed.list_domain_net),
     "iwildcam": photo_dataset(wilds.WildsOptions, wilds.list_iwildcam),

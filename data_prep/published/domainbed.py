@@ -10,7 +10,7 @@ import pandas as pd
 
 from data_prep.download import download
 from data_prep.findings import Skipped
-from data_prep.photos.folder import MISPLACED, walk
+from data_prep.photos.folder import classed
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import printable
 from data_prep.published.releases import DownloadOptions, Release, RootOptions, bare, downloads_folder
@@ -20,6 +20,7 @@ from data_prep.support.errors import InputError, reading
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 DRIVE = "https://drive.google.com/uc?id="
 VISDA = "http://csr.bu.edu/ftp/visda/2019/multi-source"
+VISDA_ARCHIVES = ("groundtruth/clipart", "infograph", "groundtruth/painting", "quickdraw", "real", "sketch")
 DUPLICATES = "domain_net_duplicates.txt"
 DUPLICATES_URL = (
     "https://raw.githubusercontent.com/facebookresearch/DomainBed/"
@@ -46,14 +47,15 @@ class DomainSet(Release):
     def advice(self) -> str:
         return f"Its domains are {', '.join(self.domains)}. {super().advice}"
 
+    def find_and_list(self, options: RootOptions) -> Listing:
+        return self.list_folders(self.locate(options.root))
+
     def list_folders(self, root: Path, duplicates: Collection[str] = (), hint: str = "") -> Listing:
         skipped: list[Skipped] = []
         rows = []
-        for parts in walk(root, skipped):
+        for parts in classed(root, skipped):
             path = "/".join(parts)
-            if len(parts) < 3:
-                skipped.append(Skipped(printable(path), MISPLACED))
-            elif path in duplicates:
+            if path in duplicates:
                 skipped.append(Skipped(path, "on DomainBed's list of duplicates"))
             elif not path.lower().endswith(SUFFIXES):
                 skipped.append(Skipped(printable(path), "a kind of file that DomainBed does not read"))
@@ -124,30 +126,8 @@ DOMAIN_NET = DomainSet(
     page="http://ai.bu.edu/M3SDA/",
     images=586_575,
     classes=345,
-    archives=tuple(
-        f"{VISDA}/{name}.zip"
-        for name in (
-            "groundtruth/clipart",
-            "infograph",
-            "groundtruth/painting",
-            "quickdraw",
-            "real",
-            "sketch",
-        )
-    ),
+    archives=tuple(f"{VISDA}/{name}.zip" for name in VISDA_ARCHIVES),
 )
-
-
-def list_pacs(options: RootOptions) -> Listing:
-    return PACS.list_folders(PACS.locate(options.root))
-
-
-def list_vlcs(options: RootOptions) -> Listing:
-    return VLCS.list_folders(VLCS.locate(options.root))
-
-
-def list_office_home(options: RootOptions) -> Listing:
-    return OFFICE_HOME.list_folders(OFFICE_HOME.locate(options.root))
 
 
 def list_domain_net(options: DownloadOptions) -> Listing:

@@ -93,10 +93,8 @@ class Release:
             warnings.warn(message.strip(), stacklevel=2)
 
     def _inside(self, place: Path) -> Path | None:
-        try:
-            present = {bare(entry.name): entry for entry in sorted(place.iterdir()) if _is_visible(entry)}
-        except OSError:  # a folder may be open to pass through, and not to list
-            present = {}
+        # Empty if the place is open to pass through, and not to list.
+        present = {bare(folder.name): folder for folder in sorted(place.glob("[!.]*/"))}
         for name in self.folders:
             if os.path.isdir(place / name):  # noqa: PTH112 - pathlib raises if the place is closed
                 return place / name
@@ -112,7 +110,3 @@ def downloads_folder() -> Path:
 def bare(name: str) -> str:
     """Equal for `Real World`, `Real_World` and `realworld`."""
     return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _is_visible(folder: Path) -> bool:
-    return not folder.name.startswith(".") and folder.is_dir()

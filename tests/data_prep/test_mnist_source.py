@@ -100,7 +100,7 @@ def test_local_files_are_used_zipped_or_not(raw, mirror):
 def test_a_damaged_file_is_named_and_not_replaced(raw, mirror, name, cause):
     damaged = (raw / name).read_bytes()[:-1]
     (raw / name).write_bytes(damaged)
-    with pytest.raises(InputError, match=f"{name} is damaged.*{cause}"):
+    with pytest.raises(InputError, match=f"{name} is not as expected.*{cause}"):
         digits.load_digits("full")
     assert (raw / name).read_bytes() == damaged
     assert not mirror.requests

@@ -52,7 +52,7 @@ def write_coco(root):
     (root / "annotations").mkdir()
     for name, photos, objects in zip(coco.ANNOTATION_FILES, (images, []), (entries, []), strict=True):
         (root / name).write_text(
-            json.dumps({"images": photos, "annotations": objects, "categories": categories})
+            json.dumps({"images": photos, "annotations": objects, "categories": categories}), encoding="utf-8"
         )
 
 
@@ -61,7 +61,7 @@ def write_places(root, folder_of=lambda scene: f"data_256/{scene[0]}/{scene}"):
     for channel, scene in enumerate(SCENES):
         for number in range(6):
             noise(root / folder_of(scene) / f"{number:08}.jpg", [channel, number], channel)
-        (root / folder_of(scene) / "._00000000.jpg").write_text("a Mac's note")
+        (root / folder_of(scene) / "._00000000.jpg").write_text("a Mac's note", encoding="utf-8")
 
 
 @pytest.fixture(autouse=True)
@@ -112,7 +112,9 @@ def test_attributes_say_what_is_behind_the_object_and_labels_what_it_is(root):
     assert (colours.kind, colours.has_shortcut, colours.classes) == ("objects", True, CLASSES)
     assert (colours.options["bias"], scenes.options["bias"]) == ((0.8, 0.6, 0.0), (0.9, 0.7, 0.0))
     assert COLOURS[2].tolist() == [191, 0, 0]
-    entries = json.loads((root / "coco" / coco.ANNOTATION_FILES[0]).read_text())["annotations"]
+    entries = json.loads((root / "coco" / coco.ANNOTATION_FILES[0]).read_text(encoding="utf-8"))[
+        "annotations"
+    ]
     for split in colours.splits.values():
         assert torch.equal(split.images[:, :, -1, -1], COLOURS[split.attributes])
         for number, label, image in zip(
@@ -200,7 +202,7 @@ def test_mistakes_are_named(options, message):
 
 @pytest.mark.parametrize("text", ['{"images": [', "[]", '{"images": []}'])
 def test_damaged_annotations_are_named(root, text):
-    (root / "coco" / coco.ANNOTATION_FILES[0]).write_text(text)
+    (root / "coco" / coco.ANNOTATION_FILES[0]).write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=r"instances_train2017\.json is not as expected.*whole copy"):
         coloured()
 
@@ -236,7 +238,9 @@ def test_the_cache_is_used_until_a_source_changes(root, monkeypatch):
     noise(root / "coco/train2017" / f"{5:012}.jpg", 99)
     second = coloured().fingerprint()
     listing = root / "coco" / coco.ANNOTATION_FILES[0]
-    listing.write_text(listing.read_text().replace("[[18, 4, 28, 4,", "[[18, 4, 20, 4,"))
+    listing.write_text(
+        listing.read_text(encoding="utf-8").replace("[[18, 4, 28, 4,", "[[18, 4, 20, 4,"), encoding="utf-8"
+    )
     assert len({first, second, coloured().fingerprint()}) == 3
 
 
@@ -262,6 +266,6 @@ def test_the_command_line_trains_on_objects(root, tmp_path):
         str(tmp_path / "x"),
     ]
     assert main([*words, *(f"--set={each}" for each in [*settings, "width=2", "image_size=16"])]) == 0
-    stored = json.loads((tmp_path / "x" / "result.json").read_text())["data"]
+    stored = json.loads((tmp_path / "x" / "result.json").read_text(encoding="utf-8"))["data"]
     assert stored["skipped"]["a crowd"] == 1
     assert stored["source"] == "objects of 36 COCO photos and places365 scenes"

@@ -49,7 +49,7 @@ def test_real_masks_are_those_of_pycocotools_and_have_their_stated_areas():
     path = Path(os.environ.get("EVIL_DATA", "unset"), "coco/annotations/instances_val2017.json")
     if not path.is_file():
         pytest.skip("needs COCO's annotations under EVIL_DATA")
-    content, ratios = json.loads(path.read_text()), []
+    content, ratios = json.loads(path.read_text(encoding="utf-8")), []
     sizes = {photo["id"]: (photo["height"], photo["width"]) for photo in content["images"]}
     for entry in content["annotations"][-3000:]:
         size = sizes[entry["image_id"]]

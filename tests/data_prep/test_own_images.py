@@ -66,7 +66,7 @@ def test_clutter_case_and_suffixes_change_nothing(root):
         (root / stray).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(root / "home/cat/0.png", root / stray)
     for stray in ("README.txt", "home/Thumbs.db", "home/cat/0.xml"):
-        (root / stray).write_text("no picture")
+        (root / stray).write_text("no picture", encoding="utf-8")
     (root / "home/New folder").mkdir()
     (root / "home/cat/back").symlink_to(root)
     (root / "home/dog/1.png").rename(root / "home/dog/1.JPG")
@@ -159,7 +159,7 @@ def test_a_huge_image_is_refused_from_its_header(root, side, recwarn):
 
 def test_inspect_counts_and_finds_copies_in_another_format(root, capsys):
     Image.open(root / "home/cat/0.png").convert("RGBA").save(root / "studio/cat/copy.tif")
-    (root / "home/cat/bad.png").write_text("no")
+    (root / "home/cat/bad.png").write_text("no", encoding="utf-8")
     (root / "notes.txt").touch()
     assert main(["inspect", str(root), "--json", "--set", "image_size=16"]) == 0
     found = json.loads(capsys.readouterr().out)

@@ -54,7 +54,7 @@ def test_the_splits_are_domainbeds(seed, tmp_path):
 
 def test_real_world_may_be_spelled_without_its_space(tmp_path):
     draw_domains(tmp_path, ("Art", "Clipart", "Product", "Real_World"))
-    (tmp_path / "ImageInfo.csv").write_text("not an image")
+    (tmp_path / "ImageInfo.csv").write_text("not an image", encoding="utf-8")
     draw(tmp_path, ["Art/cat/.ipynb_checkpoints/1.jpg"])
     data = load("office-home", root=tmp_path, test_domain="real world")
     assert data.options["test_domain"] == "Real World"
@@ -84,7 +84,9 @@ def test_listed_duplicates_split_as_if_deleted(tmp_path):
     with pytest.warns(match="save https://.*domain_net_duplicates.txt in"):
         assert len(everything(load("domain-net", root=tmp_path))) == 36
     duplicates = ["clipart/cat/1.jpg", "real/dog/2.jpg"]
-    (tmp_path / "domain_net_duplicates.txt").write_text("\r\n".join([*duplicates, "real/dog/gone.jpg"]))
+    (tmp_path / "domain_net_duplicates.txt").write_text(
+        "\r\n".join([*duplicates, "real/dog/gone.jpg"]), encoding="utf-8"
+    )
     listed = load("domain-net", root=tmp_path)
     assert listed.findings.record()["skipped"]["on DomainBed's list of duplicates"] == 2
     for name in [*duplicates, "domain_net_duplicates.txt"]:
@@ -110,7 +112,9 @@ def caltech_camera_traps(root):
             "annotations": [{"image_id": image["id"], "category_id": one} for image in images for one in ids],
             "categories": [{"id": one, "name": name} for one, name in names.items()],
         }
-        (root / "eccv_18_annotation_files" / f"{part}_annotations.json").write_text(json.dumps(content))
+        (root / "eccv_18_annotation_files" / f"{part}_annotations.json").write_text(
+            json.dumps(content), encoding="utf-8"
+        )
         draw(root / "eccv_18_all_images_sm", [image["file_name"] for image in images])
         copies |= {
             f"location_{image['location']}/{names[one]}/{image['file_name']}"
@@ -134,6 +138,6 @@ def test_camera_traps_as_published_equal_the_folders_made_from_them(tmp_path):
 @pytest.mark.parametrize("content", ['{"images": [', '{"images": []}', "[]"])
 def test_damaged_annotations_are_named(content, tmp_path):
     caltech_camera_traps(tmp_path)
-    (tmp_path / "eccv_18_annotation_files" / "cis_val_annotations.json").write_text(content)
+    (tmp_path / "eccv_18_annotation_files" / "cis_val_annotations.json").write_text(content, encoding="utf-8")
     with pytest.raises(InputError, match=r"cis_val_annotations\.json is not as expected"):
         load("terra-incognita", root=tmp_path)

@@ -169,6 +169,11 @@ def test_a_fetched_variant_joins_a_local_imagenet(server, monkeypatch, tmp_path)
     assert load("imagenet", root=root, variants="r", download=True).test.labels.tolist() == [954]
 
 
+def test_a_zip_is_unpacked_inside_its_folder(server, tmp_path):
+    archives.fetch_unpacked(publish(server, zip_of("a/../../../../outside")), tmp_path / "sets" / "set", "")
+    assert list(tmp_path.rglob("outside")) == [tmp_path / "sets/set/a/outside"]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -179,7 +184,6 @@ def test_a_fetched_variant_joins_a_local_imagenet(server, monkeypatch, tmp_path)
         (gzip.compress(tar_of(*map(str, range(200))))[:-40], "ended before"),
         (zip_of("a").replace(b"pixels", b"pixies"), "Bad CRC"),
         (tar_of("a", "../outside"), "outside its folder"),
-        (zip_of("a/../../outside"), "outside its folder"),
         (tar_of("link", kind=tarfile.SYMTYPE), "not a plain file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -36,7 +36,7 @@ def folder(tmp_path, monkeypatch):
     draw(
         tmp_path, [f"imagenet-a/{SYNSETS[6]}/0.001_cup _ cup_0.9.jpg", f"sketch/{SYNSETS[10]}/sketch_0.JPEG"]
     )
-    (tmp_path / "imagenet-r" / "README.txt").write_text("The classes")
+    (tmp_path / "imagenet-r" / "README.txt").write_text("The classes", encoding="utf-8")
     objectnet = tmp_path / "objectnet-1.0"
     draw(objectnet / "images", ["alarm_clock/a.png", "banana/b.png", "squeegee/c.png", "squeegee/d.png"])
     (objectnet / "mappings").mkdir()
@@ -49,7 +49,7 @@ def folder(tmp_path, monkeypatch):
         "objectnet_to_imagenet_1k": {"Alarm clock": "analog clock; digital clock", "Banana": "banana"},
     }
     for name, mapping in mappings.items():
-        (objectnet / "mappings" / f"{name}.json").write_text(json.dumps(mapping))
+        (objectnet / "mappings" / f"{name}.json").write_text(json.dumps(mapping), encoding="utf-8")
     return tmp_path
 
 
@@ -144,7 +144,9 @@ def test_images_of_no_known_class_are_an_error(stray, message, folder):
 
 
 def test_a_mapping_to_no_class_is_an_error(folder):
-    (folder / "objectnet-1.0/mappings/objectnet_to_imagenet_1k.json").write_text('{"Banana": "plantain"}')
+    (folder / "objectnet-1.0/mappings/objectnet_to_imagenet_1k.json").write_text(
+        '{"Banana": "plantain"}', encoding="utf-8"
+    )
     with pytest.raises(InputError, match="'plantain' is not a class of ImageNet"):
         load("imagenet")
 
@@ -169,7 +171,7 @@ def test_domains_may_come_from_a_table(folder):
         ([*lines, lines[1].replace("indoor", "outdoor")], "two domains"),
         ([line.replace("indoor", "Sketch") for line in lines], "name of a test set"),
     ):
-        table.write_text("\n".join(content))
+        table.write_text("\n".join(content), encoding="utf-8")
         with pytest.raises(InputError, match=message):
             load("imagenet", variants="a", domain_file=table)
 

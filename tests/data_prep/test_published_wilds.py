@@ -60,7 +60,8 @@ def fmow(root, scenes=SCENES):
     table.loc[4, "category"] = "zoo"
     table.to_csv(root / "rgb_metadata.csv", index=False)
     (root / "country_code_mapping.csv").write_text(
-        "name,alpha-3,region\nKenya,KEN,Africa\nUnited States,USA,Americas\nFrance,FRA,Europe\n"
+        "name,alpha-3,region\nKenya,KEN,Africa\nUnited States,USA,Americas\nFrance,FRA,Europe\n",
+        encoding="utf-8",
     )
     return root
 
@@ -80,7 +81,8 @@ def test_iwildcam_has_the_splits_of_wilds(tmp_path):
 
 def test_species_have_their_names_if_the_copy_has_them(tmp_path):
     (iwildcam(tmp_path) / "categories.csv").write_text(
-        "y,category_id,name\n0,0,empty\n2,3,aves\n10,14,aves\n99999,20,start\n99999,21,end\n"
+        "y,category_id,name\n0,0,empty\n2,3,aves\n10,14,aves\n99999,20,start\n99999,21,end\n",
+        encoding="utf-8",
     )
     assert load("iwildcam", root=tmp_path).classes == ("empty", "aves (2)", "aves (10)")
 
@@ -158,7 +160,7 @@ def test_a_run_on_fmow_reports_its_worst_region(tmp_path):
 )
 def test_damaged_metadata_is_named(build, file, old, new, message, tmp_path):
     path = build(tmp_path) / file
-    path.write_text(path.read_text().replace(old, new))
+    path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
     with pytest.raises(InputError, match=f"{file} is not as expected: .*{message}"):
         load(build.__name__, root=tmp_path)
 

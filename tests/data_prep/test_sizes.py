@@ -49,7 +49,7 @@ def table_of_missing_files(folder, count):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_size_beyond_its_limit_is_refused_before_any_file_is_sought(name, option, value):
-    with pytest.raises(InputError, match=rf"^{option} (must be from|needs) "):
+    with pytest.raises(InputError, match=rf"^{option} (must be|needs) "):
         data_prep.load(name, **{option: value})
 
 

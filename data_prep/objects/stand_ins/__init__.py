@@ -31,7 +31,7 @@ ANNOTATIONS = "annotations/instances_drawn.json"
 
 def objects() -> Coco:
     folder = _drawn_once(_draw_objects, PHOTOS_PER_CLASS)
-    return Coco([folder / ANNOTATIONS], [folder])
+    return Coco(folder, [ANNOTATIONS], [folder])
 
 
 def scenes(names: Sequence[str]) -> Places:
