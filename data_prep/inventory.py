@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from data_prep.benchmark import Benchmark
+from data_prep.benchmark import Benchmark, Split
 from data_prep.findings import Findings, Skipped, first_few
 from data_prep.photos.index import ImageIndex
 from data_prep.photos.stream import read
-from data_prep.preview import MOST_PANELS, examples, grid_rows, panels_html
+from data_prep.preview import domain_grids, examples, panels_html
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,32 +28,20 @@ class Inventory:
 
     @staticmethod
     def of_benchmark(data: Benchmark) -> "Inventory":
-        splits = [*data.splits.values(), *data.further.values()]
-        domains = torch.cat([split.domains for split in splits])
-        labels = torch.cat([split.labels for split in splits])
+        counts = _count([*data.splits.values(), *data.further.values()], data.domains, data.classes)
         pictures = {caption: read(split.images) for caption, split in examples(data).items()}
-        return Inventory(
-            repr(data), _count(domains, labels, data.domains, data.classes), data.findings, pictures
-        )
+        return Inventory(repr(data), counts, data.findings, pictures)
 
     @staticmethod
     def of_index(index: ImageIndex) -> "Inventory":
-        rows, listing = index.rows, index.listing
-        domains, labels, places = (
-            torch.tensor(column.to_numpy(dtype=np.int64)) for column in (rows.domain, rows.label, rows.index)
-        )
-        pictures = {}
-        for domain in domains.unique()[:MOST_PANELS].tolist():
-            members = domains == domain
-            chosen = places[members][grid_rows(labels[members], len(index.classes))]
-            pictures[index.domains[domain]] = read(index.scan.files[chosen])
+        readable, domains, classes = index.gather(index.rows, streamed=True), index.domains, index.classes
+        grids = domain_grids(readable, domains, len(classes))
+        pictures = {caption: read(split.images) for caption, split in grids.items()}
         title = (
-            f"{listing.name} from the {listing.source}: {len(rows):,} readable images, "
-            f"{len(index.classes):,} classes, {len(index.domains):,} domains."
+            f"{index.listing.name} from the {index.listing.source}: {len(readable):,} readable images, "
+            f"{len(classes):,} classes, {len(domains):,} domains."
         )
-        return Inventory(
-            title, _count(domains, labels, index.domains, index.classes), index.findings, pictures
-        )
+        return Inventory(title, _count([readable], domains, classes), index.findings, pictures)
 
     def as_dict(self) -> dict[str, Any]:
         findings = self.findings
@@ -104,11 +91,10 @@ class Inventory:
         )
 
 
-def _count(
-    domains: Tensor, labels: Tensor, domain_names: Sequence[str], classes: Sequence[str]
-) -> pd.DataFrame:
-    cells = (domains * len(classes) + labels).bincount(minlength=len(domain_names) * len(classes))
-    return pd.DataFrame(cells.reshape(-1, len(classes)).numpy(), list(domain_names), list(classes))
+def _count(splits: Sequence[Split], domains: Sequence[str], classes: Sequence[str]) -> pd.DataFrame:
+    cells = torch.cat([split.domains * len(classes) + split.labels for split in splits])
+    counts = cells.bincount(minlength=len(domains) * len(classes)).reshape(-1, len(classes))
+    return pd.DataFrame(counts.numpy(), list(domains), list(classes))
 
 
 def _some(names: Sequence[str], shown: int = 3) -> str:

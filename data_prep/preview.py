@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 import torch
@@ -23,15 +23,21 @@ def grid_rows(labels: Tensor, class_count: int, rows: int = 3) -> Tensor:
     return torch.cat([torch.nonzero(labels == label)[:count, 0] for label in labels.unique()[:COLUMNS]])
 
 
-def examples(data: Benchmark) -> dict[str, Split]:
+def domain_grids(split: Split, domains: Sequence[str], class_count: int) -> dict[str, Split]:
     """A grid's worth of each domain."""
-    chosen = {}
-    for role, split in (("training", data.train), ("test", data.test)):
-        for domain in split.domains.unique()[:MOST_PANELS].tolist():
-            members, name = torch.nonzero(split.domains == domain)[:, 0], data.domains[domain]
-            caption = name if name.startswith(role.removesuffix("ing")) else f"{role}: {name}"
-            chosen[caption] = split[members[grid_rows(split.labels[members], len(data.classes))]]
-    return chosen
+    members = {domain: split.domains == domain for domain in split.domains.unique()[:MOST_PANELS].tolist()}
+    return {
+        domains[domain]: split[torch.nonzero(inside)[grid_rows(split.labels[inside], class_count), 0]]
+        for domain, inside in members.items()
+    }
+
+
+def examples(data: Benchmark) -> dict[str, Split]:
+    return {
+        name if name.startswith(role.removesuffix("ing")) else f"{role}: {name}": grid
+        for role, split in (("training", data.train), ("test", data.test))
+        for name, grid in domain_grids(split, data.domains, len(data.classes)).items()
+    }
 
 
 def mosaic(images: Tensor, rows: int = 3) -> Tensor:

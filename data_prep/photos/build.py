@@ -7,9 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
-import torch
 
-from data_prep.benchmark import Benchmark, Split
+from data_prep.benchmark import Benchmark
 from data_prep.dataset import Dataset
 from data_prep.findings import first_few
 from data_prep.photos.folder import MISPLACED
@@ -43,14 +42,7 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
         )
     for concern in _concerns(index, parts):
         warnings.warn(f"{listing.name}: {concern}", stacklevel=4)
-
-    def gather(part: pd.DataFrame) -> Split:
-        labels, domains, groups, sources = (
-            torch.tensor(column.to_numpy()) for column in (part.label, part.domain, part.group, part.index)
-        )
-        return Split(index.scan.images(sources), labels, domains, groups, sources)
-
-    splits = {name: gather(part) for name, part in parts.items()}
+    splits = {name: index.gather(part, streamed=not index.scan.resident) for name, part in parts.items()}
     left_out = None if test_domain is None else index.domains[test_domain]
     recorded = {name: value for name, value in asdict(options).items() if name not in CHANGE_NO_RESULT}
     tested = f"tested on {left_out}" if left_out else "with its own splits"

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
 import pandas as pd
+import torch
 
+from data_prep.benchmark import Split
 from data_prep.findings import Findings
 from data_prep.photos.listing import OWN_SOURCES, Listing
 from data_prep.photos.names import index_names, printable
@@ -74,3 +77,9 @@ class ImageIndex:
         ]
         self.findings = Findings(list(listing.skipped), duplicates=duplicates)
         self.findings.add(zip(self.origins, self.scan.verdicts, strict=True))
+
+    def gather(self, rows: pd.DataFrame, streamed: bool) -> Split:
+        columns = (rows.label, rows.domain, rows.group, rows.index)
+        labels, domains, groups, sources = (torch.tensor(column.to_numpy(np.int64)) for column in columns)
+        images = self.scan.files[sources] if streamed else self.scan.pixels(sources)
+        return Split(images, labels, domains, groups, sources)

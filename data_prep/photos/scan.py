@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save
-from torch import Tensor
 
 from data_prep.photos.shards import DECODER, Shards, digest_of, file_status, stamp
-from data_prep.photos.stream import ImageFiles, Images
+from data_prep.photos.stream import ImageFiles
 from data_prep.support.files import cache_folder
 
 
@@ -28,9 +27,6 @@ class Scan(Shards):
         for stale in set(folder.glob("*.safetensors")) - {path for path, _ in self.shards}:
             with suppress(OSError):
                 stale.unlink()
-
-    def images(self, rows: Tensor) -> Images:
-        return self.pixels(rows) if self.resident else self.files[rows]
 
     def _pack(self, pixels: np.ndarray, notes: dict[str, str]) -> bytes:
         return save({"pixels": pixels if self.resident else pixels[:0]}, notes)

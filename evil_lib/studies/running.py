@@ -23,8 +23,8 @@ from evil_lib.runs.store import Record, locked
 from evil_lib.studies.catalogue import STUDIES
 from evil_lib.studies.records import Records, distinct
 from evil_lib.studies.settings import SETTINGS, benchmark_of, find_setting
+from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.pool import run_on_pool, share_out
-from evil_lib.sweeps.tasks import Loader
 
 HESSIAN_IMAGES = 1000
 BENCHMARKS = set(map(benchmark_of, SETTINGS))

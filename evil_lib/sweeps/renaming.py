@@ -23,8 +23,8 @@ def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:
     former = {spec.dataset: stored[key] for spec in own if (key := _content(spec.header)) in stored}
 
     def known(spec: RunSpec) -> RunSpec:
-        names = stored.get(_content(spec.header)) or former.get(spec.dataset, ())
-        choices = [renamed(spec, name) for name in sorted(names)] or [spec]
+        names = stored.get(_content(spec.header), former[spec.dataset])
+        choices = [renamed(spec, name) for name in sorted(names)]
         return next((each for each in (spec, *choices) if (out / each.name).exists()), choices[0])
 
     return [known(spec) if spec.dataset in former else spec for spec in specs]

@@ -1,1 +1,0 @@
-from evil_lib.sweeps.loader import Loader as Loader
