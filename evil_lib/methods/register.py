@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
-from dataclasses import Field, make_dataclass
+from dataclasses import Field, fields, make_dataclass
 from inspect import isfunction
 from typing import Any, TypeVar
 
@@ -74,7 +74,11 @@ def _add_part(name: str, part: type[Part]) -> None:
             f"{part.__name__} overrides no hook, so it would train as ERM. An objective usually defines "
             "loss(self, forward, step), and a sparsifier before_step(self, trainer)."
         )
-    declared = {key: copy(value) for key in dir(part) if isinstance(value := getattr(part, key, None), Field)}
+    inherited = fields(part.options_class)  # of a built-in part, with their bounds
+    members = {key: getattr(part, key, None) for key in dir(part)}
+    declared = {
+        key: copy(each) for key, each in members.items() if isinstance(each, Field) and each not in inherited
+    }
     taken = set(RunOptions.names() + MachineOptions.names()).union(
         *(each.names() for each in OPTIONS.values())
     )

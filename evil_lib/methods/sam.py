@@ -1,25 +1,19 @@
 """Sharpness-aware minimisation (Foret et al., 2021) as a step rule: EVIL's Eq. 23."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from data_prep.support.options import Options, Weight, option
+from data_prep.support.options import Weight, option
 from evil_lib.analysis.perturbation import ascended
 from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import Part
 
 
-@dataclass(frozen=True)
-class SAMOptions(Options):
-    rho: Weight = option(0.05, "Radius of the perturbation", search=(0.01, 0.5))
-
-
 class SAM(Part):
     """Steps by the gradient at the worst nearby point (EVIL's Eq. 23)."""
 
     kind = "step rule"
-    options_class = SAMOptions
+    rho: Weight = option(0.05, "Radius of the perturbation", search=(0.01, 0.5))
     static = True
     compilable = False
 
@@ -29,7 +23,7 @@ class SAM(Part):
         if not gradients:  # the weights are frozen while a mask is searched for
             return
         with (
-            ascended(list(gradients), list(gradients.values()), self.options.rho),
+            ascended(list(gradients), list(gradients.values()), self.rho),
             throwaway_buffers(network),
         ):
             backward_again()

@@ -1,14 +1,13 @@
 """Stochastic weight averaging, densely (Cha et al., 2021)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from data_prep.support.options import Options, Period, Weight, option
+from data_prep.support.options import Period, Weight, option
 from evil_lib.networks.batch_norm import measure_statistics
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
@@ -34,17 +33,12 @@ def valley(losses: Sequence[float], tolerance: float) -> range:
     return range(first, next((at for at in ends if min(losses[at : at + TO_CLOSE]) > ceiling), len(losses)))
 
 
-@dataclass(frozen=True)
-class SWADOptions(Options):
-    swad_every: Period = option(0.02, "Share of the run between looks at the validation loss")
-    swad_tolerance: Weight = option(0.3, "How far the loss may rise within the average", search=(0.1, 1))
-
-
 class SWAD(Part):
     """Averages every step's weights while the validation loss stays near its first minimum."""
 
     kind = "averaging"
-    options_class = SWADOptions
+    swad_every: Period = option(0.02, "Share of the run between looks at the validation loss")
+    swad_tolerance: Weight = option(0.3, "How far the loss may rise within the average", search=(0.1, 1))
     static = True
     recent: Tensor  # the summed weights of the last few segments, whose fate may still change
     older: Tensor  # the sum of the earlier ones that lie in the valley
@@ -52,7 +46,7 @@ class SWAD(Part):
     lengths: Tensor
 
     def prepare(self, network: Network) -> None:
-        self.period = max(1, round(self.options.swad_every * self.steps))
+        self.period = max(1, round(self.swad_every * self.steps))
         size, segments = sum(weight.numel() for weight in network.parameters()), -(-self.steps // self.period)
         self.register_buffer("recent", torch.zeros(TO_CLOSE, size))
         self.register_buffer("older", torch.zeros(size))
@@ -77,7 +71,7 @@ class SWAD(Part):
             self.take_average(trainer, segment + 1)
 
     def valley(self, count: int) -> range:
-        return valley(self.losses[:count].tolist(), self.options.swad_tolerance)
+        return valley(self.losses[:count].tolist(), self.swad_tolerance)
 
     def take_average(self, trainer: TrainerView, count: int) -> None:
         chosen = self.valley(count) or range(count - 1, count)  # the loss fell to the end

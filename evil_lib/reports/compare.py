@@ -21,8 +21,8 @@ from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
 from evil_lib.runs.spec import resolve
 from evil_lib.runs.together import train_together
-from evil_lib.runs.train import cached_folder
 from evil_lib.sweeps.grid import repeats, seed_list, variants, with_each_test_domain
+from evil_lib.sweeps.renaming import as_known_under
 from evil_lib.sweeps.running import train_under
 from evil_lib.training.options import MachineOptions
 from evil_lib.training.trainer import DivergedError
@@ -83,17 +83,18 @@ def run_all(
     """Every method with every seed and trial. Each method takes those of `options` that it has."""
     names, chosen, count = _method_names(methods), seed_list(seeds), convert("trials", trials, Count)
     _check_options(names, options, [])
+    folder = None if out is None else user_path(out)
     planned = [variant for name in names for variant in variants(name, options)]
     for name, own in planned:
         resolve(data, name, own).dry_run()  # a mistake shows now, not after other methods have trained
+    runs = list(repeats(planned, chosen, count))
     for (name, own), trial in product(planned, range(count)):
         if MachineOptions.pick(own).graph:
             specs = [resolve(data, name, own | {"seed": seed, "trial": trial}) for seed in chosen]
-            folders = [cached_folder(spec) if out is None else user_path(out) / spec.name for spec in specs]
-            train_together(data, list(zip(specs, folders, strict=True)))
-    for name, own in repeats(planned, chosen, count):
+            train_together(data, as_known_under(folder, specs) if folder else specs, folder)
+    for name, own in runs:
         try:
-            yield train_under(resolve(data, name, own), data, None if out is None else user_path(out))
+            yield train_under(resolve(data, name, own), data, folder)
         except DivergedError as error:
             if not own["trial"]:
                 raise

@@ -6,7 +6,7 @@ checkpoints, and never changes it in `forward` or `loss`: those may run twice a 
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import Field, dataclass
+from dataclasses import Field, dataclass, make_dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -61,6 +61,13 @@ class Part(nn.Module):
     warmup_steps = 0  # how many first steps the whole method is to take as plain ERM
     stage_starts: tuple[int, ...] = ()  # the steps at which the optimisers and every schedule begin again
     draw_masks: Callable[[], Mapping[str, Tensor]] | None = None  # if each training pass has its own
+
+    def __init_subclass__(cls) -> None:
+        """Our parts' options have the types that they are annotated with. `register` reads a user's."""
+        declared = {name: entry for name, entry in vars(cls).items() if isinstance(entry, Field)}
+        if declared and _is_ours(cls):
+            typed = [(name, cls.__annotations__[name], entry) for name, entry in declared.items()]
+            cls.options_class = make_dataclass("Options", typed, bases=(cls.options_class,), frozen=True)
 
     def __init__(self, options: Any, run: RunOptions, domain_count: int) -> None:
         super().__init__()
@@ -130,7 +137,11 @@ class Part(nn.Module):
 
 def is_static(part: type[Part]) -> bool:
     """A user's subclass may add anything, so it does not inherit the promise."""
-    return part.static and ("static" in vars(part) or part.__module__.startswith("evil_lib."))
+    return part.static and ("static" in vars(part) or _is_ours(part))
+
+
+def _is_ours(part: type) -> bool:
+    return part.__module__.startswith("evil_lib.")
 
 
 class Objective(Part):

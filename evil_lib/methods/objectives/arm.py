@@ -1,13 +1,12 @@
 """Adaptive risk minimisation (Zhang et al., 2021), in its contextual form."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from data_prep.support.errors import InputError
-from data_prep.support.options import Options, option
+from data_prep.support.options import option
 from evil_lib.networks.network import Network, support_means
 from evil_lib.training.options import Width
 from evil_lib.training.parts import Objective
@@ -32,15 +31,10 @@ def _add_context(conv: Any, inputs: tuple[Tensor, ...]) -> Tensor:
     return torch.cat([images, conv.context(images)], 1).contiguous(memory_format=torch.channels_last)
 
 
-@dataclass(frozen=True)
-class ARMOptions(Options):
-    arm_width: Width = option(16, "Channels of the context network; DomainBed's has 64")
-
-
 class ARM(Objective):
     """Adds a learned summary of the batch as an input channel. It predicts in batches from one domain."""
 
-    options_class = ARMOptions
+    arm_width: Width = option(16, "Channels of the context network; DomainBed's has 64")
 
     def prepare(self, network: Network) -> None:
         channels = network.image_shape[0]
@@ -55,5 +49,5 @@ class ARM(Objective):
         conv.weight.data = torch.cat([conv.weight.data, conv.weight.data.mean(1, keepdim=True)], 1)
         conv.in_channels += 1
         network.support = self.run.batch_size
-        conv.context = Context(channels, self.options.arm_width, network.support)
+        conv.context = Context(channels, self.arm_width, network.support)
         conv.register_forward_pre_hook(_add_context)

@@ -1,13 +1,12 @@
 """Deep CORAL (Sun and Saenko, 2016), as DomainBed applies it to pairs of domains."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import combinations
 
 import torch
 from torch import Tensor
 
-from data_prep.support.options import Options, Weight, option
+from data_prep.support.options import Weight, option
 from evil_lib.training.parts import ForwardOutput, Objective
 
 
@@ -23,19 +22,14 @@ def coral_distance(first: Tensor, second: Tensor) -> Tensor:
     return (first.mean(0) - second.mean(0)).square().mean() + spread / first.shape[1] ** 2
 
 
-@dataclass(frozen=True)
-class CORALOptions(Options):
-    coral_weight: Weight = option(1.0, "Weight of the penalty", search=(0.1, 10))
-
-
 class CORAL(Objective):
     """Matches the means and covariances of the domains' features."""
 
-    options_class = CORALOptions
+    coral_weight: Weight = option(1.0, "Weight of the penalty", search=(0.1, 10))
     static = True
     least_domains = 2
     least_batch_size = 2
 
     def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         penalty = over_pairs(coral_distance, forward.by_domain(forward.features))
-        return forward.losses.mean() + self.options.coral_weight * penalty
+        return forward.losses.mean() + self.coral_weight * penalty

@@ -1,27 +1,21 @@
 """Domain-adversarial training (Ganin et al., 2016), and its class-conditional form (Li et al., 2018)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.options import Options, Weight, option
+from data_prep.support.options import Weight, option
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import Batch, ForwardOutput, Objective, Phase
 
 WIDTH = 256
 
 
-@dataclass(frozen=True)
-class DANNOptions(Options):
-    dann_weight: Weight = option(1.0, "Weight of the discriminator's negated loss", search=(0.01, 100))
-
-
 class DANN(Objective):
     """Hides the domain from a discriminator that learns to find it in the features."""
 
-    options_class = DANNOptions
+    dann_weight: Weight = option(1.0, "Weight of the discriminator's negated loss", search=(0.01, 100))
     least_domains = 2
     adam_betas = (0.5, 0.9)
 
@@ -41,9 +35,7 @@ class DANN(Objective):
         return weights
 
     def loss(self, forward: ForwardOutput, step: int) -> Tensor:
-        return forward.losses.mean() - self.options.dann_weight * self.domain_loss(
-            forward.features, forward.batch
-        )
+        return forward.losses.mean() - self.dann_weight * self.domain_loss(forward.features, forward.batch)
 
     def phases(self, forward: ForwardOutput) -> Iterator[Phase]:
         yield Phase(self.domain_loss(forward.features.detach(), forward.batch), self.own_parameters())

@@ -1,24 +1,17 @@
 """Group distributionally robust optimisation (Sagawa et al., 2020), with the domains as groups."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
-from data_prep.support.options import Options, Weight, option
+from data_prep.support.options import Weight, option
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import ForwardOutput, Objective
-
-
-@dataclass(frozen=True)
-class DROOptions(Options):
-    dro_eta: Weight = option(0.01, "Step size of the domains' weights", search=(0.001, 1))
 
 
 class DRO(Objective):
     """Shifts weight towards the domain with the highest risk (EVIL's Eq. 7)."""
 
-    options_class = DROOptions
+    dro_eta: Weight = option(0.01, "Step size of the domains' weights", search=(0.001, 1))
     static = True
     least_domains = 2
     log_weights: Tensor
@@ -28,7 +21,7 @@ class DRO(Objective):
 
     def raised(self, forward: ForwardOutput) -> Tensor:
         """The log-weights after this batch: each weight times exp(eta * risk), normalised."""
-        return (self.log_weights + self.options.dro_eta * forward.risks.detach()).log_softmax(0)
+        return (self.log_weights + self.dro_eta * forward.risks.detach()).log_softmax(0)
 
     def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         return self.raised(forward).exp() @ forward.risks

@@ -1,10 +1,8 @@
 """Invariant risk minimisation (Arjovsky et al., 2019)."""
 
-from dataclasses import dataclass
-
 from torch import Tensor
 
-from data_prep.support.options import Options, Share, Weight, option
+from data_prep.support.options import Share, Weight, option
 from evil_lib.methods.objectives.erm import Penalised
 from evil_lib.training.parts import ForwardOutput
 
@@ -19,21 +17,16 @@ def irm_penalty(gradients: Tensor) -> Tensor:
     return gradients[..., ::2].mean(-1) * gradients[..., 1::2].mean(-1)
 
 
-@dataclass(frozen=True)
-class IRMOptions(Options):
-    irm_weight: Weight = option(100.0, "Weight of the penalty", search=(0.1, 1000))
-    irm_start: Share = option(0.1, "Share of the run before the full weight applies")
-
-
 class IRM(Penalised):
     """Penalises a classifier that some domain would rather rescale (EVIL's Eq. 5)."""
 
-    options_class = IRMOptions
+    irm_weight: Weight = option(100.0, "Weight of the penalty", search=(0.1, 1000))
+    irm_start: Share = option(0.1, "Share of the run before the full weight applies")
     static = True
     least_batch_size = 2
 
     def schedule(self) -> tuple[float, float]:
-        return self.options.irm_start, self.options.irm_weight
+        return self.irm_start, self.irm_weight
 
     def penalty(self, forward: ForwardOutput) -> Tensor:
         return irm_penalty(forward.by_domain(scale_gradients(forward.logits, forward.batch.labels))).mean()

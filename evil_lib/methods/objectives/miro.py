@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from data_prep.support.errors import InputError
-from data_prep.support.options import Options, ShareBelowOne, Weight, option
+from data_prep.support.options import ShareBelowOne, Weight, option
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import Batch, ForwardOutput, Objective
 from evil_lib.training.view import TrainerView
@@ -24,14 +24,6 @@ def divergence(maps: Tensor, reference: Tensor, raw_variance: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class MIROOptions(Options):
-    miro_weight: Weight = option(0.1, "Weight of the penalty", search=(0.001, 1))
-    miro_warmup: ShareBelowOne = option(
-        0.2, "Without pretraining, the share of the run that trains the reference"
-    )
-
-
-@dataclass(frozen=True)
 class StagedOutput(ForwardOutput):
     stages: dict[str, Tensor]
 
@@ -39,7 +31,10 @@ class StagedOutput(ForwardOutput):
 class MIRO(Objective):
     """Keeps each stage's features near those of a frozen pretrained copy."""
 
-    options_class = MIROOptions
+    miro_weight: Weight = option(0.1, "Weight of the penalty", search=(0.001, 1))
+    miro_warmup: ShareBelowOne = option(
+        0.2, "Without pretraining, the share of the run that trains the reference"
+    )
 
     def own_learning_rate(self, lr: float) -> float:
         return VARIANCE_PACE * lr
@@ -48,7 +43,7 @@ class MIRO(Objective):
         shapes, start = network.stage_shapes(), math.log(math.expm1(FIRST_VARIANCE - LEAST_VARIANCE))
         if not shapes:
             raise InputError("miro needs a network with stages.")
-        self.warmup_steps = 0 if self.run.pretrained else int(self.options.miro_warmup * self.steps)
+        self.warmup_steps = 0 if self.run.pretrained else int(self.miro_warmup * self.steps)
         self.variances = nn.ParameterList(torch.full(shape[:1], start) for shape in shapes.values())
         self.reference = copy.deepcopy(network).requires_grad_(False).eval()
 
@@ -65,4 +60,4 @@ class MIRO(Objective):
         with torch.no_grad(), self.reference.stage_outputs() as targets:
             self.reference.featurizer(forward.batch.images)
         penalty = sum(map(divergence, forward.stages.values(), targets.values(), self.variances))
-        return forward.losses.mean() + self.options.miro_weight * penalty
+        return forward.losses.mean() + self.miro_weight * penalty

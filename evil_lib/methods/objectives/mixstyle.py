@@ -1,13 +1,12 @@
 """MixStyle (Zhou et al., 2021)."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from data_prep.support.errors import InputError
-from data_prep.support.options import Options, Positive, Share, option
+from data_prep.support.options import Positive, Share, option
 from evil_lib.devices import send
 from evil_lib.networks.network import Network
 from evil_lib.randomness import draw_beta
@@ -24,16 +23,11 @@ def mix_styles(maps: Tensor, own: Tensor, others: Tensor) -> Tensor:
     return (maps - mean) / spread * spread[others].lerp(spread, own) + mean[others].lerp(mean, own)
 
 
-@dataclass(frozen=True)
-class MixStyleOptions(Options):
-    mixstyle_chance: Share = option(0.5, "Probability that a stage mixes in a step")
-    mixstyle_alpha: Positive = option(0.1, "Blends are drawn from Beta(α, α)", search=(0.03, 1))
-
-
 class MixStyle(Objective):
     """Blends the channel statistics of random pairs of images, after the early stages."""
 
-    options_class = MixStyleOptions
+    mixstyle_chance: Share = option(0.5, "Probability that a stage mixes in a step")
+    mixstyle_alpha: Positive = option(0.1, "Blends are drawn from Beta(α, α)", search=(0.03, 1))
 
     def prepare(self, network: Network) -> None:
         # A ResNet's first three. The last stage's statistics carry the class.
@@ -46,6 +40,6 @@ class MixStyle(Objective):
         return network.at_stages(self.stages, self.perhaps_mix)
 
     def perhaps_mix(self, stage: str, maps: Tensor) -> Tensor:
-        if torch.rand(()) >= self.options.mixstyle_chance:
+        if torch.rand(()) >= self.mixstyle_chance:
             return maps
-        return mix_styles(maps, draw_beta(self.options.mixstyle_alpha, len(maps)), torch.randperm(len(maps)))
+        return mix_styles(maps, draw_beta(self.mixstyle_alpha, len(maps)), torch.randperm(len(maps)))

@@ -1,35 +1,28 @@
 """Mixup between domains (Yan et al., 2020; Xu et al., 2020), which EVIL's Table 1 calls I-Mixup."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.options import Options, Positive, option
+from data_prep.support.options import Positive, option
 from evil_lib.devices import send
 from evil_lib.networks.network import Network
 from evil_lib.randomness import draw_beta
 from evil_lib.training.parts import Batch, ForwardOutput, Objective
 
 
-@dataclass(frozen=True)
-class MixupOptions(Options):
-    mixup_alpha: Positive = option(0.2, "Blends are drawn from Beta(α, α)", search=(0.1, 10))
-
-
 class Mixup(Objective):
     """Trains on blends of images from two domains, with their losses blended alike."""
 
-    options_class = MixupOptions
+    mixup_alpha: Positive = option(0.2, "Blends are drawn from Beta(α, α)", search=(0.1, 10))
     least_domains = 2
 
     def forward(self, network: Network, batch: Batch) -> ForwardOutput:
         size, cycle = len(batch.labels) // self.domain_count, torch.randperm(self.domain_count)
         partner_domains = cycle.roll(-1)[cycle.argsort()]
         partners = send((partner_domains[:, None] * size + torch.arange(size)).flatten(), batch.labels)
-        shares = send(
-            draw_beta(self.options.mixup_alpha, self.domain_count).repeat_interleave(size), batch.images
-        )
+        shares = send(draw_beta(self.mixup_alpha, self.domain_count).repeat_interleave(size), batch.images)
         blends = batch.images[partners].lerp(batch.images, shares.view(-1, *[1] * (batch.images.ndim - 1)))
         forward = super().forward(network, batch._replace(images=blends))
         partner_losses = cross_entropy(forward.logits, batch.labels[partners], reduction="none")

@@ -1,28 +1,21 @@
 """Meta-learning for domain generalization (Li et al., 2018), to first order as in DomainBed."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.options import Options, Weight, option
+from data_prep.support.options import Weight, option
 from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.training.parts import ForwardOutput, Objective
 
 ADAM_EPSILON = 1e-8
 
 
-@dataclass(frozen=True)
-class MLDGOptions(Options):
-    mldg_weight: Weight = option(1.0, "Weight of the held-out domain's loss", search=(0.1, 10))
-
-
 class MLDG(Objective):
     """Asks that a step on one domain also help another."""
 
-    options_class = MLDGOptions
+    mldg_weight: Weight = option(1.0, "Weight of the held-out domain's loss", search=(0.1, 10))
     least_domains = 2
     least_batch_size = 2
     compilable = False
@@ -36,7 +29,7 @@ class MLDG(Objective):
             risk = forward.risks[domain]
             with throwaway_buffers(forward.network):
                 logits = functional_call(forward.network, self.stepped(forward, risk), images)
-            terms.append(risk + self.options.mldg_weight * cross_entropy(logits, labels))
+            terms.append(risk + self.mldg_weight * cross_entropy(logits, labels))
         return torch.stack(terms).sum() / forward.domain_count
 
     def stepped(self, forward: ForwardOutput, risk: Tensor) -> dict[str, Tensor]:

@@ -1,11 +1,9 @@
 """Maximum mean discrepancy between the domains' features (Li et al., 2018), as in DomainBed."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
-from data_prep.support.options import Options, Weight, option
+from data_prep.support.options import Weight, option
 from evil_lib.methods.objectives.coral import over_pairs
 from evil_lib.training.parts import ForwardOutput, Objective
 
@@ -23,18 +21,13 @@ def mmd_distance(first: Tensor, second: Tensor) -> Tensor:
     return kernel[:count, :count].mean() + kernel[count:, count:].mean() - 2 * kernel[:count, count:].mean()
 
 
-@dataclass(frozen=True)
-class MMDOptions(Options):
-    mmd_weight: Weight = option(1.0, "Weight of the penalty", search=(0.1, 10))
-
-
 class MMD(Objective):
     """Matches the domains' distributions of features, under Gaussian kernels."""
 
-    options_class = MMDOptions
+    mmd_weight: Weight = option(1.0, "Weight of the penalty", search=(0.1, 10))
     static = True
     least_domains = 2
 
     def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         penalty = over_pairs(mmd_distance, forward.by_domain(forward.features))
-        return forward.losses.mean() + self.options.mmd_weight * penalty
+        return forward.losses.mean() + self.mmd_weight * penalty

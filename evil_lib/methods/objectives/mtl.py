@@ -1,11 +1,9 @@
 """Marginal transfer learning (Blanchard et al., 2021), in DomainBed's neural form."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
-from data_prep.support.options import Options, Share, option
+from data_prep.support.options import Share, option
 from evil_lib.networks.network import Network, support_means
 from evil_lib.training.parts import Batch, ForwardOutput, Objective
 
@@ -24,15 +22,10 @@ class MarginalHead(nn.Module):
         )
 
 
-@dataclass(frozen=True)
-class MTLOptions(Options):
-    mtl_update: Share = option(0.99, "Weight of the new batch in a domain's mean", search=(0.5, 1))
-
-
 class MTL(Objective):
     """Shows the head each domain's mean feature. It predicts in batches from one domain."""
 
-    options_class = MTLOptions
+    mtl_update: Share = option(0.99, "Weight of the new batch in a domain's mean", search=(0.5, 1))
     static = True
     means: Tensor
 
@@ -42,9 +35,7 @@ class MTL(Objective):
         self.register_buffer("means", torch.zeros(self.domain_count, network.feature_count))
 
     def updated(self, features: Tensor) -> Tensor:
-        return self.means.lerp(
-            features.unflatten(0, (self.domain_count, -1)).mean(1), self.options.mtl_update
-        )
+        return self.means.lerp(features.unflatten(0, (self.domain_count, -1)).mean(1), self.mtl_update)
 
     def forward(self, network: Network, batch: Batch) -> ForwardOutput:
         features = network.featurizer(batch.images)

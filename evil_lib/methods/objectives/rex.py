@@ -1,10 +1,8 @@
 """Risk extrapolation by variance (Krueger et al., 2021)."""
 
-from dataclasses import dataclass
-
 from torch import Tensor
 
-from data_prep.support.options import Options, Share, Weight, option
+from data_prep.support.options import Share, Weight, option
 from evil_lib.methods.objectives.erm import Penalised
 from evil_lib.training.parts import ForwardOutput
 
@@ -14,20 +12,15 @@ def rex_penalty(risks: Tensor) -> Tensor:
     return risks.var(correction=0)
 
 
-@dataclass(frozen=True)
-class RExOptions(Options):
-    rex_weight: Weight = option(10.0, "Weight of the penalty", search=(0.1, 1000))
-    rex_start: Share = option(0.1, "Share of the run before the full weight applies")
-
-
 class REx(Penalised):
     """Penalises the variance of the domains' risks (EVIL's Eq. 6)."""
 
-    options_class = RExOptions
+    rex_weight: Weight = option(10.0, "Weight of the penalty", search=(0.1, 1000))
+    rex_start: Share = option(0.1, "Share of the run before the full weight applies")
     static = True
 
     def schedule(self) -> tuple[float, float]:
-        return self.options.rex_start, self.options.rex_weight
+        return self.rex_start, self.rex_weight
 
     def penalty(self, forward: ForwardOutput) -> Tensor:
         return rex_penalty(forward.risks)

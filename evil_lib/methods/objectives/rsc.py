@@ -1,11 +1,9 @@
 """Representation self-challenging (Huang et al., 2020), on the feature vector as in DomainBed."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
-from data_prep.support.options import Options, Share, option
+from data_prep.support.options import Share, option
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import Batch, ForwardOutput, Objective
 
@@ -27,18 +25,13 @@ def challenge(
         return modest | (falls < falls.quantile(1 - sample_share))
 
 
-@dataclass(frozen=True)
-class RSCOptions(Options):
-    rsc_features: Share = option(1 / 3, "Share of a sample's features that is muted", search=(0.02, 0.5))
-    rsc_samples: Share = option(1 / 3, "Share of the samples that is challenged", search=(0.02, 0.5))
-
-
 class RSC(Objective):
     """Mutes the features that a prediction relies on most, so that others are learned too."""
 
-    options_class = RSCOptions
+    rsc_features: Share = option(1 / 3, "Share of a sample's features that is muted", search=(0.02, 0.5))
+    rsc_samples: Share = option(1 / 3, "Share of the samples that is challenged", search=(0.02, 0.5))
 
     def forward(self, network: Network, batch: Batch) -> ForwardOutput:
-        features, options = network.featurizer(batch.images), self.options
-        stay = challenge(network.head, features, batch.labels, options.rsc_features, options.rsc_samples)
+        features = network.featurizer(batch.images)
+        stay = challenge(network.head, features, batch.labels, self.rsc_features, self.rsc_samples)
         return self.scored(network, batch, features, network.head(features * stay))

@@ -1,13 +1,12 @@
 """Style-agnostic networks (Nam et al., 2021). As in DomainBed, style is the features' mean and spread."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.options import Options, Weight, option
+from data_prep.support.options import Weight, option
 from evil_lib.devices import send
 from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
@@ -34,15 +33,10 @@ def with_random_content(features: Tensor) -> Tensor:
     return content[others].detach() * (variance + EPSILON).sqrt() + mean
 
 
-@dataclass(frozen=True)
-class SagNetOptions(Options):
-    sagnet_weight: Weight = option(0.1, "Weight of the adversarial loss", search=(0.01, 10))
-
-
 class SagNet(Objective):
     """Classifies under random styles, and keeps the class out of the style."""
 
-    options_class = SagNetOptions
+    sagnet_weight: Weight = option(0.1, "Weight of the adversarial loss", search=(0.01, 10))
 
     def prepare(self, network: Network) -> None:
         self.style_head = nn.Linear(network.feature_count, network.class_count)
@@ -61,4 +55,4 @@ class SagNet(Objective):
         yield Phase(cross_entropy(guesses, forward.batch.labels), self.own_parameters())
         # The cross-entropy to a uniform guess.
         confusion = -self.style_head(with_random_content(features)).log_softmax(1).mean()
-        yield Phase(self.options.sagnet_weight * confusion)
+        yield Phase(self.sagnet_weight * confusion)

@@ -1,13 +1,13 @@
 """Learning from failure (Nam et al., 2020): Algorithm 1."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.options import Options, Positive, option
+from data_prep.support.options import Positive, option
 from evil_lib.methods.sampling.bias_model import generalised
 from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
@@ -18,16 +18,11 @@ def relative_difficulty(biased_losses: Tensor, losses: Tensor) -> Tensor:
     return (biased_losses / (biased_losses + losses).clamp_min(1e-8)).detach()
 
 
-@dataclass(frozen=True)
-class LfFOptions(Options):
-    lff_q: Positive = option(0.7, "How far the biased network's loss favours easy samples", search=(0.1, 1))
-
-
 class LfF(Part):
     """Trains a biased twin alongside, and weights each sample by how much harder the twin finds it."""
 
     kind = "sampler"
-    options_class = LfFOptions
+    lff_q: Positive = option(0.7, "How far the biased network's loss favours easy samples", search=(0.1, 1))
     clashes: ClassVar = {
         "mixup": "a blend of two images has no one difficulty",
         "mrm": "after the rewind, the twin would find every sample the easier",
@@ -43,4 +38,4 @@ class LfF(Part):
         return replace(forward, losses=forward.losses * relative_difficulty(self.twin_losses, forward.losses))
 
     def loss(self, forward: ForwardOutput, step: int) -> Tensor:
-        return generalised(self.twin_losses, self.options.lff_q).mean()
+        return generalised(self.twin_losses, self.lff_q).mean()

@@ -3,7 +3,7 @@
 It is of the family of LfF, JTT, EIIL and DFR, and its pieces are known ones; docs/rebalance.md credits each.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data_prep.support.options import Positive, Share, Weight, option
-from evil_lib.methods.sampling.flagging import BiasModelOptions, Flagging
+from evil_lib.methods.sampling.flagging import Flagging
 from evil_lib.networks.network import Network
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.parts import ForwardOutput
@@ -46,8 +46,9 @@ def contrast(features: Tensor, labels: Tensor, guesses: Tensor, weights: Tensor)
     return -(weights * (closeness * partners).sum(1) / partners.sum(1).clamp_min(1)).mean()
 
 
-@dataclass(frozen=True)
-class RebalanceOptions(BiasModelOptions):
+class Rebalance(Flagging):
+    """Finds the samples that defy the shortcut, and trains so that the shortcut does not pay."""
+
     evenness: Share = option(0.5, "At most: 0 draws all samples alike, and 1 all groups of guess and label")
     repeats: Positive = option(
         15.0, "Draws of a flagged sample before it counts as memorised", search=(5, 100)
@@ -55,12 +56,6 @@ class RebalanceOptions(BiasModelOptions):
     margin: Weight = option(1.0, "Weight of the groups' log-shares, added to the logits in training")
     contrast_weight: Weight = option(0.5, "Weight of the contrastive term", search=(0.1, 3))
     doubt: bool = option(True, "Weight a flagged sample by the probability that its label is right")
-
-
-class Rebalance(Flagging):
-    """Finds the samples that defy the shortcut, and trains so that the shortcut does not pay."""
-
-    options_class = RebalanceOptions
     clashes: ClassVar = {"mixup": "a blend of two images is in no one group"}
     trusts: Tensor  # of each sample, when it was last drawn
     mean_trust: Tensor  # of the flagged samples
@@ -78,12 +73,12 @@ class Rebalance(Flagging):
         sizes = group_totals(guesses, labels, torch.ones(len(labels)), self.class_count)
         flagged, draws = guesses != labels, self.steps * self.run.batch_size * self.domain_count
         # The evenest mixture that does not wear the flagged samples out.
-        for evenness in torch.linspace(self.options.evenness, 0, MIXTURES):
+        for evenness in torch.linspace(self.evenness, 0, MIXTURES):
             data.weigh(sizes[guesses, labels] ** -evenness)
             repeats = draws * data.chances()[flagged].sum().item() / max(1, int(flagged.sum()))
-            if repeats <= self.options.repeats:
+            if repeats <= self.repeats:
                 break
-        self.contrast_until = self.steps * self.options.repeats / max(repeats, self.options.repeats)
+        self.contrast_until = self.steps * self.repeats / max(repeats, self.repeats)
         drawn = group_totals(guesses, labels, data.chances(), self.class_count)
         # An empty group counts as one as small as the smallest.
         for name, totals in {"log_sizes": sizes, "log_shares": drawn}.items():
@@ -97,7 +92,7 @@ class Rebalance(Flagging):
     def before_step(self, trainer: TrainerView) -> None:
         age = trainer.timeline.steps_in_stage(trainer.step)
         # Once the flagged samples are memorised, the shortcut is the easiest way to reach them.
-        self.contrasting = age < self.contrast_until and self.options.contrast_weight > 0
+        self.contrasting = age < self.contrast_until and self.contrast_weight > 0
         self.judging = age * self.run.batch_size * self.domain_count < TRUSTED_EPOCHS * len(self.guesses)
 
     def margins(self, forward: ForwardOutput) -> Tensor:
@@ -116,10 +111,10 @@ class Rebalance(Flagging):
     def weights(self, forward: ForwardOutput, logits: Tensor) -> Tensor:
         """Divided by their mean, so that doubt moves weight among the flagged samples, and not away."""
         flagged, trusts = self.trust_in(forward, logits)
-        return torch.where(flagged & self.options.doubt, trusts / self.mean_trust, 1.0)
+        return torch.where(flagged & self.doubt, trusts / self.mean_trust, 1.0)
 
     def reweigh(self, forward: ForwardOutput) -> ForwardOutput:
-        margins, margin = self.margins(forward), self.options.margin
+        margins, margin = self.margins(forward), self.margin
         logits = forward.logits + margin * margins
         losses = cross_entropy(logits, forward.batch.labels, reduction="none")
         # What the margins do not give, the network learns for itself.
@@ -131,9 +126,7 @@ class Rebalance(Flagging):
             return 0.0
         weights = self.weights(forward, forward.logits - self.margins(forward))
         guesses = self.guesses[forward.batch.rows]
-        return self.options.contrast_weight * contrast(
-            forward.features, forward.batch.labels, guesses, weights
-        )
+        return self.contrast_weight * contrast(forward.features, forward.batch.labels, guesses, weights)
 
     def commit(self, forward: ForwardOutput) -> None:
         flagged, trusts = self.trust_in(forward, forward.logits - self.margins(forward))

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from data_prep.support.errors import InputError
 from data_prep.support.options import Period, Share, convert, option
-from evil_lib.methods.sparsity.first_mask import MagnitudeMask, ScoredMaskOptions
+from evil_lib.methods.sparsity.first_mask import ScoredMask
 from evil_lib.methods.sparsity.moments import settle_moments
 from evil_lib.methods.sparsity.ranking import choose, smallest
 from evil_lib.methods.sparsity.variant_pass import explore_variant
@@ -64,31 +64,23 @@ def swap(
     return choose(rule, ranking, masks, task_gradients, domain_gradients)
 
 
-@dataclass(frozen=True)
-class EVILOptions(ScoredMaskOptions):
-    alpha: Share = option(0.2, "Largest share of kept weights exchanged in a swap", search=(0.02, 0.5))
-    swap_every: Period = option(0.06, "Share of the run between swaps")
-
-
-def swap_steps(options: EVILOptions, steps: int) -> range:
+def swap_steps(options: Any, steps: int) -> range:
     """The multiples of the period that come after the warm-up."""
     period = max(1, round(options.swap_every * steps))
     return range((int(options.warmup * steps) // period + 1) * period, steps, period)
 
 
-class EVIL(MagnitudeMask):
+class EVIL(ScoredMask):
     """Swaps kept weights that the task ignores for pruned ones that the domain ignores (Algorithm 1)."""
 
-    options_class = EVILOptions
+    alpha: Share = option(0.2, "Largest share of kept weights exchanged in a swap", search=(0.02, 0.5))
+    swap_every: Period = option(0.06, "Share of the run between swaps")
     least_domains = 2
 
     @classmethod
-    def least_samples(cls, options: EVILOptions, steps: int) -> int:
+    def least_samples(cls, options: Any, steps: int) -> int:
         """A swap takes two batches of two."""
         return 4 if swap_steps(options, steps) else super().least_samples(options, steps)
-
-    def criterion(self) -> str:
-        return self.options.first_mask
 
     def before_step(self, trainer: TrainerView) -> None:
         super().before_step(trainer)
@@ -100,7 +92,7 @@ class EVIL(MagnitudeMask):
         """Lines 4 and 5 of Algorithm 1."""
         featurizer, before = trainer.network.featurizer, trainer.network.featurizer.masks
         generator = stream(trainer.seed, "swap", trainer.step)
-        fitting, held_out = trainer.data.draw(self.options.score_samples, generator, batches=2)
+        fitting, held_out = trainer.data.draw(self.score_samples, generator, batches=2)
         targets = self.targets(held_out, generator)
 
         task_gradients = trainer.gradients(held_out, featurizer.prunable())
@@ -108,8 +100,8 @@ class EVIL(MagnitudeMask):
             featurizer, (fitting.images, self.targets(fitting, generator)), (held_out.images, targets)
         )
         recall_scores = {name: self.recall_score(g, generator) for name, g in variant.gradients.items()}
-        share = swap_share(trainer.step, self.options.alpha, self.steps)
-        featurizer.set_masks(swap(before, task_gradients, recall_scores, share, self.options.ranking))
+        share = swap_share(trainer.step, self.alpha, self.steps)
+        featurizer.set_masks(swap(before, task_gradients, recall_scores, share, self.ranking))
 
         settle_moments(trainer.optimizer, featurizer, before)
         trainer.record(

@@ -1,15 +1,13 @@
 """EVIL as its authors' code runs it, with the sparsity the right way round."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
 from data_prep.support.options import Period, Share, option
-from evil_lib.methods.sparsity.evil import EVILOptions, swap_share
-from evil_lib.methods.sparsity.first_mask import MagnitudeMask
+from evil_lib.methods.sparsity.evil import swap_share
+from evil_lib.methods.sparsity.first_mask import ScoredMask
 from evil_lib.methods.sparsity.rigl import dense_gradients, regrow
 from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.masked import zero_pruned
@@ -21,16 +19,12 @@ from evil_lib.training.view import TrainerView
 TASK_PASSES = 19  # to one domain pass
 
 
-@dataclass(frozen=True)
-class ReleasedEVILOptions(EVILOptions):
-    swap_every: Period = option(0.08, "Share of the run between swaps")
-    swap_for: Share = option(0.6, "Share of the run, from the pruning, in which there are swaps")
-
-
-class ReleasedEVIL(MagnitudeMask):
+class ReleasedEVIL(ScoredMask):
     """EVIL's released code: drops the smallest weights, and regrows from zero where gradients are least."""
 
-    options_class = ReleasedEVILOptions
+    alpha: Share = option(0.2, "Largest share of kept weights exchanged in a swap", search=(0.02, 0.5))
+    swap_every: Period = option(0.08, "Share of the run between swaps")
+    swap_for: Share = option(0.6, "Share of the run, from the pruning, in which there are swaps")
     least_domains = 2
     task_total: Tensor  # the last steps' gradients, summed
 
@@ -41,13 +35,10 @@ class ReleasedEVIL(MagnitudeMask):
             "task_total", 0 * parameters_to_vector(network.featurizer.prunable().values()).detach()
         )
 
-    def criterion(self) -> str:
-        return self.options.first_mask
-
     def before_step(self, trainer: TrainerView) -> None:
         super().before_step(trainer)
-        options, since = self.options, trainer.step - self.settled_at()
-        period, end = max(1, round(options.swap_every * self.steps)), round(options.swap_for * self.steps)
+        since = trainer.step - self.settled_at()
+        period, end = max(1, round(self.swap_every * self.steps)), round(self.swap_for * self.steps)
         if since == 0:
             zero_pruned(trainer.network.featurizer)
         window, steps_to_swap = min(TASK_PASSES, period), -since % period
@@ -59,9 +50,7 @@ class ReleasedEVIL(MagnitudeMask):
             costs = {
                 name: mixed.abs() for name, mixed in self.mixed_gradients(trainer, batch, window).items()
             }
-            regrow(
-                trainer, costs, swap_share(since, options.alpha, end), options.ranking, {"momentum_buffer"}
-            )
+            regrow(trainer, costs, swap_share(since, self.alpha, end), self.ranking, {"momentum_buffer"})
             self.task_total.zero_()
 
     def mixed_gradients(self, trainer: TrainerView, batch: Batch, window: int) -> dict[str, Tensor]:

@@ -1,15 +1,14 @@
 """The mask that follows the dense warm-up (EVIL's section 4.1), and the controls that stop there."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data_prep.support.errors import InputError
-from data_prep.support.options import Options, ShareBelowOne, TwoOrMore, convert, option
+from data_prep.support.options import ShareBelowOne, TwoOrMore, convert, option
 from evil_lib.methods.sparsity.ranking import Ranking, choose, smallest
 from evil_lib.networks.batch_norm import batch_statistics, evaluating
 from evil_lib.networks.masked import Masks
@@ -68,53 +67,31 @@ def fisher(network: Network, batch: Batch) -> dict[str, Tensor]:
     return information
 
 
-@dataclass(frozen=True)
-class FixedMaskOptions(Options):
-    sparsity: ShareBelowOne = option(0.6, "Share of prunable weights removed")
-    warmup: ShareBelowOne = option(0.2, "Share of the run trained as dense ERM")
-    ranking: Ranking = option("layer", "Rank weights within each layer, or across all")
-
-
-@dataclass(frozen=True)
-class ScoredMaskOptions(FixedMaskOptions):
-    first_mask: Literal["magnitude", "fisher", "sensitivity", "random"] = option(
-        "magnitude", "What ranks the weights for the first mask"
-    )
-    score_samples: TwoOrMore = option(64, "Samples of each domain behind a gradient score or a head fit")
+def random_scores(trainer: TrainerView) -> dict[str, Tensor]:
+    weights, generator = trainer.network.featurizer.prunable(), stream(trainer.seed, "first mask")
+    return {name: torch.rand(weight.shape, generator=generator) for name, weight in weights.items()}
 
 
 class MagnitudeMask(Sparsifier):
     """Control: EVIL's warm-up and first mask by magnitude, with no swaps."""
 
-    options_class: ClassVar[type[Options]] = FixedMaskOptions
+    sparsity: ShareBelowOne = option(0.6, "Share of prunable weights removed")
+    warmup: ShareBelowOne = option(0.2, "Share of the run trained as dense ERM")
+    ranking: Ranking = option("layer", "Rank weights within each layer, or across all")
     static = True
-
-    @classmethod
-    def least_samples(cls, options: Any, steps: int) -> int:
-        return 2 * (getattr(options, "first_mask", None) in ("fisher", "sensitivity"))
 
     def prepare(self, network: Network) -> None:
         self.warmup_steps = self.settled_at()
 
     def settled_at(self) -> int:
-        return int(self.options.warmup * self.steps)
-
-    def criterion(self) -> str:
-        return "magnitude"
+        return int(self.warmup * self.steps)
 
     def scores(self, trainer: TrainerView) -> Mapping[str, Tensor]:
-        weights, criterion = trainer.network.featurizer.prunable(), self.criterion()
-        generator = stream(trainer.seed, "first mask")
-        if criterion == "magnitude":
-            return weights
-        if criterion == "random":
-            return {name: torch.rand(weight.shape, generator=generator) for name, weight in weights.items()}
-        (batch,) = trainer.data.draw(self.options.score_samples, generator)
-        return (fisher if criterion == "fisher" else sensitivity)(trainer.network, batch)
+        return trainer.network.featurizer.prunable()
 
     def before_step(self, trainer: TrainerView) -> None:
         if trainer.step == self.settled_at():
-            masks = first_masks(self.scores(trainer), self.options.sparsity, self.options.ranking)
+            masks = first_masks(self.scores(trainer), self.sparsity, self.ranking)
             trainer.network.featurizer.set_masks(masks)
             trainer.record("prune")
 
@@ -122,5 +99,24 @@ class MagnitudeMask(Sparsifier):
 class RandomMask(MagnitudeMask):
     """Control: EVIL's warm-up, then a random mask, with no swaps."""
 
-    def criterion(self) -> str:
-        return "random"
+    def scores(self, trainer: TrainerView) -> Mapping[str, Tensor]:
+        return random_scores(trainer)
+
+
+class ScoredMask(MagnitudeMask):
+    """The base of EVIL: the first mask, by a criterion that the user chooses."""
+
+    first_mask: Literal["magnitude", "fisher", "sensitivity", "random"] = option(
+        "magnitude", "What ranks the weights for the first mask"
+    )
+    score_samples: TwoOrMore = option(64, "Samples of each domain behind a gradient score or a head fit")
+
+    @classmethod
+    def least_samples(cls, options: Any, steps: int) -> int:
+        return 2 * (options.first_mask in ("fisher", "sensitivity"))
+
+    def scores(self, trainer: TrainerView) -> Mapping[str, Tensor]:
+        if self.first_mask in ("magnitude", "random"):
+            return random_scores(trainer) if self.first_mask == "random" else super().scores(trainer)
+        (batch,) = trainer.data.draw(self.score_samples, stream(trainer.seed, "first mask"))
+        return (fisher if self.first_mask == "fisher" else sensitivity)(trainer.network, batch)

@@ -1,14 +1,13 @@
 """RigL (Evci et al., 2020): drop the smallest weights, and grow those with the largest gradient."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 
 from torch import Tensor
 
 from data_prep.support.options import Period, Share, ShareBelowOne, option
 from evil_lib.methods.sparsity.evil import swap_share
-from evil_lib.methods.sparsity.first_mask import FixedMaskOptions, MagnitudeMask
+from evil_lib.methods.sparsity.first_mask import MagnitudeMask
 from evil_lib.methods.sparsity.ranking import choose, smallest
 from evil_lib.networks.masked import zero_pruned
 from evil_lib.training.parts import Batch
@@ -46,27 +45,22 @@ def regrow(
     trainer.record("swap", swapped=sum(int(new.sum()) for new in grown.values()))
 
 
-@dataclass(frozen=True)
-class RigLOptions(FixedMaskOptions):
+class RigL(MagnitudeMask):
+    """Swaps the smallest weights for pruned ones with the largest task gradient."""
+
     warmup: ShareBelowOne = option(0.0, "Share of the run trained as dense ERM")
     alpha: Share = option(0.3, "Largest share of kept weights exchanged in a swap", search=(0.02, 0.5))
     swap_every: Period = option(0.02, "Share of the run between swaps")
     swap_until: Share = option(0.75, "Share of the run after which the mask stays")
 
-
-class RigL(MagnitudeMask):
-    """Swaps the smallest weights for pruned ones with the largest task gradient."""
-
-    options_class = RigLOptions
-
     def before_step(self, trainer: TrainerView) -> None:
         super().before_step(trainer)
-        options, step = self.options, trainer.step
-        period, end = max(1, round(options.swap_every * self.steps)), round(options.swap_until * self.steps)
+        step = trainer.step
+        period, end = max(1, round(self.swap_every * self.steps)), round(self.swap_until * self.steps)
         if step == self.settled_at():
             zero_pruned(trainer.network.featurizer)
         elif self.settled_at() < step < end and step % period == 0:
             gradients = dense_gradients(trainer, trainer.data.batch(step, self.run.batch_size))
             costs = {name: -gradient.abs() for name, gradient in gradients.items()}
             slots = {"exp_avg", "exp_avg_sq", "momentum_buffer"}
-            regrow(trainer, costs, swap_share(step, options.alpha, end), options.ranking, slots)
+            regrow(trainer, costs, swap_share(step, self.alpha, end), self.ranking, slots)

@@ -2,41 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from data_prep.support.options import Options, Share, ShareBelowOne, Weight, option
+from data_prep.support.options import Share, ShareBelowOne, Weight, option
 from evil_lib.methods.sparsity.sfp_controls import Gated
 from evil_lib.networks.gates import gates_of
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import ForwardOutput
 
 
-@dataclass(frozen=True)
-class GatePenaltyOptions(Options):
+class ReleasedAllSamples(Gated):
+    """Control: sfp-released with the penalty on every sample, which that code calls MOD."""
+
     gate_weight: Weight = option(
         0.05, "Weight of the penalty on the gates; the code's is 5", search=(0.01, 5)
     )
     silenced: ShareBelowOne = option(0.3, "Share of each layer's channels that is off for a sample")
 
-
-@dataclass(frozen=True)
-class ReleasedSFPOptions(GatePenaltyOptions):
-    flagged: Share = option(0.8, "Share of each batch that is flagged: the lowest losses")
-
-
-class ReleasedAllSamples(Gated):
-    """Control: sfp-released with the penalty on every sample, which that code calls MOD."""
-
-    options_class: ClassVar[type[Options]] = GatePenaltyOptions
-
     def prepare(self, network: Network) -> None:
         super().prepare(network)
         for gate in gates_of(network):
-            gate.active = max(1, int(round((1 - self.options.silenced) * len(gate.kept), 6)))
+            gate.active = max(1, int(round((1 - self.silenced) * len(gate.kept), 6)))
 
     @contextmanager
     def around(self, network: Network) -> Iterator[None]:
@@ -56,13 +44,13 @@ class ReleasedAllSamples(Gated):
 
     def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         openness = torch.stack([scores.float().mean(1) for scores in self.scores.values()]).sum(0)
-        return self.options.gate_weight * (openness * self.flag(forward.losses.detach())).mean()
+        return self.gate_weight * (openness * self.flag(forward.losses.detach())).mean()
 
 
 class ReleasedSFP(ReleasedAllSamples):
     """SFP's released code: closes the gates on each batch's easiest samples, and removes no weight."""
 
-    options_class = ReleasedSFPOptions
+    flagged: Share = option(0.8, "Share of each batch that is flagged: the lowest losses")
 
     def flag(self, losses: Tensor) -> Tensor:
-        return losses < losses.quantile(self.options.flagged)
+        return losses < losses.quantile(self.flagged)

@@ -1,12 +1,10 @@
 """SparseIRM (Zhou et al., 2022): keep-probabilities learned with the weights, under one global budget."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from data_prep.support.options import Options, Positive, ShareBelowOne, option
+from data_prep.support.options import Positive, ShareBelowOne, option
 from evil_lib.methods.sparsity.learned_mask import LearnedMask, logistic_noise
 from evil_lib.training.view import TrainerView
 
@@ -30,18 +28,13 @@ def projection_shift(probabilities: Tensor, total: float) -> Tensor:
     return high
 
 
-@dataclass(frozen=True)
-class SparseIRMOptions(Options):
+class SparseIRM(LearnedMask):
+    """Learns each weight's probability of being kept. Its objective is IRM unless another is named."""
+
     sparsity: ShareBelowOne = option(0.6, "Share of prunable weights removed")
     probability_pace: Positive = option(
         9.0, "The probabilities' learning rate, times the steps", search=(3, 50)
     )
-
-
-class SparseIRM(LearnedMask):
-    """Learns each weight's probability of being kept. Its objective is IRM unless another is named."""
-
-    options_class = SparseIRMOptions
     usual_objective = "irm"
     first_score, even_score = 1.0, 0.5
 
@@ -52,7 +45,7 @@ class SparseIRM(LearnedMask):
         return round(SHRINK_FROM * self.steps) <= step < self.settled_at()
 
     def own_learning_rate(self, lr: float) -> float:
-        return self.options.probability_pace / self.steps
+        return self.probability_pace / self.steps
 
     def moves(self, weights: list[nn.Parameter], step: int) -> list[nn.Parameter]:
         return super().moves(weights, step) if self.searching(step) else weights
@@ -72,7 +65,7 @@ class SparseIRM(LearnedMask):
     @torch.no_grad()
     def project(self, step: int) -> None:
         probabilities = parameters_to_vector(self.scores)
-        allowed = budget(step / self.steps, 1 - self.options.sparsity) * len(probabilities)
+        allowed = budget(step / self.steps, 1 - self.sparsity) * len(probabilities)
         shift = projection_shift(probabilities, allowed)
         for score in self.scores:
             score.sub_(shift).clamp_(0, 1)

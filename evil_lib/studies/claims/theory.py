@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
 
 from evil_lib import theory
 from evil_lib.analysis import count_flops
-from evil_lib.methods.sparsity.first_mask import FixedMaskOptions, first_masks
+from evil_lib.methods.sparsity.first_mask import MagnitudeMask, first_masks
 from evil_lib.networks.catalogue import build_network
 from evil_lib.randomness import seeded
 from evil_lib.studies.claims.verdicts import Fact, claim
@@ -62,7 +63,7 @@ def bounds(_: Records) -> Iterator[Fact]:
 @claim("E7", "Tables 1, 2", "ResNet-50 at 224 px; counted")
 def flops(_: Records) -> Iterator[Fact]:
     """EVIL costs 0.42 of ERM's FLOPs at 60% sparsity."""
-    usual = FixedMaskOptions()
+    usual: Any = MagnitudeMask.options_class()
     with seeded("flops"):
         network = build_network("resnet50", 16, (3, 224, 224), 7)
     network.featurizer.set_masks(first_masks(network.featurizer.prunable(), usual.sparsity))
