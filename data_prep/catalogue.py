@@ -78,5 +78,6 @@ def _opened(name: Source, options: dict[str, Any]) -> Iterator[tuple[Dataset, An
     dataset = find(name)
     refuse_unknown(options, dataset.options.names(), f"{name} option")
     sizes = " or ".join(size for size in SIZES if size in dataset.options.names())
-    with file_errors(), memory_errors(f"Lower {sizes}." if sizes else "Use digits=sample."):
+    advice = f"Lower {sizes}." if sizes else "Use digits=sample."
+    with file_errors(), memory_errors(f"The data does not fit in this machine's memory. {advice}"):
         yield dataset, dataset.options.pick(options)

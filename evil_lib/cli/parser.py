@@ -1,8 +1,20 @@
 """The commands and their flags."""
 
 import argparse
+from typing import Any
 
 from evil_lib.version import __version__
+
+WORKERS = "runs at once; one a GPU, or else 1, if unset"
+RECORDS = "of your own `evil study`; the shipped ones if unset"
+REPEATED: dict[str, Any] = {"action": "append", "default": []}
+
+
+def flag(parser: Any, usage: str, meaning: str, **more: Any) -> None:
+    """`usage` is as in `--out DIR`. A flag that takes no value is a switch."""
+    name, _, value = usage.partition(" ")
+    kind = {"metavar": value} if value else {} if "choices" in more else {"action": "store_true"}
+    parser.add_argument(name, help=meaning, **kind, **more)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -10,90 +22,69 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str, **positional: str) -> argparse.ArgumentParser:
         # An abbreviation that works today could become ambiguous when a flag is added.
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         added.set_defaults(command=name)
+        for key, shown in positional.items():
+            added.add_argument(key, metavar=shown)
         return added
 
     reproduce = command("reproduce", "Run the notebooks, and write their figures.")
-    reproduce.add_argument("--profile", default="quick", help="quick (the default), laptop or paper")
-    reproduce.add_argument("--only", nargs="+", metavar="NN", help="notebook numbers, as in: 01 04")
-    reproduce.add_argument(
-        "--out", metavar="DIR", help="gets notebooks/ and figures/; outputs/PROFILE if unset"
-    )
+    flag(reproduce, "--profile PROFILE", "quick (the default), laptop or paper", default="quick")
+    flag(reproduce, "--only NN", "notebook numbers, as in: 01 04", nargs="+")
+    flag(reproduce, "--out DIR", "gets notebooks/ and figures/; outputs/PROFILE if unset")
 
-    training = command("train", "Train one method on one dataset.")
-    training.add_argument(
-        "--dataset", required=True, metavar="NAME|FOLDER|CSV", help="`evil methods` lists the names"
-    )
-    training.add_argument(
-        "--method", required=True, metavar="NAME", help="parts joined by +, as in evil+rex+sam"
-    )
-    training.add_argument(
-        "--out", required=True, metavar="DIR", help="gets result.json and model.safetensors"
-    )
-    training.add_argument("--code", metavar="FILE", help="Python that registers your own method or network")
-    training.add_argument("--seed", metavar="N", help="0 if unset")
-    training.add_argument("--steps", metavar="N", help="1000 if unset, and 300 on photos")
-    training.add_argument("--test-domain", metavar="NAME", help="the domain left out of training")
-    training.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="any option that `evil methods` lists"
-    )
+    train = command("train", "Train one method on one dataset.")
+    flag(train, "--dataset NAME|FOLDER|CSV", "`evil methods` lists the names", required=True)
+    flag(train, "--method NAME", "parts joined by +, as in evil+rex+sam", required=True)
+    flag(train, "--out DIR", "gets result.json and model.safetensors", required=True)
+    flag(train, "--code FILE", "Python that registers your own method or network")
+    flag(train, "--seed N", "0 if unset")
+    flag(train, "--steps N", "1000 if unset, and 300 on photos")
+    flag(train, "--test-domain NAME", "the domain left out of training")
+    flag(train, "--set KEY=VALUE", "any option that `evil methods` lists", **REPEATED)
 
-    sweep = command("sweep", "Train a plan's grid of datasets, methods, seeds and options.")
-    sweep.add_argument("plan", metavar="PLAN.yaml")
-    sweep.add_argument("--out", required=True, metavar="DIR", help="gets one folder a run")
-    engine = sweep.add_mutually_exclusive_group()
-    engine.add_argument("--workers", metavar="N", help="runs at once; one a GPU, or else 1, if unset")
-    engine.add_argument("--slurm", action="store_true", help="submit the runs to Slurm, and wait for them")
-    sweep.add_argument("--dry-run", action="store_true", help="count the runs and estimate their cost")
+    sweep = command("sweep", "Train a plan's grid of datasets, methods, seeds and options.", plan="PLAN.yaml")
+    flag(sweep, "--out DIR", "gets one folder a run", required=True)
+    flag(engine := sweep.add_mutually_exclusive_group(), "--workers N", WORKERS)
+    flag(engine, "--slurm", "submit the runs to Slurm, and wait for them")
+    flag(sweep, "--dry-run", "count the runs and estimate their cost")
 
     study = command("study", "Run the experiments behind the shipped results again.")
-    study.add_argument("names", nargs="+", metavar="NAME", help="docs/results.md names each table's")
-    study.add_argument(
-        "--out", required=True, metavar="DIR", help="gets NAME.jsonl; what it holds is skipped"
-    )
-    study.add_argument("--workers", metavar="N", help="runs at once; one a GPU, or else 1, if unset")
-    study.add_argument("--only", nargs="+", default=[], metavar="BENCHMARK", help="as in: rotated colored")
-    study.add_argument("--dry-run", action="store_true", help="count the runs that are left")
+    flag(study, "names NAME", "docs/results.md names each table's", nargs="+")
+    flag(study, "--out DIR", "gets NAME.jsonl; what it holds is skipped", required=True)
+    flag(study, "--workers N", WORKERS)
+    flag(study, "--only BENCHMARK", "as in: rotated colored", nargs="+", default=[])
+    flag(study, "--dry-run", "count the runs that are left")
 
     claims = command("claims", "Give a verdict on each claim of the papers, from the records.")
-    claims.add_argument("ids", nargs="*", metavar="ID", help="show these claims case by case, as in: E3 S2")
-    claims.add_argument("--json", action="store_true", help="a JSON list, with every case")
+    flag(claims, "ids ID", "show these claims case by case, as in: E3 S2", nargs="*")
+    flag(claims, "--json", "a JSON list, with every case")
+    flag(claims, "--records DIR", RECORDS)
 
     figures = command("figures", "Redraw the figures and tables from the records.")
-    figures.add_argument("--out", default="figures", metavar="DIR", help="figures if unset")
-    for each in (claims, figures):
-        each.add_argument(
-            "--records", metavar="DIR", help="of your own `evil study`; the shipped ones if unset"
-        )
+    flag(figures, "--out DIR", "figures if unset", default="figures")
+    flag(figures, "--records DIR", RECORDS)
 
     inspect = command("inspect", "Count a dataset's images, and list duplicates and skipped files.")
-    inspect.add_argument("dataset", metavar="NAME|FOLDER|CSV")
-    inspect.add_argument("--json", action="store_true", help="everything, as one JSON object")
-    inspect.add_argument("--pictures", metavar="FILE", help="a PNG of samples; in the cache if unset")
-    inspect.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="an option of the data"
-    )
+    flag(inspect, "dataset NAME|FOLDER|CSV", "")
+    flag(inspect, "--json", "everything, as one JSON object")
+    flag(inspect, "--pictures FILE", "a PNG of samples; in the cache if unset")
+    flag(inspect, "--set KEY=VALUE", "an option of the data", **REPEATED)
 
-    report = command("report", "Compare the finished runs under a folder: ours or DomainBed's.")
-    report.add_argument("folder", metavar="DIR")
-    report.add_argument("--format", default="markdown", choices=["markdown", "latex", "csv"])
-    report.add_argument("--baseline", metavar="METHOD", help="erm, or else the first, if unset")
-    report.add_argument(
-        "--selection", choices=["last", "validation", "oracle"], help="the rule of model selection"
-    )
+    report = command("report", "Compare the finished runs under a folder: ours or DomainBed's.", folder="DIR")
+    flag(report, "--format", "", default="markdown", choices=["markdown", "latex", "csv"])
+    flag(report, "--baseline METHOD", "erm, or else the first, if unset")
+    flag(report, "--selection", "the rule of model selection", choices=["last", "validation", "oracle"])
 
     methods = command("methods", "List the parts of methods, and every option.")
-    methods.add_argument("--json", action="store_true", help="the parts as a JSON list")
+    flag(methods, "--json", "the parts as a JSON list")
 
-    init = command("init", "Copy the notebooks into a folder of your own.")
-    init.add_argument("folder", metavar="DIR")
+    command("init", "Copy the notebooks into a folder of your own.", folder="DIR")
 
-    export = command("export", "Write the lessons as linked HTML pages that read offline.")
-    export.add_argument("folder", metavar="DIR")
-    export.add_argument("--notebooks", metavar="DIR", help="your own executed lessons; the packaged if unset")
+    export = command("export", "Write the lessons as linked HTML pages that read offline.", folder="DIR")
+    flag(export, "--notebooks DIR", "your own executed lessons; the packaged if unset")
     return parser
 
 

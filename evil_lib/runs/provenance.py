@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 import data_prep
-from data_prep.support.errors import InputError
+from data_prep.support.errors import file_errors
 from data_prep.support.files import user_path
 from evil_lib.version import __version__
 
@@ -29,11 +29,9 @@ def source_hash() -> str:
 
 
 def file_hash(name: str) -> str:
-    try:
+    with file_errors(f"read the weights {name}"):
         status = user_path(name).stat()  # first, as `resolve` has an error of its own for a loop of links
         return _content_hash(user_path(name).resolve(), status.st_ctime_ns, status.st_size)
-    except OSError as error:
-        raise InputError(f"Cannot read the weights {name}: {error.strerror}.") from error
 
 
 @cache

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import user_path, write_atomically
 from evil_lib.reports.statistics import Effect, differences
 from evil_lib.runs.provenance import LIBRARY
@@ -84,10 +84,8 @@ def _key_of(record: Record) -> str:
 
 
 def _read(path: Path) -> Iterable[tuple[str, Record]]:
-    try:
+    with file_errors(f"read {path}"):
         lines = path.read_bytes().splitlines()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     for number, line in enumerate(lines, start=1):
         try:
             record = json.loads(line)

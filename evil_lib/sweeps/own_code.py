@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, file_errors
 
 MODULE = "evil_plan_code"  # not the file's name, which could hide an installed module
 
@@ -15,10 +15,8 @@ def import_own_code(file: str | None) -> None:
     if file is None:
         return
     path = Path(file)
-    try:
+    with file_errors(f"read the code {path}"):
         source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read the code {path}: {error.strerror}.") from error
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     module = sys.modules[MODULE] = ModuleType(MODULE)
