@@ -53,7 +53,7 @@ def workplace(folder, monkeypatch, registry):  # noqa: F811
     iwildcam(folder / "iwildcam_v2.0")
     image_folder(folder / "photos", domains=("spring", "summer", "winter"))
     own = re.search(r"```python\n(.*?)```", text_of(ROOT / "docs" / "extending.md"), re.DOTALL)
-    (folder / "mine.py").write_text(own[1])
+    (folder / "mine.py").write_text(own[1], encoding="utf-8")
     return folder
 
 

@@ -62,7 +62,7 @@ def test_an_installed_copy_reproduces(tmp_path, route):
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
         (source,) = tmp_path.glob("*.whl")
     run(tmp_path / "env/bin/pip", "install", "--no-deps", source)
-    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
+    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()), encoding="utf-8")
     templates = "share/jupyter/nbconvert"  # the part of a dependency that is outside site-packages
     shutil.copytree(f"{sys.prefix}/{templates}", tmp_path / "env" / templates)
     assert len(list(packages.glob("evil_lib/notebooks/*.ipynb"))) == len(list(ROOT.glob("notebooks/*.ipynb")))

@@ -1,7 +1,7 @@
 """The training set as a method sees it: images, labels and domains, and nothing about the shortcut."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -23,12 +23,14 @@ class Batch(NamedTuple):
     rows: Tensor | None = None  # each sample's place in the training set
 
 
-def read_ahead(pieces: Iterable[Images]) -> Iterator[Tensor]:
-    """The pixels of each. While one is in use, a thread decodes the next."""
-    with ThreadPoolExecutor(1) as reader:  # it starts no thread for images that are in memory
-        reads = (piece if isinstance(piece, Tensor) else reader.submit(read, piece) for piece in pieces)
-        for piece, _ in pairwise(chain(reads, [None])):
-            yield piece if isinstance(piece, Tensor) else piece.result()  # type: ignore[union-attr]
+def read_ahead(pieces: Iterable[Images], device: torch.device) -> Iterator[Tensor]:
+    """The pixels of each. While a GPU works on one, a thread decodes the next."""
+    if device.type == "cpu":  # the thread would take its time from the step
+        yield from map(read, pieces)
+        return
+    with ThreadPoolExecutor(1) as reader:
+        reads = (reader.submit(read, piece) for piece in pieces)
+        yield from (now.result() for now, _ in pairwise(chain(reads, [Future[Tensor]()])))
 
 
 class TrainingSet:
@@ -92,7 +94,7 @@ class TrainingSet:
     def evenly_spaced(self, most: int) -> Iterator[Tensor]:
         """Up to `most` evenly spaced images, in pieces and without augmentation."""
         images = self.images[:: -(-len(self.images) // most)]
-        chunks = read_ahead(images.split(chunk_size(images.shape, self.device)))
+        chunks = read_ahead(images.split(chunk_size(images.shape, self.device)), self.device)
         return (chunk.to(self.device) / 255 for chunk in chunks)
 
     def rows(self, domain: int, start: int, count: int) -> Tensor:

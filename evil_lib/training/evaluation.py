@@ -22,7 +22,7 @@ def predict(network: nn.Module, images: Images) -> Tensor:
     weight = next(network.parameters())
     support = getattr(network, "support", None) or 1
     size = max(1, chunk_size(images.shape, weight.device) // support) * support
-    chunks = (send(chunk, weight) for chunk in read_ahead(images.split(size)))
+    chunks = (send(chunk, weight) for chunk in read_ahead(images.split(size), weight.device))
     with evaluating(network):
         return torch.cat([network(chunk / 255) for chunk in chunks]).cpu()
 

@@ -75,4 +75,4 @@ class Feed:
                 )
             fill(self.tables[name][: len(steps)], values)
         if not isinstance(data.images, Tensor):
-            self.files = read_ahead(data.images[each] for each in rows)
+            self.files = read_ahead((data.images[each] for each in rows), data.device)

@@ -65,7 +65,7 @@ def packed(root, inside, kind):
 
 def tar_of(*names, kind=tarfile.REGTYPE):
     content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w") as archive:
+    with tarfile.open(fileobj=content, mode="w", encoding="utf-8") as archive:
         for name in names:
             member = tarfile.TarInfo(name)
             member.type = kind

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from evil_lib import penalties
 
-VALUES = json.loads((ROOT / "tests/reference/domainbed_values.json").read_text())
+VALUES = json.loads((ROOT / "tests/reference/domainbed_values.json").read_text(encoding="utf-8"))
 METHODS = {
     "ERM": {},
     "IRM": {"irm_weight": 100, "irm_start": 3 / 8},

@@ -143,7 +143,7 @@ def test_a_new_kernel_finds_the_same_code_the_same():
     define()
     script = f"{CELL}\nfrom evil_lib.methods.register import own_code\nprint(own_code('focal', 'my-net'))"
     printed = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True, encoding="utf-8"
     ).stdout
     assert printed.strip() == str(sys.modules["evil_lib.methods.register"].own_code("focal", "my-net"))
 
@@ -180,7 +180,7 @@ def test_mistakes_are_named(coloured, old, new, message):
 
 
 def test_the_command_trains_a_method_from_a_file(tmp_path):
-    (tmp_path / "mine.py").write_text(CELL)
+    (tmp_path / "mine.py").write_text(CELL, encoding="utf-8")
     command = "train --dataset rotated-mnist --method evil+focal --steps 5 --set digits=sample --set width=2"
     command = [*command.split(), "--out", str(tmp_path / "run")]
     assert main(command) == 2

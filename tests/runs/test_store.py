@@ -43,7 +43,7 @@ def test_a_stored_run_opens_to_the_same_predictions(coloured, tmp_path, method):
     assert (
         loaded.result
         == run.result
-        == json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
+        == json.loads((tmp_path / "result.json").read_text(encoding="utf-8"), parse_constant=pytest.fail)
     )
     assert same(loaded.model, run.model)
     hits = loaded.model(coloured.test.inputs).argmax(1) == coloured.test.labels
@@ -101,9 +101,9 @@ def test_the_source_hash_follows_training_code_only(tmp_path, monkeypatch):
     monkeypatch.setattr(provenance, "LIBRARY", library)
     fresh_hash = provenance.source_hash.__wrapped__
     start = fresh_hash()
-    (library / "plots" / "style.py").write_text("")
+    (library / "plots" / "style.py").write_text("", encoding="utf-8")
     assert fresh_hash() == start
-    (library / "methods" / "sparsity" / "evil.py").write_text("")
+    (library / "methods" / "sparsity" / "evil.py").write_text("", encoding="utf-8")
     assert fresh_hash() != start
 
 
@@ -125,10 +125,10 @@ def test_a_folder_refuses_another_run_and_keeps_its_own(coloured, tmp_path, step
 
 @pytest.mark.parametrize("name", [store.RESULT, store.MODEL])
 def test_somebody_elses_file_is_never_overwritten(coloured, tmp_path, name):
-    (tmp_path / name).write_text('{"mine": 1}')
+    (tmp_path / name).write_text('{"mine": 1}', encoding="utf-8")
     with pytest.raises(InputError, match=f"{name} is damaged or is not ours"):
         tiny_run(coloured, "erm", out=tmp_path)
-    assert (tmp_path / name).read_text() == '{"mine": 1}'
+    assert (tmp_path / name).read_text(encoding="utf-8") == '{"mine": 1}'
 
 
 @pytest.mark.parametrize("name", [store.RESULT, store.MODEL])
@@ -159,7 +159,7 @@ def test_a_cache_entry_that_another_process_has_mended_is_kept(coloured, tmp_pat
 def test_a_newer_format_and_a_busy_folder_are_refused(coloured, tmp_path):
     with store.locked(tmp_path, wait=False), pytest.raises(InputError, match="Another process"):
         tiny_run(coloured, "erm", out=tmp_path)
-    (tmp_path / store.RESULT).write_text('{"format": 99}')
+    (tmp_path / store.RESULT).write_text('{"format": 99}', encoding="utf-8")
     with pytest.raises(InputError, match="format 99"):
         load_run(tmp_path)
 

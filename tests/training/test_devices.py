@@ -1,6 +1,8 @@
 """What a GPU needs of the step, as far as a machine without one can tell."""
 
 from contextlib import nullcontext
+from threading import Event
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,6 +14,8 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
 from evil_lib import InputError
+from evil_lib.devices import chunk_size
+from evil_lib.training import batches
 from evil_lib.training.loop import Loop
 from evil_lib.training.options import MachineOptions
 from evil_lib.training.tracing import Obstacles
@@ -105,6 +109,23 @@ def test_one_test_chooses_the_device(monkeypatch, available, count, chosen):
     assert MachineOptions().torch_device().type == chosen
     with nullcontext() if chosen == "cuda" else pytest.raises(InputError, match="no device 'cuda:1'"):
         MachineOptions(device="cuda:1").torch_device()
+
+
+def test_a_gpus_next_batch_is_decoded_while_it_works(monkeypatch):
+    decoded = [Event() for _ in range(3)]
+    monkeypatch.setattr(batches, "read", lambda piece: decoded[piece].set() or 10 * piece)
+    pieces = batches.read_ahead(range(3), torch.device("cuda"))
+    assert next(pieces) == 0
+    assert (decoded[1].wait(10), decoded[2].is_set()) == (True, False)
+    assert list(pieces) == [10, 20]
+
+
+def test_a_gpu_evaluates_in_chunks_of_its_size(monkeypatch):
+    monkeypatch.setattr(
+        torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=80 * 2**30)
+    )
+    photos = torch.Size((1000, 3, 224, 224))
+    assert [chunk_size(photos, torch.device(kind)) for kind in ("cpu", "cuda")] == [20, 417]
 
 
 def test_mps_is_accepted_where_there_is_one(monkeypatch):
