@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from data_prep.benchmark import Benchmark
@@ -32,11 +33,11 @@ def train_together(data: Benchmark, specs: Sequence[RunSpec], out: Path | None) 
     left = [run for run in runs if not (run[1] / store.RESULT).exists()]
     if min(at_once, len(left)) < 2:
         return
-    if isinstance(data.train.images, Tensor):
-        data = replace(data, train=replace(data.train, images=data.train.images.to(device)))
     for start in range(0, len(left), at_once):
         group = left[start : start + at_once]
-        with suppress(InputError), ExitStack() as locks:
+        with suppress(InputError, torch.OutOfMemoryError), ExitStack() as locks:
+            if isinstance(data.train.images, Tensor):
+                data = replace(data, train=replace(data.train, images=data.train.images.to(device)))
             for _, folder in group:
                 locks.enter_context(store.locked(folder, wait=False))
             if not any((folder / store.RESULT).exists() for _, folder in group):
