@@ -1,6 +1,8 @@
 """What programs of release 0.1 rely on, beyond the public names."""
 
 import pkgutil
+import subprocess
+import sys
 
 import pytest
 
@@ -27,3 +29,8 @@ def test_a_released_dotted_name_leads_to_its_code(name):
 
 def test_a_stored_run_of_ones_own_part_does_not_look_edited():
     assert _class_pieces(evil_lib.Objective) == ["evil_lib.parts", "Objective"]
+
+
+def test_the_error_is_where_its_traceback_said_it_was():
+    code = "from data_prep.errors import InputError; print(InputError.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], encoding="utf-8") == "InputError\n"

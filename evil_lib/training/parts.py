@@ -137,7 +137,7 @@ class Part(nn.Module):
 
 def is_static(part: type[Part]) -> bool:
     """A user's subclass may add anything, so it does not inherit the promise."""
-    return part.static and ("static" in vars(part) or _is_ours(part))
+    return part.static is True and ("static" in vars(part) or _is_ours(part))
 
 
 def _is_ours(part: type) -> bool:
