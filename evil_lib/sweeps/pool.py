@@ -14,10 +14,10 @@ from multiprocessing import connection
 from pathlib import Path
 from threading import Thread
 
+import psutil
 import torch
 
 from data_prep.support.errors import InputError
-from data_prep.support.memory import memory_errors, require_memory
 from evil_lib.devices import gpu_count
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
@@ -59,8 +59,8 @@ def run_on_pool(
 ) -> None:
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
-    with memory_errors(f"This machine has too little memory for {len(shares)} workers. Lower --workers."):
-        require_memory(min(len(shares), len(specs)) * LEAST_WORKER_BYTES)
+    if min(len(shares), len(specs)) * LEAST_WORKER_BYTES > psutil.virtual_memory().total:
+        raise InputError(f"This machine has too little memory for {len(shares)} workers. Lower --workers.")
     waiting, (lifeline, our_end) = deque(specs), connection.Pipe(duplex=False)
     busy: dict[Future[str | None], tuple[RunSpec, Share, ProcessPoolExecutor]] = {}
 

@@ -46,4 +46,6 @@ def check_step(network: Network, images: int) -> None:
             network(next(network.parameters()).new_zeros(count, *network.image_shape))
         return sum(tensor.untyped_storage().nbytes() for tensor in saved.values())
 
-    require_memory(3 * sum(weight.nbytes for weight in network.parameters()) + images * (held(2) - held(1)))
+    require_memory(
+        3 * sum(weight.nbytes for weight in network.parameters()) + images * max(0, held(2) - held(1))
+    )

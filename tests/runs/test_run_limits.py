@@ -21,7 +21,8 @@ TOO_MUCH = [
     ({"method": "arm", "arm_width": 10**6}, "arm_width must be"),
     ({"network": "wrn-60002"}, "depth is at most 1000"),
     ({"network": "wrn-16-5000"}, "widening at most 99"),
-    # Within the limits, but not within a machine.
+    # Within the limits, but not within the cap or a machine.
+    ({"batch_size": 100_000}, "not enough memory.*batch_size=100000, width=16"),
     ({"network": "wrn-110-99", "width": 4096}, "not enough memory to train wrn-110-99.*width=4096"),
     ({"network": "sfp-vgg", "width": 4096}, "not enough memory.*width=4096"),
     ({"batch_size": 100_000, "width": 256}, "not enough memory.*batch_size=100000, width=256"),
