@@ -85,7 +85,8 @@ def test_two_passes_are_not_compiled(coloured):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
 def test_a_compiled_run_follows_the_eager_one_through_mask_changes(coloured, device):
     options = {"steps": 8, "optimizer": "sgd", "device": device, "swap_every": 0.25, "log_every": 1}
-    eager, compiled = (tiny_run(coloured, "evil", compile=each, **options) for each in (False, True))
+    method = "evil-random-recall"  # EVIL recalls among near ties, which a compiler's rounding reorders
+    eager, compiled = (tiny_run(coloured, method, compile=each, **options) for each in (False, True))
     assert compiled.result["provenance"]["compile"]
     assert compiled.history.loss.tolist() == pytest.approx(eager.history.loss.tolist(), rel=0.01)
 
