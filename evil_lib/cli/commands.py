@@ -17,7 +17,7 @@ from evil_lib.methods import catalogue
 from evil_lib.reports.compare import compare
 from evil_lib.reports.flagged import PICTURE, TABLE, flagged
 from evil_lib.reports.formats import render
-from evil_lib.runs.config import Config, check_option_names
+from evil_lib.runs.config import check_option_names, check_option_values
 from evil_lib.runs.train import train
 from evil_lib.sweeps.own_code import import_own_code
 from evil_lib.training.options import MachineOptions, RunOptions
@@ -75,9 +75,7 @@ def run_train(arguments: argparse.Namespace) -> None:
     options = gather_options(arguments)
     data_names = find(arguments.dataset).options.names()
     check_option_names(arguments.method, options, arguments.dataset)
-    # A wrong value shows before any download.
-    Config.resolve(arguments.method, options | {"pretrained": False, "weights": None, "freeze_bn": False})
-    MachineOptions.pick(options).torch_device()
+    check_option_values(arguments.method, options).torch_device()  # a wrong one shows before any download
     data_options = {name: options.pop(name) for name in data_names if name in options}
     data = data_prep.load(arguments.dataset, **data_options)
     run = train(data, arguments.method, out=arguments.out, **options)

@@ -3,17 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from functools import cache
 from typing import Any
 
-from data_prep.catalogue import OPTIONS
-from data_prep.photos.index import PhotoOptions
 from data_prep.support.errors import InputError
+from data_prep.support.options import Options
 from evil_lib.reports.domainbed import SHARED
 from evil_lib.reports.names import Spelt
-from evil_lib.runs.config import option_classes
-from evil_lib.runs.store import Record, as_json
+from evil_lib.runs.config import declared_defaults, option_classes
+from evil_lib.runs.store import Record
 from evil_lib.training.options import RunOptions
 
 # They tell runs apart within a row, or change no result.
@@ -75,11 +73,11 @@ def _fill_in_newer_options(records: list[Record]) -> None:
 
     @cache
     def defaults(dataset: str, method: str) -> dict[str, Any]:
-        classes = [OPTIONS.get(dataset, PhotoOptions), RunOptions]
+        classes: list[type[Options]] = [RunOptions]
         for part in method.split("+"):
             with suppress(InputError):  # a user's own part need not be registered
                 classes += option_classes(part)
-        return as_json({entry.name: entry.default for each in classes for entry in fields(each)})
+        return declared_defaults(dataset, classes)
 
     ours = [record for record in records if record["provenance"]["source"]]
     stated = {(name, str(value)) for record in ours for name, value in record["config"].items()}

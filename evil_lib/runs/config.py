@@ -5,18 +5,26 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from data_prep.catalogue import OPTIONS, Source, find
+from data_prep.photos.index import PhotoOptions
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.options import Options
 from evil_lib.methods import PARTS, method_name, parse_method
 from evil_lib.networks.catalogue import build_network
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
+from evil_lib.runs.store import as_json
 from evil_lib.training.options import MachineOptions, RunOptions
 from evil_lib.training.parts import Part
 
 
 def option_classes(method: str) -> list[type[Options]]:
     return [RunOptions, MachineOptions, *(PARTS[name].options_class for name in parse_method(method))]
+
+
+def declared_defaults(dataset: str, classes: Iterable[type[Options]]) -> dict[str, Any]:
+    """Of the dataset's options and those of `classes`, as a record would hold them."""
+    every = [OPTIONS.get(dataset, PhotoOptions), *classes]
+    return as_json({entry.name: entry.default for each in every for entry in fields(each)})
 
 
 def option_names(method: str) -> list[str]:
@@ -43,6 +51,12 @@ def check_option_names(method: str, given: Iterable[str], dataset: Source | None
                 else f"{name} is an option of the data: give it to data_prep.load."
             )
         raise unknown("option", name, known)
+
+
+def check_option_values(method: str, options: Mapping[str, Any]) -> MachineOptions:
+    """As far as they can be without the data, whose default network decides if there can be weights."""
+    Config.resolve(method, {**options, "pretrained": False, "weights": None, "freeze_bn": False})
+    return MachineOptions.pick(options)
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,16 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from data_prep.benchmark import Benchmark
-from data_prep.catalogue import OPTIONS
-from data_prep.photos.index import PhotoOptions
 from data_prep.photos.listing import OWN_SOURCES
 from data_prep.support.errors import InputError
 from evil_lib.methods.register import own_code
 from evil_lib.networks.network import Network
-from evil_lib.runs.config import Config, check_option_names, option_classes
+from evil_lib.runs.config import Config, check_option_names, declared_defaults, option_classes
 from evil_lib.runs.defaults import configure
 from evil_lib.runs.provenance import provenance
 from evil_lib.runs.store import Record, as_json
@@ -50,8 +48,7 @@ class RunSpec:
     def name(self) -> str:
         """For a folder among other runs'. It leaves defaults out, so an option added later repeats no run."""
         header, config = self.header, self.header["config"]
-        classes = [OPTIONS.get(config["dataset"], PhotoOptions), *option_classes(config["method"])]
-        usual = as_json({entry.name: entry.default for each in classes for entry in fields(each)})
+        usual = declared_defaults(config["dataset"], option_classes(config["method"]))
         chosen = {key: value for key, value in config.items() if usual.get(key, ...) != value}
         data = [header["data"][key] for key in NAMING_THE_DATA]
         identity = [chosen, header["own_code"], data, header["provenance"].get("weights")]

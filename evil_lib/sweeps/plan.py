@@ -13,12 +13,11 @@ from data_prep.support.errors import InputError, unknown
 from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib.methods import method_name
-from evil_lib.runs.config import Config, check_option_names, option_classes, option_names
+from evil_lib.runs.config import check_option_names, check_option_values, option_classes, option_names
 from evil_lib.sweeps.grid import EVERY_DOMAIN, Axis, Trials, Variant, check_size, points, seed_list, variants
 from evil_lib.sweeps.own_code import import_own_code
 from evil_lib.sweeps.plan_file import read_yaml
 from evil_lib.sweeps.slurm import SlurmOptions
-from evil_lib.training.options import MachineOptions
 
 FORMAT = 1
 KEYS = ("format", "code", "datasets", "methods", "seeds", "trials", "options", "slurm")
@@ -95,9 +94,7 @@ def _blocks(
     for dataset, options, data_class in of_datasets:
         chosen = [variant for method, own, _ in of_methods for variant in variants(method, options | own)]
         for method, values in chosen:
-            # Whether there can be pretrained weights depends on the network, whose default is the data's.
-            Config.resolve(method, values | {"pretrained": False, "weights": None, "freeze_bn": False})
-            MachineOptions.pick(values)
+            check_option_values(method, values)
         for point in points(options, data_class.names()):
             data_class.pick({k: v for k, v in point.items() if (k, v) != ("test_domain", EVERY_DOMAIN)})
             yield Block(dataset, point, chosen)
