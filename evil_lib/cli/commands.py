@@ -12,7 +12,7 @@ from data_prep.catalogue import OPTIONS, find
 from data_prep.preview import contact_sheet
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, user_path, write_atomically
-from data_prep.support.options import Bounds, convert
+from data_prep.support.options import Bounds, Positive, convert
 from evil_lib.methods import catalogue
 from evil_lib.reports.compare import compare
 from evil_lib.reports.flagged import PICTURE, TABLE, flagged
@@ -102,7 +102,10 @@ def run_study(arguments: argparse.Namespace) -> int:
     from evil_lib.studies.running import run_studies
 
     workers, out = convert("--workers", arguments.workers, Workers | None), user_path(arguments.out)
-    return RUNS_FAILED if run_studies(arguments.names, out, workers, arguments.dry_run, arguments.only) else 0
+    minutes = convert("--minutes", arguments.minutes, Positive | None)
+    limit: dict[str, Any] = {} if minutes is None else {"minutes": minutes}
+    failed = run_studies(arguments.names, out, workers, arguments.dry_run, arguments.only, **limit)
+    return RUNS_FAILED if failed else 0
 
 
 def run_claims(arguments: argparse.Namespace) -> None:

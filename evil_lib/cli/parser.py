@@ -56,6 +56,7 @@ def build_parser() -> argparse.ArgumentParser:
     flag(study, "--out DIR", "gets NAME.jsonl; what it holds is skipped", required=True)
     flag(study, "--workers N", WORKERS)
     flag(study, "--only BENCHMARK", "as in: rotated colored", nargs="+", default=[])
+    flag(study, "--minutes N", "stop in time, and leave the rest for the next call")
     flag(study, "--dry-run", "count the runs that are left")
 
     claims = command("claims", "Give a verdict on each claim of the papers, from the records.")
