@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from data_prep.support.options import convert
 
@@ -19,12 +19,37 @@ def progress_mode() -> str:
     return "bar" if "ipykernel" in sys.modules or sys.stderr.isatty() else "log"
 
 
-def track(label: str, start: int, stop: int, unit: str = "step", quiet: bool = False) -> Iterator[int]:
-    """`range(start, stop)`, reporting as it goes."""
+def track(
+    label: str, start: int, stop: int, unit: str = "step", quiet: bool = False, news: Callable[[], str] = str
+) -> Iterator[int]:
+    """`range(start, stop)`, reporting as it goes. `news` gives a few words to show after the count."""
     mode = "off" if quiet else progress_mode()
-    with tqdm(desc=label, initial=start, total=stop, unit=unit, leave=False, disable=mode != "bar") as bar:
+    place: dict[str, Any] = {"file": _CellOutput(), "position": 0} if mode == "bar" and _in_jupyter() else {}
+    with tqdm(
+        desc=label, initial=start, total=stop, unit=unit, leave=False, disable=mode != "bar", **place
+    ) as bar:
         for step in range(start, stop):
             yield step
+            bar.set_postfix_str(latest := news(), refresh=False)
             bar.update()
             if mode == "log" and (step + 1) * LOG_LINES // stop > step * LOG_LINES // stop:
-                print(f"{label}: {unit} {step + 1} of {stop}", file=sys.stderr, flush=True)
+                count = f"{label}: {unit} {step + 1} of {stop}"
+                print(f"{count}, {latest}" if latest else count, file=sys.stderr, flush=True)
+
+
+def _in_jupyter() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+class _CellOutput:
+    """A line under a cell, which each write replaces. A widget would stay in the saved notebook, broken."""
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self.handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        self.handle.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)

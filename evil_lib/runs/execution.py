@@ -12,28 +12,31 @@ from evil_lib.runs import store
 from evil_lib.runs.run import Run, assemble
 from evil_lib.runs.spec import RunSpec
 from evil_lib.training import checkpoints, shortage
-from evil_lib.training.loop import Loop, take_turns
+from evil_lib.training.loop import Loop, OnLog, hand_over, take_turns
 from evil_lib.training.memory import keep_freed_memory
 
 LONG_RUN_SECONDS = 10
 
 
-def execute(data: Benchmark, runs: Sequence[tuple[RunSpec, Path | None]]) -> list[Run]:
+def execute(
+    data: Benchmark, runs: Sequence[tuple[RunSpec, Path | None]], on_log: OnLog | None = None
+) -> list[Run]:
     """The runs take turns, a step each. The caller holds their folders' locks."""
     keep_freed_memory()
     config, seeds = runs[0][0].header["config"], (str(spec.header["config"]["seed"]) for spec, _ in runs)
     with shortage.explained(config):
-        started = [_Execution(spec, data, folder) for spec, folder in runs]
+        started = [_Execution(spec, data, folder, on_log) for spec, folder in runs]
         take_turns([each.loop for each in started], f"{config['method']}, seed {', '.join(seeds)}")
         return [each.finish() for each in started]
 
 
 class _Execution:
-    def __init__(self, spec: RunSpec, data: Benchmark, folder: Path | None) -> None:
+    def __init__(self, spec: RunSpec, data: Benchmark, folder: Path | None, on_log: OnLog | None) -> None:
         self.spec, self.folder, self.header = spec, folder, copy.deepcopy(spec.header)
-        self.loop = Loop(spec.new_trainer(data), data, self.save)
+        self.loop = Loop(spec.new_trainer(data), data, self.save, on_log)
         if folder:
             self.resume(folder)
+            hand_over(self.loop.history.rows, on_log)
 
     def save(self, loop: Loop) -> None:
         if self.folder:

@@ -13,6 +13,7 @@ from evil_lib.runs import store
 from evil_lib.runs.execution import execute
 from evil_lib.runs.run import Run, open_run, read_result
 from evil_lib.runs.spec import RunSpec, digest, resolve
+from evil_lib.training.loop import OnLog, hand_over
 
 
 def train(
@@ -21,6 +22,7 @@ def train(
     *,
     out: str | os.PathLike[str] | None = None,
     cache: bool = True,
+    on_log: OnLog | None = None,
     **options: Any,
 ) -> Run:
     """Train `method` on `data`, and evaluate the network of the last step, or the one that `selection` picks.
@@ -29,52 +31,58 @@ def train(
     data and the library's source. A finished run is returned at once and an interrupted one resumes.
     With `cache=False` and no `out`, nothing is read or stored. `evil methods` lists the options.
 
+    `on_log` is called with each row of the history, as a dict, as soon as it is made. Rows that were stored
+    earlier come first, so it sees the same rows whether the run is trained, resumed or reused.
+
     >>> import data_prep
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = train(data, "evil+rex", steps=20, width=4, sparsity=0.75)
     >>> run.result["density"]
     0.25
     """
+    if on_log is not None and not callable(on_log):
+        raise InputError(f"on_log takes a function, as in train(data, on_log=print), but got {on_log!r}.")
     spec = resolve(data, method, options)
     if out is not None:
-        return train_in(user_path(out), spec, data, wait=False)
-    return train_in_cache(spec, data) if cache else execute(data, [(spec, None)])[0]
+        return train_in(user_path(out), spec, data, wait=False, on_log=on_log)
+    return train_in_cache(spec, data, on_log) if cache else execute(data, [(spec, None)], on_log)[0]
 
 
-def train_in(folder: Path, spec: RunSpec, data: Benchmark, wait: bool) -> Run:
+def train_in(folder: Path, spec: RunSpec, data: Benchmark, wait: bool, on_log: OnLog | None = None) -> Run:
     # A finished run needs no lock, so it also opens from a read-only folder.
     if not (folder / store.RESULT).exists():
         with store.locked(folder, wait):
             if not (folder / store.RESULT).exists():
-                return execute(data, [(spec, folder)])[0]
-    return _open_finished(folder, spec)
+                return execute(data, [(spec, folder)], on_log)[0]
+    return _open_finished(folder, spec, on_log)
 
 
 def cached_folder(spec: RunSpec) -> Path:
     return cache_folder() / "runs" / digest(spec.header)[:24]
 
 
-def train_in_cache(spec: RunSpec, data: Benchmark) -> Run:
+def train_in_cache(spec: RunSpec, data: Benchmark, on_log: OnLog | None = None) -> Run:
     folder = cached_folder(spec)
     try:
-        return train_in(folder, spec, data, wait=True)
+        return train_in(folder, spec, data, wait=True, on_log=on_log)
     except store.DamagedFileError as error:  # nothing in the cache is the only copy
         warnings.warn(f"Training a cached run again, because {error}", stacklevel=3)
     with store.locked(folder, wait=True):
         with suppress(store.DamagedFileError):  # another process may have got there first
-            return _open_finished(folder, spec)
+            return _open_finished(folder, spec, on_log)
         for path in folder.iterdir():
             if path.name != store.LOCK:
                 with suppress(OSError):
                     path.unlink()
-        return execute(data, [(spec, folder)])[0]
+        return execute(data, [(spec, folder)], on_log)[0]
 
 
-def _open_finished(folder: Path, spec: RunSpec) -> Run:
+def _open_finished(folder: Path, spec: RunSpec, on_log: OnLog | None) -> Run:
     spec.refuse_other(result := read_result(folder), folder)
     run = open_run(folder, result)
     if result["provenance"]["source"] != spec.header["provenance"]["source"]:
         warnings.warn(
             f"Other code trained the run in {folder}. Use a new folder to train it again.", stacklevel=4
         )
+    hand_over(result["history"], on_log)
     return run
