@@ -11,16 +11,19 @@ import data_prep
 from data_prep.benchmark import Benchmark
 from data_prep.catalogue import Source, find
 from data_prep.photos.index import PhotoOptions
+from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert
 from evil_lib.lessons.parameters import executed_cells, refuse_unknown_parameters
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.lessons.showing import show_figure
+from evil_lib.networks.catalogue import check_name
 from evil_lib.plots.files import protect_longer_runs, save_figure
 from evil_lib.reports import tables
 from evil_lib.reports.compare import run_all
 from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
+from evil_lib.sweeps.grid import EVERY_DOMAIN, with_each_test_domain
 from evil_lib.training.options import RunOptions
 
 
@@ -33,6 +36,7 @@ class Lesson:
 
     `seeds` (a count) and `steps` replace the profile's. Figures go to `out/figures`, and `out` is
     `outputs/<profile>` unless given. With `curvature=True`, the default is the profile's smaller seed count.
+    `network` replaces the profile's too, and brings the library's learning rate for that network.
 
     >>> lesson = Lesson("quick", seeds=2, steps=5)
     >>> runs = lesson.train(lesson.load("rotated-mnist"), ["erm"])
@@ -48,33 +52,54 @@ class Lesson:
         steps: int | None = None,
         *,
         curvature: bool = False,
+        network: str | None = None,
     ) -> None:
         refuse_unknown_parameters(executed_cells())
         self._profile = find_profile(profile)
         usual_seeds = self._profile.curvature_seeds if curvature else self._profile.seeds
         self.seeds: int = convert("seeds", usual_seeds if seeds is None else seeds, Count)
         self.steps: int = convert("steps", self._profile.steps if steps is None else steps, Count)
+        self._network = None if network is None else convert("network", network, str).lower()
+        if self._network is not None:
+            check_name(self._network)
         self._steps_taken = self.steps
         self._given: dict[str, set[str]] = {}  # each option's values in the calls to `train`
         self._figures = output_folder(out, profile) / "figures"
         protect_longer_runs(self._figures, profile)
 
     def load(self, dataset: Source, **options: Any) -> Benchmark:
-        """`data_prep.load`, with the profile's options for that dataset."""
+        """`data_prep.load`, with the profile's options. A `test_domain` or `image_size` of None is unset."""
+        if options.get("test_domain") == EVERY_DOMAIN:
+            raise InputError("This lesson leaves out one domain. Name it, or see lesson 10 for 'each'.")
+        return data_prep.load(dataset, **self._data_options(dataset, options))
+
+    def load_each(self, dataset: Source, **options: Any) -> list[Benchmark]:
+        """As `load`, with a benchmark for every `test_domain`, which may be one, a list or "each"."""
+        chosen = with_each_test_domain(dataset, self._data_options(dataset, options))
+        return [data_prep.load(dataset, **each) for each in chosen]
+
+    def _data_options(self, dataset: Source, options: dict[str, Any]) -> dict[str, Any]:
         kind = find(dataset).options
         usual = {name: value for name, value in self._profile.data.items() if name in kind.names()}
         if issubclass(kind, PhotoOptions):
             usual["image_size"] = self._profile.photo_size
-        return data_prep.load(dataset, **usual | options)
+        unset = [name for name in ("test_domain", "image_size") if options.get(name) is None]
+        return usual | {name: value for name, value in options.items() if name not in unset}
+
+    def options_for(self, data: Benchmark) -> dict[str, Any]:
+        """The options of a run that `train` sets for this data, to hand to `evil_lib.train` or `compare`."""
+        return {name: value for name, value in self._defaults(data).items() if name in RunOptions.names()}
+
+    def _defaults(self, data: Benchmark) -> dict[str, Any]:
+        defaults = self._profile.options_for(data, self._network)
+        return defaults if self.steps == self._profile.steps else defaults | {"steps": self.steps}
 
     def train(
         self, data: Benchmark, methods: Sequence[str], seeds: int | None = None, **options: Any
     ) -> list[Run]:
         """Every method with every seed, reusing finished runs. Each method takes the options that it has."""
         known = {name for method in methods for name in option_names(method)}
-        defaults = {name: value for name, value in self._profile.options_for(data).items() if name in known}
-        if self.steps != self._profile.steps:
-            defaults["steps"] = self.steps
+        defaults = {name: value for name, value in self._defaults(data).items() if name in known}
         self._steps_taken = options.get("steps", defaults["steps"])
         if "probes" in options:
             defaults["log_every"] = max(1, self.steps // 20)
@@ -95,7 +120,7 @@ class Lesson:
         described = data if isinstance(data, str) else f"{data.name} from the {data.source}. {data.recipe}"
         scale = [f"Profile: {self._profile.name}"]
         if "method" in table:
-            scale.append(f"{self._steps_taken:,} steps")
+            scale += filter(None, [self._network, f"{self._steps_taken:,} steps"])
             scale += [text for texts in self._given.values() if len(texts) == 1 for text in texts if text]
         if "selection" in table:
             scale.append(f"selection: {' or '.join(table.selection.dropna().unique())}")

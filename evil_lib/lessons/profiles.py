@@ -17,17 +17,22 @@ class Profile:
     steps: int
     step_samples: int | None  # shared among the training domains; None leaves `batch_size` alone
     options: Mapping[str, Any]  # each goes to the methods that have it
-    curvature_seeds: int  # the last lesson trains seven methods and takes their Hessians
+    curvature_seeds: int  # lesson 8 trains seven methods and takes their Hessians
     hessian_samples: int
     lanczos_iterations: int
     # What replaces those options for a kind of data, and then for one dataset.
     by_data: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
-    def options_for(self, data: Benchmark) -> dict[str, Any]:
+    def options_for(self, data: Benchmark, network: str | None = None) -> dict[str, Any]:
         options = {"steps": self.steps, **self.options}
         if self.step_samples:
             options["batch_size"] = max(2, round(self.step_samples / len(data.train.domains.unique())))
-        return options | {**self.by_data.get(data.kind, {}), **self.by_data.get(data.name, {})}
+        options |= {**self.by_data.get(data.kind, {}), **self.by_data.get(data.name, {})}
+        if network in (None, options.get("network")):
+            return options
+        # These were chosen for the profile's network. The small one's rate would wreck pretrained weights.
+        others = {name: value for name, value in options.items() if name not in ("lr", "freeze_bn")}
+        return others | {"network": network}
 
 
 # EVIL's set-up for photographs: torchvision's first ImageNet weights, under DomainBed's protocol.
