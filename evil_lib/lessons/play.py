@@ -1,16 +1,11 @@
 """Things to play with. In Jupyter each has sliders; on GitHub and in a batch run it is its first picture."""
 
-import base64
-from collections.abc import Callable, Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Mapping
+from typing import Literal
 
-import ipywidgets
 import numpy as np
 import pandas as pd
 import torch
-from IPython import get_ipython
-from IPython.display import display
 from matplotlib.figure import Figure
 
 from data_prep import full_colored_mnist
@@ -19,26 +14,27 @@ from data_prep.bias import choose_attributes
 from data_prep.digits import load_digits
 from data_prep.preview import grid_rows
 from data_prep.support.errors import InputError
-from evil_lib.lessons.showing import show_figure
+from data_prep.support.options import Share, convert
+from evil_lib.lessons.controls import sliders
 from evil_lib.plots import toys
-from evil_lib.plots.files import render
 from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
 from evil_lib.runs.spec import resolve
 from evil_lib.theory.proposition import STRATEGIES, Setting, exact_error, proof_probabilities
 from evil_lib.training.evaluation import predict
 
-__all__ = ["bias", "colours", "mask", "proposition"]
-Choices = tuple[list[Any], Any]  # a slider's values, and its first
+__all__ = ["bias", "colours", "mask", "proposition", "sliders"]
 
 
-def proposition() -> None:
-    """Proposition 1's kept weights and exact errors, by its probabilities and dimensions.
+def proposition(p: float = 0.3, q: float = 0.5, invariant: int = 10, spurious: int = 100) -> None:
+    """Proposition 1's kept weights and exact errors, with sliders that start at the given values.
 
     >>> proposition()
     <IPython.core.display.Image object>
     """
-    ps = (np.arange(1, 20) / 20).tolist()
+    start = Setting(p, q, invariant, spurious)
+    shares = (np.arange(1, 20) / 20).tolist()
+    ps = sorted({*shares, start.p})
 
     def draw(p: float, q: float, invariant: int, spurious: int) -> Figure:
         errors, kept = {}, {}
@@ -48,16 +44,17 @@ def proposition() -> None:
             kept[strategy] = chances[0] * invariant, chances[1] * spurious
         return toys.votes(pd.DataFrame(errors), kept, p)
 
-    sizes = {"invariant": (list(range(1, 21)), 10), "spurious": (list(range(10, 301, 10)), 100)}
-    _play(draw, "Proposition 1", p=(ps, 0.3), q=(ps, 0.5), **sizes)
+    sizes = {"invariant": (range(1, 21), start.invariant), "spurious": (range(10, 301, 10), start.spurious)}
+    sliders(draw, "Proposition 1", p=(ps, start.p), q=(shares, start.q), **sizes)
 
 
-def bias() -> None:
-    """A domain of full-colored MNIST, by its bias ratio.
+def bias(ratio: float = 0.8, paint: str = "background") -> None:
+    """A domain of full-colored MNIST, by its bias ratio and by what takes the colour.
 
     >>> bias()
     <IPython.core.display.Image object>
     """
+    ratio, paint = convert("ratio", ratio, Share), convert("paint", paint, Literal["background", "digit"])
     digits = load_digits("sample")
     rows = grid_rows(digits.labels, 10, toys.ROWS)
 
@@ -68,7 +65,7 @@ def bias() -> None:
         return toys.painted(full_colored_mnist.paint(digits.images[rows], chosen, paint), title)
 
     ratios = (np.arange(11) / 10).tolist()
-    _play(draw, "Coloured digits", ratio=(ratios, 0.8), paint=(["background", "digit"], "background"))
+    sliders(draw, "Coloured digits", ratio=(ratios, ratio), paint=(["background", "digit"], paint))
 
 
 def mask(run: Run, data: Benchmark) -> None:
@@ -100,7 +97,7 @@ def mask(run: Run, data: Benchmark) -> None:
         title = f"{layer} at step {step}: {share:.0%} of the first mask is still kept"
         return toys.mask_change(before, now, title)
 
-    _play(draw, "The mask", step=(steps, steps[min(1, len(steps) - 1)]), layer=(layers, layers[-1]))
+    sliders(draw, "The mask", step=(steps, steps[min(1, len(steps) - 1)]), layer=(layers, layers[-1]))
 
 
 def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
@@ -121,41 +118,4 @@ def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
         chances = {name: predict(run.model, images).softmax(1) for name, run in runs.items()}
         return toys.guesses(images, digit, chances)
 
-    _play(draw, "One digit in ten colours", digit=(list(range(10)), 3), example=(list(range(1, 21)), 1))
-
-
-def _play(draw: Callable[..., Figure], name: str, **choices: Choices) -> None:
-    first = {label: value for label, (_, value) in choices.items()}
-    if not _someone_is_there():
-        show_figure(draw(**first), name)
-        return
-
-    @cache
-    def picture(**values: Any) -> bytes:
-        return render(draw(**values), "png", dpi=100)
-
-    controls = {label: _control(label, *each) for label, each in choices.items()}
-    image = ipywidgets.Image(value=picture(**first), format="png", layout={"max_width": "900px"})
-
-    def redraw(_: object) -> None:
-        image.value = picture(**{label: control.value for label, control in controls.items()})
-
-    for control in controls.values():
-        control.observe(redraw, "value")
-    box = ipywidgets.VBox([ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "wrap"}), image])
-    # A viewer that has no widgets takes the picture from the same output.
-    still = {"image/png": base64.b64encode(image.value).decode(), "text/plain": name}
-    display(box._repr_mimebundle_() | still, raw=True)
-
-
-def _control(label: str, values: list[Any], first: Any) -> ipywidgets.ValueWidget:
-    if isinstance(first, str):
-        return ipywidgets.Dropdown(options=values, value=first, description=label)
-    # Drawing at every point of a drag would fall behind the hand.
-    return ipywidgets.SelectionSlider(options=values, value=first, description=label, continuous_update=False)
-
-
-def _someone_is_there() -> bool:
-    """papermill, nbconvert and nbval tell the kernel that nobody can answer."""
-    kernel = getattr(get_ipython(), "kernel", None)
-    return bool(kernel and kernel.get_parent().get("content", {}).get("allow_stdin"))
+    sliders(draw, "One digit in ten colours", digit=(range(10), 3), example=(range(1, 21), 1))

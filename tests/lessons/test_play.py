@@ -7,32 +7,47 @@ import pytest
 from helpers import same, tiny_run
 
 from evil_lib import InputError
-from evil_lib.lessons import play, show_source
+from evil_lib.lessons import controls, play, show_source
 
 
 @pytest.fixture
 def shown(monkeypatch):
-    """The controls and the image of the last toy, as someone in Jupyter would have them."""
+    """The controls, the image and the message of the last toy, as someone in Jupyter would have them."""
     boxes, box = [], ipywidgets.VBox
-    monkeypatch.setattr(play, "_someone_is_there", lambda: True)
+    monkeypatch.setattr(controls, "_someone_is_there", lambda: True)
     monkeypatch.setattr(ipywidgets, "VBox", lambda *parts: boxes.append(box(*parts)) or boxes[-1])
-    return lambda: (boxes[-1].children[0].children, boxes[-1].children[1])
+    return lambda: (boxes[-1].children[0].children, *boxes[-1].children[1:])
 
 
-@pytest.mark.parametrize("toy", play.__all__)
+@pytest.mark.parametrize("toy", sorted({*play.__all__} - {"sliders"}))
 def test_every_control_redraws_at_both_of_its_ends(toy, shown, coloured):
     arguments = {
         "mask": (run := tiny_run(coloured, "evil"), coloured),
         "colours": ({"$\\bad": run}, coloured),
     }
     getattr(play, toy)(*arguments.get(toy, ()))
-    controls, image = shown()
-    for control in controls:
+    row, image, _ = shown()
+    for control in row:
         pictures = set()
         for index in (0, len(control.options) - 1):
             control.index = index
             pictures.add(bytes(image.value))
         assert len(pictures) == 2, control.description
+
+
+def test_sliders_start_at_a_lessons_parameters_and_say_what_they_cannot_draw(shown):
+    play.proposition(q=0.33, invariant=70, spurious=25)
+    (p, q, invariant, spurious), image, message = shown()
+    assert (p.value, q.value, invariant.value, spurious.value) == (0.3, 0.33, 70, 25)
+    before, spurious.value = bytes(image.value), 10
+    assert "Raise spurious" in message.value
+    assert bytes(image.value) == before
+    spurious.value = 20
+    assert not message.value
+    play.bias(0.99, "digit")
+    assert [control.value for control in shown()[0]] == [0.99, "digit"]
+    with pytest.raises(InputError, match="ratio"):
+        play.bias(2)
 
 
 def test_the_masks_shown_are_the_runs_own(coloured, monkeypatch, shown):
