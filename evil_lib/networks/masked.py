@@ -106,11 +106,16 @@ class Masked(nn.Module):
         pruned = sum(int((~mask).sum()) for mask in self.masks.values())
         return 1 - pruned / total if total else 1.0
 
+    def fixed_masks(self) -> dict[Tensor, Tensor]:
+        """By weight, the masks whose pruned entries must not move: none while each pass draws its own."""
+        masks = {} if self._masks else self.masks
+        return {self.module.get_parameter(name): mask for name, mask in masks.items()}
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Around `optimizer.step()`: momentum and weight decay would move weights that have no gradient."""
-        masks = {} if self._masks else self.masks
-        weights: list[Tensor] = [self.module.get_parameter(name) for name in masks]
+        masks = self.fixed_masks()
+        weights = list(masks)
         with torch.no_grad():
             copies = torch._foreach_mul(weights, 1) if weights else ()  # one kernel for all layers
         yield

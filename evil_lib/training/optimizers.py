@@ -23,10 +23,11 @@ class Optimizers:
         (betas,) = (part.adam_betas for part in parts if isinstance(part, Objective))
         shared: dict[str, Any] = {"lr": options.lr, "fused": self.fused or None}
         adam: dict[str, Any] = shared | {"betas": betas, "capturable": machine.graph and first.is_cuda}
+        decay = 0.0 if options.clip else options.weight_decay  # `clip` adds it, so that it is clipped too
         self.main: torch.optim.Optimizer = (
-            torch.optim.Adam(self.weights, weight_decay=options.weight_decay, **adam)
+            torch.optim.Adam(self.weights, weight_decay=decay, **adam)
             if options.optimizer == "adam"
-            else torch.optim.SGD(self.weights, momentum=0.9, weight_decay=options.weight_decay, **shared)
+            else torch.optim.SGD(self.weights, momentum=0.9, weight_decay=decay, **shared)
         )
         self.all = [self.main, *(torch.optim.Adam(part.own_parameters(), **adam) for part in self.owners)]
 
@@ -37,10 +38,24 @@ class Optimizers:
 
     def update(self, rates: Tensor | Sequence[float]) -> None:
         """Moves whatever has a gradient. Only fused optimisers take their rates as a tensor."""
+        if largest := self.timeline.options.clip:
+            self.clip(largest)
         with self.featurizer.frozen():
             for number, optimizer in enumerate(self.all):
                 optimizer.param_groups[0]["lr"] = rates[number]
                 optimizer.step()
+
+    @torch.no_grad()
+    def clip(self, largest: float) -> None:
+        """Add the L2 penalty's gradient, and shorten the whole to a norm of at most `largest`."""
+        gradients = {weight: weight.grad for weight in self.weights if weight.grad is not None}
+        if gradients and (decay := self.timeline.options.weight_decay):
+            # A pruned weight does not move, so it must not use up any of the norm.
+            masks = self.featurizer.fixed_masks()
+            kept = [weight * masks[weight] if weight in masks else weight for weight in gradients]
+            torch._foreach_add_(list(gradients.values()), kept, alpha=decay)
+        every = [weight for optimizer in self.all for weight in optimizer.param_groups[0]["params"]]
+        torch.nn.utils.clip_grad_norm_(every, largest)
 
     def reset(self) -> None:
         """Zeros are a fresh optimiser's state, and stay where a recorded step expects them."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import torch
 
 from data_prep.support.errors import InputError
-from data_prep.support.options import Bounds, Count, Options, Seed, Weight, option
+from data_prep.support.options import Bounds, Count, Options, Positive, Seed, Share, Weight, option
 from evil_lib.devices import gpu_count
 from evil_lib.networks.catalogue import check_name, is_timm
 
@@ -30,8 +30,11 @@ class RunOptions(Options):
     freeze_bn: bool = option(False, "Keep BatchNorm's pretrained statistics; true for those unless set")
     optimizer: Literal["adam", "sgd"] = option("adam", "Adam, or SGD with momentum 0.9")
     lr: LearningRate = option(0.003, "Learning rate at the first step")
-    schedule: Literal["cosine", "constant"] = option("cosine", "How the learning rate falls")
-    weight_decay: Weight = option(0.0, "L2 penalty on all parameters")
+    schedule: Literal["cosine", "constant", "step"] = option("cosine", "How the learning rate falls")
+    lr_drops: tuple[Share, ...] = option((0.3, 0.6, 0.9), "Shares of the run at which a step schedule falls")
+    lr_factor: Share = option(0.1, "What a step schedule multiplies the rate by at each drop")
+    weight_decay: Weight = option(0.0, "L2 penalty: half of this times all parameters' squared norm")
+    clip: Positive | None = option(None, "Largest norm of an update's gradient, with the L2 penalty's in it")
     precision: Literal["float32", "bf16"] = option("float32", "Of the featurizer's training passes")
     selection: Literal["last", "validation", "oracle"] = option(
         "last", "Which network is reported; the oracle looks at the test domain"
@@ -56,6 +59,9 @@ class RunOptions(Options):
         object.__setattr__(self, "probes", tuple(sorted(set(self.probes))))
         object.__setattr__(self, "network", self.network.lower())
         check_name(self.network)
+        for name in ("lr_drops", "lr_factor"):
+            if self.schedule != "step" and getattr(self, name) != getattr(RunOptions, name):
+                raise InputError(f"{name} is for schedule=step, but schedule is {self.schedule}. Keep one.")
         if (self.pretrained or self.weights) and not is_timm(self.network):
             raise InputError(
                 f"{self.network} has no pretrained weights. Name a timm model, such as resnet18."

@@ -24,6 +24,10 @@ class Timeline:
         return (step - start) * self.options.steps // (end - start)
 
     def learning_rate(self, step: int) -> float:
-        if self.options.schedule == "constant":
-            return self.options.lr
-        return self.options.lr * (1 + math.cos(math.pi * self.clock(step) / self.options.steps)) / 2
+        options, clock = self.options, self.clock(step)
+        if options.schedule == "constant":
+            return options.lr
+        if options.schedule == "step":
+            drops = sum(clock >= round(share * options.steps) for share in options.lr_drops)
+            return options.lr * options.lr_factor**drops
+        return options.lr * (1 + math.cos(math.pi * clock / options.steps)) / 2
