@@ -36,6 +36,7 @@ BUILT_IN = {
     "evil-class-labels": "sparsity.evil_controls:ClassLabels",
     "evil-shuffled-domains": "sparsity.evil_controls:ShuffledDomains",
     "sfp": "sparsity.sfp:SFP",
+    "sfp-svd": "sparsity.sfp_svd:TruncatedSFP",
     "gated": "sparsity.sfp_controls:Gated",
     "sfp-no-penalty": "sparsity.sfp_controls:NoPenalty",
     "sfp-all-samples": "sparsity.sfp_controls:AllSamples",

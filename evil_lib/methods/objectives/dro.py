@@ -12,6 +12,7 @@ class DRO(Objective):
     """Shifts weight towards the domain with the highest risk (EVIL's Eq. 7)."""
 
     dro_eta: Weight = option(0.01, "Step size of the domains' weights", search=(0.001, 1))
+    dro_hard: bool = option(False, "Take the highest risk alone, as Eq. 7 is written; dro_eta is then unused")
     static = True
     least_domains = 2
     log_weights: Tensor
@@ -24,7 +25,7 @@ class DRO(Objective):
         return (self.log_weights + self.dro_eta * forward.risks.detach()).log_softmax(0)
 
     def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
-        return self.raised(forward).exp() @ forward.risks
+        return forward.risks.amax() if self.dro_hard else self.raised(forward).exp() @ forward.risks
 
     def commit(self, forward: ForwardOutput) -> None:
         self.log_weights.copy_(self.raised(forward))

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from data_prep.support.errors import InputError
-from data_prep.support.options import Period, Share, convert, option
+from data_prep.support.options import Count, Period, Share, convert, option
 from evil_lib.methods.sparsity.first_mask import ScoredMask
 from evil_lib.methods.sparsity.moments import settle_moments
 from evil_lib.methods.sparsity.ranking import choose, smallest
@@ -64,9 +64,13 @@ def swap(
     return choose(rule, ranking, masks, task_gradients, domain_gradients)
 
 
+def steps_between_swaps(options: Any, steps: int) -> int:
+    return options.swap_period or max(1, round(options.swap_every * steps))
+
+
 def swap_steps(options: Any, steps: int) -> range:
     """The multiples of the period that come after the warm-up."""
-    period = max(1, round(options.swap_every * steps))
+    period = steps_between_swaps(options, steps)
     return range((int(options.warmup * steps) // period + 1) * period, steps, period)
 
 
@@ -75,6 +79,11 @@ class EVIL(ScoredMask):
 
     alpha: Share = option(0.2, "Largest share of kept weights exchanged in a swap", search=(0.02, 0.5))
     swap_every: Period = option(0.06, "Share of the run between swaps")
+    swap_period: Count | None = option(None, "Steps between swaps, ΔT; if set, swap_every is unused")
+    reject: Literal["gradient", "sensitivity", "magnitude"] = option(
+        "gradient",
+        "What ranks the kept weights: the task's gradient (Eq. 3), that times the weight, or the weight",
+    )
     least_domains = 2
 
     @classmethod
@@ -95,13 +104,13 @@ class EVIL(ScoredMask):
         fitting, held_out = trainer.data.draw(self.score_samples, generator, batches=2)
         targets = self.targets(held_out, generator)
 
-        task_gradients = trainer.gradients(held_out, featurizer.prunable())
+        reject_scores = self.reject_scores(trainer, held_out)
         variant = explore_variant(
             featurizer, (fitting.images, self.targets(fitting, generator)), (held_out.images, targets)
         )
         recall_scores = {name: self.recall_score(g, generator) for name, g in variant.gradients.items()}
         share = swap_share(trainer.step, self.alpha, self.steps)
-        featurizer.set_masks(swap(before, task_gradients, recall_scores, share, self.ranking))
+        featurizer.set_masks(swap(before, reject_scores, recall_scores, share, self.ranking))
 
         settle_moments(trainer.optimizer, featurizer, before)
         trainer.record(
@@ -110,6 +119,16 @@ class EVIL(ScoredMask):
             head_accuracy=variant.head_accuracy,
             head_chance=int(targets.bincount().max()) / len(targets),
         )
+
+    def reject_scores(self, trainer: TrainerView, batch: Batch) -> dict[str, Tensor]:
+        """The kept weights with the smallest absolute score are rejected."""
+        weights = trainer.network.featurizer.prunable()
+        if self.reject == "magnitude":
+            return {name: weight.detach() for name, weight in weights.items()}
+        gradients = trainer.gradients(batch, weights)
+        if self.reject == "gradient":
+            return gradients
+        return {name: weights[name].detach() * gradient for name, gradient in gradients.items()}
 
     def targets(self, batch: Batch, generator: torch.Generator) -> Tensor:
         """What the pruned subnetwork is asked to predict in Eq. 2."""

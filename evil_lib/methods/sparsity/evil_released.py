@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
-from data_prep.support.options import Period, Share, option
-from evil_lib.methods.sparsity.evil import swap_share
+from data_prep.support.options import Count, Period, Share, option
+from evil_lib.methods.sparsity.evil import steps_between_swaps, swap_share
 from evil_lib.methods.sparsity.first_mask import ScoredMask
 from evil_lib.methods.sparsity.rigl import dense_gradients, regrow
 from evil_lib.networks.batch_norm import throwaway_buffers
@@ -24,6 +24,7 @@ class ReleasedEVIL(ScoredMask):
 
     alpha: Share = option(0.2, "Largest share of kept weights exchanged in a swap", search=(0.02, 0.5))
     swap_every: Period = option(0.08, "Share of the run between swaps")
+    swap_period: Count | None = option(None, "Steps between swaps, ΔT; if set, swap_every is unused")
     swap_for: Share = option(0.6, "Share of the run, from the pruning, in which there are swaps")
     least_domains = 2
     task_total: Tensor  # the last steps' gradients, summed
@@ -38,7 +39,7 @@ class ReleasedEVIL(ScoredMask):
     def before_step(self, trainer: TrainerView) -> None:
         super().before_step(trainer)
         since = trainer.step - self.settled_at()
-        period, end = max(1, round(self.swap_every * self.steps)), round(self.swap_for * self.steps)
+        period, end = steps_between_swaps(self.options, self.steps), round(self.swap_for * self.steps)
         if since == 0:
             zero_pruned(trainer.network.featurizer)
         window, steps_to_swap = min(TASK_PASSES, period), -since % period

@@ -1,7 +1,7 @@
 """SFP (Wang, Guo et al.): Eq. 8 to 16."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -22,6 +22,12 @@ def feature_penalty(features: Tensor, flagged: Tensor) -> Tensor:
     return (features.abs().flatten(1).mean(1) * flagged).sum() / flagged.sum().clamp_min(1)
 
 
+def prediction_errors(logits: Tensor, labels: Tensor) -> Tensor:
+    """Lemma 2's e, where the truth is known: how far each sample's probabilities are from its label."""
+    truth = torch.zeros_like(logits).scatter_(1, labels[:, None], 1.0)
+    return (truth - logits.detach().softmax(1)).norm(dim=1)
+
+
 @dataclass(frozen=True)
 class ChannelOptions(Options):
     sparsity: ShareBelowOne = option(
@@ -33,11 +39,16 @@ class ChannelOptions(Options):
 @dataclass(frozen=True)
 class PenaltyOptions(ChannelOptions):
     eta: Weight = option(0.05, "Weight of the penalty, η in Eq. 16", search=(0.005, 5))
+    eta_rule: Literal["constant", "2e"] = option(
+        "constant", "η is eta, or twice each sample's prediction error as in Eq. 19"
+    )
 
 
 @dataclass(frozen=True)
 class SFPOptions(ThresholdOptions, PenaltyOptions):
-    pass
+    bound: Literal["eq9", "eq10", "eq11", "range"] = option(
+        "eq9", "Flag the losses below that equation's bound, or those between the lower bounds and Eq. 9's"
+    )
 
 
 class SFP(Sparsifier):
@@ -46,22 +57,38 @@ class SFP(Sparsifier):
     options_class: ClassVar[type[Options]] = SFPOptions
     static = True
     delta: Tensor
+    last_mean: Tensor
 
     def prepare(self, network: Network) -> None:
         add_gates(network)
         self.counts = channel_counts(network, self.options.sparsity)
-        if isinstance(self.options, ThresholdOptions):  # which the controls do without
+        if isinstance(self.options, SFPOptions):  # which the controls do without
             # The first step has no earlier loss to go by, and flags nothing.
             self.register_buffer("delta", torch.tensor(0.0))
+            # Stored only where it is read, so that checkpoints without it open.
+            self.register_buffer("last_mean", torch.tensor(0.0), persistent=self.options.bound != "eq9")
 
     def flag(self, losses: Tensor) -> Tensor:
-        return losses < self.delta
+        options = self.options
+        if options.bound == "eq9":
+            return losses < self.delta
+        mean = losses.detach().mean()
+        eq10 = threshold(mean, options.prior, options.sigma)
+        eq11 = self.delta - (mean - self.last_mean).abs()
+        if options.bound == "range":
+            return (torch.minimum(eq10, eq11) <= losses) & (losses < self.delta)
+        return losses < (eq10 if options.bound == "eq10" else eq11)
 
     def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor | float:
-        return self.options.eta * feature_penalty(forward.features, self.flag(forward.losses))
+        flagged = self.flag(forward.losses)
+        if self.options.eta_rule == "constant":
+            return self.options.eta * feature_penalty(forward.features, flagged)
+        errors = prediction_errors(forward.logits, forward.batch.labels)
+        return feature_penalty(2 * errors[:, None] * forward.features, flagged)
 
     def commit(self, forward: ForwardOutput) -> None:
-        self.delta.copy_(threshold(forward.losses.detach().mean(), self.options.prior, self.options.sigma))
+        self.last_mean.copy_(mean := forward.losses.detach().mean())
+        self.delta.copy_(threshold(mean, self.options.prior, self.options.sigma))
 
     def settled_at(self) -> int:
         return int(self.options.prune_at * self.steps)
