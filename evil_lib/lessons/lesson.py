@@ -1,5 +1,6 @@
 """A notebook's settings, and the few things that it does with them."""
 
+import copy
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import data_prep
-from data_prep.benchmark import Benchmark
+from data_prep.benchmark import Benchmark, Split
 from data_prep.catalogue import Source, find
 from data_prep.photos.index import PhotoOptions
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert
+from evil_lib.analysis.surface import loss_surface
 from evil_lib.lessons.parameters import executed_cells, refuse_unknown_parameters
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.lessons.showing import show_figure
@@ -24,7 +26,7 @@ from evil_lib.reports.compare import run_all
 from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
 from evil_lib.sweeps.grid import EVERY_DOMAIN, with_each_test_domain
-from evil_lib.training.options import RunOptions
+from evil_lib.training.options import MachineOptions, RunOptions
 
 
 def output_folder(out: str | None, profile: str) -> Path:
@@ -109,8 +111,20 @@ class Lesson:
 
     def spectra(self, runs: Sequence[Run], data: Benchmark) -> pd.DataFrame:
         """`tables.spectra`, on one fixed sample of the training set of the profile's size."""
-        per_domain = self._profile.hessian_samples // len(data.train.domains.unique())
-        return tables.spectra(runs, data.train.sample(max(1, per_domain)), self._profile.lanczos_iterations)
+        return tables.spectra(runs, self._sample(data), self._profile.lanczos_iterations)
+
+    def surfaces(self, runs: Sequence[Run], data: Benchmark) -> pd.DataFrame:
+        """The loss around each method's first run, on the sample that `spectra` uses."""
+        sample, pieces = self._sample(data), {}
+        for run in runs:
+            if (method := run.config["method"]) not in pieces:
+                model = copy.deepcopy(run.model).to(MachineOptions().torch_device())
+                surface = loss_surface(model, sample.inputs, sample.labels)
+                pieces[method] = surface.assign(method=method, seed=run.config["seed"])
+        return pd.concat(pieces.values(), ignore_index=True)
+
+    def _sample(self, data: Benchmark) -> Split:
+        return data.train.sample(max(1, self._profile.hessian_samples // len(data.train.domains.unique())))
 
     def draw(
         self, name: str, plot: Callable[[pd.DataFrame], Figure], table: pd.DataFrame, data: Benchmark | str
@@ -125,7 +139,8 @@ class Lesson:
         if "selection" in table:
             scale.append(f"selection: {' or '.join(table.selection.dropna().unique())}")
         if "seed" in table:
-            scale.append(f"seeds: {table.seed.nunique()} (a loose dot is one seed; a band spans all)")
+            count = table.seed.nunique()
+            scale.append(f"seeds: {count}" + " (a loose dot is one seed; a band spans all)" * (count > 1))
         note = f"Data: {described}\n{'; '.join(scale)}."
         figure = plot(table)
         save_figure(self._figures, name, figure, table, self._profile.name, note)

@@ -1,13 +1,15 @@
 """Gradient variance and group losses through training."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from evil_lib.plots.style import GREY, curve, curves_by_column, panels, styled
+from evil_lib.plots.style import COLOURS, GREY, curve, curves_by_column, panels, styled
 from evil_lib.reports.names import one_row_each
 
 GROUPS = {"loss_aligned": "bias-aligned (ID)", "loss_other": "other (OOD)"}
+LEAST_LOSS = 1e-5
 
 
 @styled
@@ -50,14 +52,15 @@ def threshold(histories: pd.DataFrame) -> Figure:
     """
     methods = one_row_each(histories, "step").groupby("method", sort=False)
     figure, grid = panels(len(methods), 2, height=3.2 * len(methods))
-    shares = {"precision": "precision", "other_flagged": "other samples flagged", "recall": "recall"}
+    shares = {"recall": "aligned samples flagged (recall)", "other_flagged": "other samples flagged"}
     for (method, rows), losses, quality in zip(methods, grid[::2], grid[1::2], strict=True):
         curves_by_column(losses, rows, GROUPS | {"loss_all": "all samples"})
         curve(losses, rows, "step", "threshold", color="black", linestyle="--", label="threshold Δ (Eq. 9)")
         title = "Where the threshold lies" + f": {method}" * (len(methods) > 1)
         losses.set(xlabel="Step", ylabel="Mean training loss", yscale="log", title=title)
         curves_by_column(quality, rows, shares)
-        curve(quality, rows, "step", "base_rate", color=GREY, linestyle="--", label="share bias-aligned")
+        curve(quality, rows, "step", "precision", color=COLOURS[3], label="precision")
+        curve(quality, rows, "step", "base_rate", color=GREY, linestyle="--", label="base rate")
         quality.set(xlabel="Step", ylabel="Share of samples", ylim=(0, 1.02), title="What it flags")
         quality.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
@@ -78,4 +81,21 @@ def group_losses(histories: pd.DataFrame) -> Figure:
     for axes, (method, rows) in zip(grid, methods, strict=True):
         curves_by_column(axes, rows, GROUPS)
         axes.set(title=method, xlabel="Step", ylabel="Mean training loss", yscale="log")
+    return figure
+
+
+@styled
+def loss_histograms(samples: pd.DataFrame) -> Figure:
+    """One row a sample, with its `loss` and whether it is `aligned`, at a `moment` that has a `threshold`."""
+    moments = samples.groupby("moment", sort=False)
+    figure, grid = panels(1, len(moments), sharex=True, sharey=True)
+    edges = np.geomspace(LEAST_LOSS, max(10, samples.loss.max()), 31)
+    for axes, (moment, rows) in zip(grid, moments, strict=True):
+        for aligned, label, colour in zip((True, False), GROUPS.values(), COLOURS, strict=False):
+            losses = rows.loss[rows.aligned == aligned].clip(lower=LEAST_LOSS)
+            axes.hist(losses, edges, color=colour, alpha=0.55, label=label)
+        axes.axvline(rows.threshold.iloc[0], color="black", linestyle="--", label="threshold Δ")
+        axes.set(title=moment, xlabel="A sample's loss (the first bar has all smaller ones)", xscale="log")
+    grid[0].set(ylabel="Training samples")
+    grid[0].legend(loc="upper left")
     return figure
