@@ -1,13 +1,14 @@
 # SFP's Table 1. The paper gives no settings, so these are its released script's: 30 epochs on the digits
-# and 150 on the objects, whose number of images is our choice. The script adds 0.1 times the squared norm
-# of the parameters to the loss, which is weight_decay 0.2, and then clips. The script's SFP is
-# `sfp-released`, and its MRM is `sfp-released-all-samples`. `sfp` and `mrm` follow their papers' text.
+# and 150 on the objects, whose backgrounds and number of images are our choice. They may not be the
+# settings behind the table. The script adds 0.1 times the squared norm of the parameters to the loss,
+# which is weight_decay 0.2, and then clips. Its SFP is `sfp-released`, and its MRM is
+# `sfp-released-all-samples`. `sfp` and `mrm` follow their papers' text. IRM, REx and DRO are DomainBed's.
 format: 1
 datasets:
   - {dataset: full-colored-mnist, bias: "0.8,0.6,0", optimizer: sgd, lr: 0.01, batch_size: 5000, steps: 360,
     lr_drops: "0.3333,0.5"}
-  - {dataset: colored-object, bias: "0.8,0.6,0"}
-  - {dataset: scene-object, bias: "0.9,0.7,0"}
+  - {dataset: colored-object, bias: "0.8,0.6,0", classes: sfp}
+  - {dataset: scene-object, bias: "0.9,0.7,0", classes: sfp}
 methods: [erm, mrm, sfp, sfp-released-all-samples, sfp-released,
   irm, mrm+irm, sfp+irm, sfp-released-all-samples+irm, sfp-released+irm,
   rex, mrm+rex, sfp+rex, sfp-released-all-samples+rex, sfp-released+rex,

@@ -3,8 +3,8 @@ format: 1
 datasets:
   - {dataset: full-colored-mnist, bias: "0,0,0", optimizer: sgd, lr: 0.01, batch_size: 5000, steps: 360,
     lr_drops: "0.3333,0.5"}
-  - {dataset: colored-object, bias: "0,0,0"}
-  - {dataset: scene-object, bias: "0,0,0"}
+  - {dataset: colored-object, bias: "0,0,0", classes: sfp}
+  - {dataset: scene-object, bias: "0,0,0", classes: sfp}
 methods: [erm]
 seeds: 3
 options:

@@ -11,6 +11,9 @@ from data_prep.support.errors import InputError
 from data_prep.support.options import ImageSize, Options, Seed, Weight, option
 
 CLASSES = ("boat", "airplane", "truck", "dog", "zebra", "horse", "bird", "train", "bus", "motorcycle")
+SFP_CLASSES = (
+    "person", "giraffe", "truck", "cup", "airplane", "horse", "elephant", "umbrella", "zebra", "train",
+)  # fmt: skip
 SCENES = (
     "beach", "canyon", "building_facade", "staircase", "desert/sand",
     "crevasse", "bamboo_forest", "forest/broadleaf", "ball_pit", "kasbah",
@@ -24,7 +27,7 @@ BIAS = "Share of each domain given its class's background; the last is the test 
 class ObjectOptions(Options):
     objects: Literal["coco", "stand-in"] = option("coco", "COCO's objects, or drawn ones that need no files")
     coco: str | None = option(None, "COCO's folder; if unset, $EVIL_DATA/coco or else a download")
-    classes: tuple[str, ...] = option(CLASSES, "COCO's categories")
+    classes: tuple[str, ...] = option(CLASSES, "COCO's categories; `sfp` is the ten of SFP's code")
     bias: Ratios = option((0.8, 0.6, 0.0), BIAS)
     image_size: ImageSize = option(64, "Side of the square images")
     min_area: Weight = option(10000, "Objects with fewer pixels in their photo are left out")
@@ -40,6 +43,10 @@ class ObjectOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "classes", tuple(name.strip().lower() for name in self.classes))
+        if self.classes == ("sfp",):
+            if self.objects == "stand-in":
+                raise InputError("classes=sfp needs objects=coco: only the default classes have stand-ins.")
+            object.__setattr__(self, "classes", SFP_CLASSES)
         if not 2 <= len(self.classes) <= MOST_CLASSES:
             raise InputError(
                 f"classes needs 2 to {MOST_CLASSES:,} of COCO's categories, as in classes=dog,horse."
