@@ -1,4 +1,5 @@
 # EVIL's Table 2: the sparse methods at four levels of sparsity.
+# Whatever a run's length, EVIL has the paper's 1,000 dense steps and a swap every 300.
 format: 1
 datasets:
   - {dataset: colored-mnist, network: domainbed-cnn, lr: 1e-3, batch_size: 64, score_samples: 64}
@@ -7,7 +8,7 @@ datasets:
   - vlcs
   - office-home
   - terra-incognita
-  - {dataset: domain-net, steps: 15000}
+  - {dataset: domain-net, steps: 15000, warmup: 0.06667}
 methods: [mrm, sparseirm, evil, evil+sam]
 seeds: 3
 options:
@@ -19,5 +20,6 @@ options:
   schedule: constant
   batch_size: 32
   score_samples: 32
+  swap_period: 300
   sparsity: [0.2, 0.4, 0.6, 0.8]
 slurm: {gpus: 1, cpus: 8, memory_gb: 32, minutes: 480}

@@ -11,6 +11,7 @@ from data_prep.support.options import Options
 from evil_lib.methods import PARTS, method_name, parse_method
 from evil_lib.networks.catalogue import build_network
 from evil_lib.networks.network import Network
+from evil_lib.networks.zero_shot import write_text_head
 from evil_lib.randomness import seeded
 from evil_lib.runs.store import as_json
 from evil_lib.training.options import MachineOptions, RunOptions
@@ -55,7 +56,8 @@ def check_option_names(method: str, given: Iterable[str], dataset: Source | None
 
 def check_option_values(method: str, options: Mapping[str, Any]) -> MachineOptions:
     """As far as they can be without the data, whose default network decides if there can be weights."""
-    Config.resolve(method, {**options, "pretrained": False, "weights": None, "freeze_bn": False})
+    untrained = {"pretrained": False, "weights": None, "freeze_bn": False, "zero_shot": None}
+    Config.resolve(method, {**options, **untrained})
     return MachineOptions.pick(options)
 
 
@@ -70,7 +72,10 @@ class Config:
     @staticmethod
     def resolve(method: str, options: Mapping[str, Any]) -> "Config":
         parts = {name: PARTS[name].options_class.pick(options) for name in parse_method(method)}
-        return Config(method_name(method), RunOptions.pick(options), parts)
+        run = RunOptions.pick(options)
+        if run.zero_shot and list(parts) != ["erm"]:
+            raise InputError(f"zero_shot trains nothing, so its method is erm, not {method_name(method)}.")
+        return Config(method_name(method), run, parts)
 
     @staticmethod
     def of(stored: Mapping[str, Any]) -> "Config":
@@ -118,6 +123,8 @@ class Config:
         with seeded(run.seed, "initial weights"):
             start = (False, None) if blank else (run.pretrained, run.weights)
             network = build_network(run.network, run.width, data["image_shape"], len(data["classes"]), *start)
+            if run.zero_shot and not blank:
+                write_text_head(network.head, data["classes"], run.zero_shot, run.weights)
             if run.freeze_bn:
                 network.freeze_statistics()
             parts = [PARTS[name](options, run, domain_count) for name, options in self.parts.items()]

@@ -44,6 +44,8 @@ def with_defaults(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:
     chosen.setdefault("pretrained", is_timm(str(chosen.get("network", RunOptions.network)).lower()))
     if not (run := RunOptions.pick(chosen)).pretrained:
         return chosen
+    if run.zero_shot:
+        chosen["steps"] = options.get("steps", 1)  # the fewest that a run has; it moves nothing
     a1 = is_resnet18_a1(run.network, run.weights, run.weights and file_hash(run.weights))
     return FOR_PRETRAINED | (FOR_RESNET18_A1 if a1 else {}) | chosen
 

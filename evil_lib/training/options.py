@@ -9,6 +9,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.options import Bounds, Count, Options, Positive, Seed, Share, Weight, option
 from evil_lib.devices import gpu_count
 from evil_lib.networks.catalogue import check_name, is_timm
+from evil_lib.networks.zero_shot import NETWORK as CLIP
 
 ADAM_BESIDE_SGD = 0.001
 # Beyond this, the optimiser's own float32 arithmetic overflows.
@@ -28,6 +29,7 @@ class RunOptions(Options):
     pretrained: bool = option(False, "Start from pretrained weights; true for a timm model unless set")
     weights: str | None = option(None, "A file of pretrained weights, in place of the download")
     freeze_bn: bool = option(False, "Keep BatchNorm's pretrained statistics; true for those unless set")
+    zero_shot: str | None = option(None, "Train nothing, and have CLIP match this sentence; {} is a class")
     optimizer: Literal["adam", "sgd"] = option("adam", "Adam, or SGD with momentum 0.9")
     lr: LearningRate = option(0.003, "Learning rate at the first step")
     schedule: Literal["cosine", "constant", "step"] = option("cosine", "How the learning rate falls")
@@ -69,6 +71,11 @@ class RunOptions(Options):
         for name in ("weights", "freeze_bn"):
             if getattr(self, name) and not self.pretrained:
                 raise InputError(f"{name} is for a pretrained network, but pretrained is false. Keep one.")
+        if self.zero_shot is not None:
+            if "{}" not in self.zero_shot:
+                raise InputError('zero_shot is a sentence with {} for the class, as in "a photo of a {}."')
+            if self.network != CLIP or not self.pretrained:
+                raise InputError(f"zero_shot needs a text encoder: set network={CLIP}, pretrained.")
         if self.network == "domainbed-cnn" and self.width % 2:
             raise InputError(
                 f"domainbed-cnn normalises in 8 groups and needs an even width, not {self.width}."

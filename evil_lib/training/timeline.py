@@ -25,6 +25,8 @@ class Timeline:
 
     def learning_rate(self, step: int) -> float:
         options, clock = self.options, self.clock(step)
+        if options.zero_shot:
+            return 0.0
         if options.schedule == "constant":
             return options.lr
         if options.schedule == "step":

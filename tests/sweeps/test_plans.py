@@ -13,10 +13,13 @@ from test_published_wilds import SCENES, fmow, iwildcam
 import evil_lib
 from evil_lib.cli import main
 from evil_lib.lessons.profiles import find_profile
+from evil_lib.methods.sparsity.evil import swap_steps
+from evil_lib.runs.config import Config
 from evil_lib.studies.published import published
 from evil_lib.sweeps.plan import read_plan
 
 PLANS = ROOT / "plans"
+ZERO_SHOT = PLANS / "evil_table6_zero_shot.yaml"  # it has no meaning from random weights
 TABLES = {
     "evil_table1": ("EVIL Table 1", 7),
     "evil_table2": ("EVIL Table 2, 60%", 7),
@@ -47,6 +50,26 @@ def test_the_paper_profile_has_the_settings_of_table_1(coloured):
         assert (usual["lr"], usual["steps"]) == (float(planned["lr"]), int(planned["steps"]))
 
 
+@pytest.mark.parametrize("table", [1, 2, 3, 5, 6])
+def test_evil_has_the_papers_warm_up_and_period_in_a_run_of_any_length(table):
+    for block in read_plan(PLANS / f"evil_table{table}.yaml").blocks:
+        configs = [Config.resolve(*variant) for variant in block.variants if "evil" in variant[0]]
+        found = {
+            (
+                int(each.parts["evil"].warmup * each.run.steps),
+                *swap_steps(each.parts["evil"], each.run.steps)[:2],
+            )
+            for each in configs
+        }
+        assert found == {(1000, 1200, 1500)}
+
+
+def test_the_zero_shot_plan_has_the_data_of_table_6():
+    zero_shot, tuned = (read_plan(path).blocks for path in (ZERO_SHOT, PLANS / "evil_table6.yaml"))
+    assert [block.dataset for block in zero_shot] == [block.dataset for block in tuned]
+    assert all("{}" in dict(block.variants)["erm"]["zero_shot"] for block in zero_shot)
+
+
 def miniature(name, root):
     if name in DOMAINS:
         return {"root": str(draw_domains(root / name, DOMAINS[name])), "test_domain": DOMAINS[name][0]}
@@ -56,14 +79,15 @@ def miniature(name, root):
     if name == "imagenet":
         return {"train_domains": 2}
     if "object" in name:
-        return {"objects": "stand-in", "train_per_class": 4, "validation_per_class": 1, "test_per_class": 1}
+        few = {"train_per_class": 4, "validation_per_class": 1, "test_per_class": 1}
+        return {"objects": "stand-in", "classes": "dog,horse,bird", **few}
     held_out = {"colored-mnist": "-90%", "rotated-mnist": "75"}
     return {"digits": "sample"} | ({"test_domain": held_out[name]} if name in held_out else {})
 
 
 @pytest.mark.slow
 @MINIATURE
-@pytest.mark.parametrize("path", sorted(PLANS.glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(set(PLANS.glob("*.yaml")) - {ZERO_SHOT}), ids=lambda path: path.stem)
 def test_a_plan_passes_a_dry_run_and_trains_on_miniatures(path, folder, capsys):  # noqa: F811
     """With its own networks, from random weights. The first dataset has every method, and the others two."""
     plan, small = (
