@@ -16,8 +16,9 @@ from data_prep.support.options import Bounds, Positive, convert
 from evil_lib.methods import catalogue
 from evil_lib.reports.compare import compare
 from evil_lib.reports.flagged import PICTURE, TABLE, flagged
-from evil_lib.reports.formats import render
+from evil_lib.reports.formats import as_csv, render
 from evil_lib.runs.config import check_option_names, check_option_values
+from evil_lib.runs.run import load_run
 from evil_lib.runs.train import train
 from evil_lib.sweeps.own_code import import_own_code
 from evil_lib.training.options import MachineOptions, RunOptions
@@ -88,6 +89,19 @@ def run_train(arguments: argparse.Namespace) -> None:
             print(f"{mistakes} See {TABLE} and {PICTURE} there.")
         except InputError as error:  # a finished run opens from a read-only folder too
             print(mistakes, error)
+
+
+def run_predict(arguments: argparse.Namespace) -> None:
+    if arguments.out is not None and not arguments.out.lower().endswith(".csv"):  # it may be an image's name
+        raise InputError(f"--out takes a name that ends in .csv, but got {arguments.out!r}.")
+    import_own_code(arguments.code and str(user_path(arguments.code)))
+    run = load_run(arguments.run)
+    table = run.predict(arguments.images, device=arguments.device, skip_unreadable=arguments.skip_unreadable)
+    if arguments.out is None:
+        print(as_csv(table), end="")
+    else:
+        write_atomically(user_path(arguments.out), as_csv(table).encode())
+        print(f"Predictions written to {arguments.out}: {len(table):,}")
 
 
 def run_sweep(arguments: argparse.Namespace) -> int:

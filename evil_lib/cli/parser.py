@@ -45,6 +45,13 @@ def build_parser() -> argparse.ArgumentParser:
     flag(train, "--test-domain NAME", "the domain left out of training")
     flag(train, "--set KEY=VALUE", "any option that `evil methods` lists", **REPEATED)
 
+    predict = command("predict", "Classify images with a finished run.", run="RUN")
+    flag(predict, "images IMAGES", "files, or folders with images at any depth", nargs="+")
+    flag(predict, "--out FILE.csv", "gets path, prediction and the probabilities; printed if unset")
+    flag(predict, "--code FILE", "Python that registers the run's own method or network")
+    flag(predict, "--device DEVICE", "a GPU if there is one, and otherwise cpu, if unset", default="auto")
+    flag(predict, "--skip-unreadable", "leave out files that cannot be read, with a warning")
+
     sweep = command("sweep", "Train a plan's grid of datasets, methods, seeds and options.", plan="PLAN.yaml")
     flag(sweep, "--out DIR", "gets one folder a run", required=True)
     flag(engine := sweep.add_mutually_exclusive_group(), "--workers N", WORKERS)

@@ -40,7 +40,7 @@ def render(table: pd.DataFrame, format: str = "markdown") -> str:
     if not isinstance(table, pd.DataFrame) or not {"baseline", "selection", "difference"} <= set(table):
         raise InputError("render takes the table that compare returns, with all its columns.")
     if chosen == "csv":
-        return table.reset_index().map(not_a_formula).to_csv(index=False, lineterminator="\n")
+        return as_csv(table.reset_index())
     notes = [*table.attrs.get("notes", []), LEGEND]
     cells = pd.DataFrame(_readable(row, table.index.names) for row in table.reset_index().to_dict("records"))
     if chosen == "markdown":
@@ -89,6 +89,11 @@ def _markdown(text: str) -> str:
 
 def _latex(text: str) -> str:
     return "".join(LATEX.get(symbol, symbol) for symbol in " ".join(text.split()))
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    words = table.select_dtypes(exclude=["number", "bool"])
+    return table.assign(**words.map(not_a_formula)).to_csv(index=False, lineterminator="\n")
 
 
 def not_a_formula(cell: object) -> object:

@@ -15,7 +15,7 @@ from evil_lib.methods import PARTS
 from evil_lib.methods.register import own_code
 from evil_lib.networks.catalogue import OWN_NETWORKS
 from evil_lib.networks.network import Network
-from evil_lib.runs import store
+from evil_lib.runs import prediction, saving, store
 from evil_lib.runs.config import Config
 
 METRICS = (
@@ -63,13 +63,51 @@ class Run:
         """One row each time that the mask changed, and one for a bias model or for SWAD's average."""
         return pd.DataFrame(self.result["events"] or {"step": [], "event": []})
 
+    def predict(self, images: Any, *, device: str = "auto", skip_unreadable: bool = False) -> pd.DataFrame:
+        """One row an image: the `path` of a file, the `prediction`, and `probability_CLASS` for each class.
+
+        `images` is a file, a folder, a list of either, a split, or a batch or list of arrays or Pillow
+        images. They are resized as the training images were.
+
+        >>> import data_prep, evil_lib
+        >>> data = data_prep.load("full-colored-mnist", digits="sample")
+        >>> list(evil_lib.train(data, "evil", steps=5, width=2).predict(data.test))[:3]
+        ['prediction', 'probability_0', 'probability_1']
+        """
+        model = prediction.on_device(self.model, device)
+        return prediction.predict(model, self.result["data"]["classes"], images, skip_unreadable)
+
+    def save_model(self, path: str | os.PathLike[str]) -> None:
+        """Write the network as a `torch.export` program (`.pt2`) or as `.onnx`. Neither needs this package.
+
+        It takes a batch of floats from 0 to 1, and returns logits. Pruned weights are zeros in it, and SFP's
+        closed channels are gone.
+
+        >>> import tempfile, torch, data_prep, evil_lib
+        >>> data = data_prep.load("full-colored-mnist", digits="sample")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     evil_lib.train(data, "evil", steps=5, width=2).save_model(f"{folder}/model.pt2")
+        ...     torch.export.load(f"{folder}/model.pt2").module()(data.test.inputs[:7]).shape
+        torch.Size([7, 10])
+        """
+        saving.save_model(self.model, self.result["data"]["classes"], user_path(path))
+
     def __repr__(self) -> str:
-        config, result = self.config, self.result
+        config, result, holds = self.config, self.result, caveats(self.result)
+        by_class = " (only by class)" * holds["worst_group_by_class"]
         return (
             f"{config['method']} on {config['dataset']} ({result['data']['source']}), seed {config['seed']}: "
             f"validation {result['validation_accuracy']:.1%}, test {result['test_accuracy']:.1%}, "
-            f"worst group {result['worst_group_accuracy']:.1%}, density {result['density']:.1%}"
-        )
+            f"worst group {result['worst_group_accuracy']:.1%}{by_class}, density {result['density']:.1%}"
+        ) + "; it saw group labels" * holds["uses_groups"]
+
+
+def caveats(result: store.Record) -> dict[str, bool]:
+    """What a reader must know to compare this run's accuracies with another's."""
+    return {
+        "uses_groups": bool(result.get("uses_groups")),
+        "worst_group_by_class": result["data"].get("groups") == "class",
+    }
 
 
 def assemble(result: store.Record, weights: dict[str, Tensor], flags: dict[str, Tensor]) -> Run:

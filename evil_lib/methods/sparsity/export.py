@@ -32,19 +32,28 @@ def export(model: Network) -> Network:
         raise InputError(
             f"export takes a run's model, as in export(run.model), not a {type(model).__name__}."
         )
-    small = copy.deepcopy(model).eval()
-    zero_pruned(small.featurizer)
-    small.featurizer.set_masks({})
+    small = without_masks(model)
     images = torch.rand(4, *model.image_shape, generator=stream("export")).to(next(small.parameters()))
     expected, order = _run_in_order(small, images)
     for gate in (gate for gate in gates_of(small) if not gate.kept.all()):
         _remove_channels(small, gate, order)
     small.to(memory_format=torch.channels_last)
-    if not torch.allclose(
-        small(images), expected, rtol=TOLERANCE, atol=TOLERANCE * float(expected.abs().max())
-    ):
+    if not agree(small(images), expected):
         raise InputError("This network mixes its channels in a way that export cannot follow. Use run.model.")
     return small
+
+
+def without_masks(model: Network) -> Network:
+    """A copy for prediction, in which the pruned weights are zeros."""
+    folded = copy.deepcopy(model).eval()
+    zero_pruned(folded.featurizer)
+    folded.featurizer.set_masks({})
+    return folded
+
+
+def agree(logits: Tensor, expected: Tensor) -> bool:
+    """But for rounding."""
+    return torch.allclose(logits, expected, rtol=TOLERANCE, atol=TOLERANCE * float(expected.abs().max()))
 
 
 def _run_in_order(network: Network, images: Tensor) -> tuple[Tensor, list[nn.Module]]:
