@@ -1,6 +1,7 @@
 """A DataFrame in, a Figure out. A line is the mean over seeds, a band spans them, and a loose dot is one."""
 
 from evil_lib.plots.accuracy import comparison, evil_training
+from evil_lib.plots.answers import confusion, mistakes, saliency
 from evil_lib.plots.curvature import hessian, sharpness
 from evil_lib.plots.images import datasets, shortcut
 from evil_lib.plots.objects import background_cost, construction
@@ -10,6 +11,7 @@ from evil_lib.plots.theory import linear_model, proposition
 __all__ = [
     "background_cost",
     "comparison",
+    "confusion",
     "construction",
     "datasets",
     "evil_training",
@@ -17,7 +19,9 @@ __all__ = [
     "group_losses",
     "hessian",
     "linear_model",
+    "mistakes",
     "proposition",
+    "saliency",
     "sharpness",
     "shortcut",
     "threshold",

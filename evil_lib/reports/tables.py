@@ -17,7 +17,7 @@ from evil_lib.runs.run import METRICS, Run
 from evil_lib.training.options import MachineOptions
 
 
-def _identified(runs: Iterable[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
+def identified(runs: Iterable[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
     """Each with its `method` and `seed`, and any `test_domain` or `variant` that tells it from the others."""
     runs = list(runs)
     records = comparable(run.result for run in runs)
@@ -42,7 +42,7 @@ def scores(runs: Iterable[Run]) -> pd.DataFrame:
     [0.4]
     """
     rows = []
-    for run, identity in _identified(runs):
+    for run, identity in identified(runs):
         if domain := run.config.get("test_domain"):  # so that tables of one domain each can be concatenated
             identity["test_domain"] = domain
         rows.append(identity | {name: run.result[name] for name in ("selection", *METRICS)})
@@ -58,7 +58,7 @@ def histories(runs: Iterable[Run]) -> pd.DataFrame:
     >>> histories([run]).step.tolist()
     [1, 2, 3, 4, 5]
     """
-    return pd.concat([run.history.assign(**name) for run, name in _identified(runs)], ignore_index=True)
+    return pd.concat([run.history.assign(**name) for run, name in identified(runs)], ignore_index=True)
 
 
 def events(runs: Iterable[Run]) -> pd.DataFrame:
@@ -70,7 +70,7 @@ def events(runs: Iterable[Run]) -> pd.DataFrame:
     >>> events([run]).event.tolist()
     ['prune', 'swap', 'swap', 'swap']
     """
-    return pd.DataFrame(name | event for run, name in _identified(runs) for event in run.result["events"])
+    return pd.DataFrame(name | event for run, name in identified(runs) for event in run.result["events"])
 
 
 def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.DataFrame:
@@ -85,7 +85,7 @@ def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.Data
     ['kept', 'all']
     """
     pieces = []
-    for run, identity in _identified(runs):
+    for run, identity in identified(runs):
         model, spectrum = copy.deepcopy(run.model).to(MachineOptions().torch_device()), None
         for over in ("kept", "all"):
             if spectrum is None or run.result["density"] < 1:  # without a mask, the two are one

@@ -1,0 +1,150 @@
+"""What a run answers for each image of a split: where it is right, where it is wrong, and where it looks."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from data_prep.benchmark import Benchmark, Split
+from data_prep.photos.stream import read
+from data_prep.support.errors import InputError, unknown
+from data_prep.support.options import Bounds, Seed, convert
+from evil_lib import analysis
+from evil_lib.reports.tables import identified
+from evil_lib.runs.prediction import on_device
+from evil_lib.runs.run import Run
+from evil_lib.training.evaluation import logits_of
+
+Shown = Annotated[int, Bounds("at least 1 and at most 100", lambda value: 1 <= value <= 100)]
+KEYS = {"class": ["label"], "group": ["label", "group"], "domain": ["domain"]}
+REFERENCES = 32
+
+
+def predictions(run: Run, data: Benchmark, split: str = "test") -> pd.DataFrame:
+    """One row an image of the split: its domain, group and label, and the run's prediction and confidence.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> float(predictions(run, data).correct.mean()) == run.result["test_accuracy"]
+    True
+    """
+    samples = _split_for(run, data, split)
+    return _answers(on_device(run.model), data, samples, torch.arange(len(samples)))
+
+
+def accuracies(predictions: pd.DataFrame, by: str = "class") -> pd.DataFrame:
+    """From `predictions`: the size and the accuracy of each `class`, `group` or `domain`.
+
+    >>> table = pd.DataFrame({"label": ["cat", "cat", "dog"], "correct": [True, False, True]})
+    >>> accuracies(table).to_dict("list")
+    {'label': ['cat', 'dog'], 'images': [2, 1], 'accuracy': [0.5, 1.0]}
+    """
+    keys = KEYS[convert("by", by, Literal["class", "group", "domain"])]
+    if not isinstance(predictions, pd.DataFrame) or not {*keys, "correct"} <= set(predictions):
+        raise InputError("accuracies takes what tables.predictions(run, data) returns.")
+    return predictions.groupby(keys, observed=True).correct.agg(images="size", accuracy="mean").reset_index()
+
+
+def mistakes(run: Run, data: Benchmark, split: str = "test", count: int = 16) -> pd.DataFrame:
+    """The wrong rows of `predictions` in which the run is most confident, each with its `image`.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> mistakes(evil_lib.train(data, "evil", steps=5, width=2), data, count=2).correct.tolist()
+    [False, False]
+    """
+    count, table = convert("count", count, Shown), predictions(run, data, split)
+    worst = table[~table.correct].nlargest(count, "confidence").reset_index(drop=True)
+    images = _split_for(run, data, split).images[torch.tensor(worst.row.to_numpy())]
+    return worst.assign(image=list(read(images).numpy()))
+
+
+def saliency(
+    runs: Iterable[Run] | Mapping[str, Run],
+    data: Benchmark,
+    split: str = "test",
+    count: int = 8,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """For each run and the same few images: the `image`, and `analysis.saliency` of the run's prediction.
+
+    The images are drawn by `seed`, with the classes taking turns. A mapping gives the runs your own names.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> table = saliency({"EVIL": evil_lib.train(data, "evil", steps=5, width=2)}, data, count=2)
+    >>> table.run.tolist(), table.saliency[0].shape
+    (['EVIL', 'EVIL'], (28, 28))
+    """
+    count, named = convert("count", count, Shown), _named(runs)
+    samples, *_ = [_split_for(run, data, split) for run in named.values()]
+    generator = torch.Generator().manual_seed(convert("seed", seed, Seed))
+    order = torch.randperm(len(samples), generator=generator)
+    turns = pd.Series(order.numpy()).groupby(samples.labels[order].numpy()).cumcount().to_numpy()
+    rows = order[np.argsort(turns, kind="stable")[:count]]
+    rows = rows[samples.labels[rows].argsort(stable=True)]
+    shown, references = samples[rows], samples[order[-REFERENCES:]].inputs
+    pieces = []
+    for name, run in named.items():
+        table = _answers(model := on_device(run.model), data, shown, rows)
+        predicted = torch.tensor(table.prediction.cat.codes.to_numpy(np.int64))
+        maps = analysis.saliency(model, shown.inputs, predicted, references)
+        pieces.append(
+            table.assign(run=name, image=list(read(shown.images).numpy()), saliency=list(maps.numpy()))
+        )
+    return pd.concat(pieces, ignore_index=True)
+
+
+def _named(runs: Any) -> dict[str, Run]:
+    listed = runs.values() if isinstance(runs, Mapping) else runs
+    given = list(listed) if isinstance(listed, Iterable) else [listed]
+    if not given or not all(isinstance(run, Run) for run in given):
+        raise InputError("Give the runs that train returned, as in saliency([erm, evil], data).")
+    if isinstance(runs, Mapping):
+        return {str(name): run for name, run in runs.items()}
+    keys = ["test_domain", "seed"] if len({run.config["seed"] for run in given}) > 1 else ["test_domain"]
+    named = {}
+    for run, identity in identified(given):
+        apart = [f"{key}={identity[key]}" for key in keys if key in identity]
+        named["\n".join([identity["method"], *apart, identity.get("variant", "")]).strip()] = run
+    if len(named) < len(given):
+        raise InputError("Nothing tells these runs apart. Name them, as in {'old': first, 'new': second}.")
+    return named
+
+
+def _split_for(run: Run, data: Benchmark, name: str) -> Split:
+    """The data need not be what the run was trained on, so long as the run can answer for it."""
+    if not isinstance(run, Run) or not isinstance(data, Benchmark):
+        raise InputError("Expected a run and then its data, as in predictions(train(data), data).")
+    if name not in (splits := {**data.splits, **data.further}):
+        raise unknown("split", name, splits)
+    trained_on, shape = run.result["data"], list(splits[name].images.shape[1:])
+    if list(data.classes) != trained_on["classes"]:
+        raise InputError(
+            "The run was trained on other classes. Load the data with the options in run.config."
+        )
+    if shape != trained_on["image_shape"]:
+        raise InputError(
+            f"The run takes images of shape {trained_on['image_shape']}, but these have {shape}. "
+            "Load the data with the options in run.config."
+        )
+    return splits[name]
+
+
+def _answers(model: nn.Module, data: Benchmark, samples: Split, rows: Tensor) -> pd.DataFrame:
+    logits = logits_of(model, samples)
+    predicted = data.scoring.predictions(logits, samples)
+    files = {"file": [data.origins[source] for source in samples.sources.tolist()]} if data.origins else {}
+    return pd.DataFrame({"row": rows.numpy(), **files}).assign(
+        domain=pd.Categorical.from_codes(samples.domains.numpy(), data.domains),
+        group=samples.attributes.numpy(),
+        label=pd.Categorical.from_codes(samples.labels.numpy(), data.classes),
+        prediction=pd.Categorical.from_codes(predicted.numpy(), data.classes),
+        # In double precision, so that confident mistakes do not all tie at 1.
+        confidence=logits.double().softmax(1).gather(1, predicted[:, None])[:, 0].numpy(),
+        correct=(predicted == samples.labels).numpy(),
+    )
