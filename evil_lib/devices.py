@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-BYTES_A_PIXEL = 4096  # of a GPU's memory; a ResNet-50 needs under a tenth of that to predict
+BYTES_A_PIXEL = 16384  # of a GPU's memory: enough for a ResNet-50's Hessian, or for many workers to predict
 
 
 def chunk_size(shape: torch.Size, device: torch.device | None = None) -> int:

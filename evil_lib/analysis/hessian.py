@@ -53,7 +53,8 @@ class Hessian:
         self.shape = (len(self.coordinates), len(self.coordinates))
         self.device, self.dtype = view.weights[0].device, view.weights[0].dtype
         # A small sample's graph is built once. A larger one's would not fit, and is rebuilt in pieces.
-        self.graphs = list(self._gradients()) if len(view.labels) <= chunk_size(view.inputs.shape) else None
+        self.chunk = chunk_size(view.inputs.shape, self.device)
+        self.graphs = list(self._gradients()) if len(view.labels) <= self.chunk else None
 
     def __matmul__(self, vector: Tensor) -> Tensor:
         padded = vector.new_zeros(len(self.kept)).index_copy(0, self.coordinates, vector)
@@ -68,7 +69,7 @@ class Hessian:
 
     def _gradients(self) -> Iterator[Tensor]:
         """Each chunk's part of the mean loss's gradient, ready to be differentiated again."""
-        view, size = self.view, chunk_size(self.view.inputs.shape)
+        view, size = self.view, self.chunk
         for inputs, labels in zip(view.inputs.split(size), view.labels.split(size), strict=True):
             with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
                 loss = cross_entropy(view.model(inputs), labels, reduction="sum") / len(view.labels)

@@ -4,7 +4,6 @@ Every image has its own crop, flip and colours. They are drawn on the CPU, and h
 """
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -26,25 +25,34 @@ def draw(count: int, generator: torch.Generator) -> Tensor:
 
 
 def transform(images: Tensor, draws: Tensor, fixed_shapes: bool) -> Tensor:
-    """`images` are RGB floats from 0 to 1.
-
-    A change is for some of them. With `fixed_shapes` it is computed for all, which is more work, but
-    nothing then depends on the draws' values.
-    """
-
-    def change_some(chosen: Tensor, change: Callable[[Tensor, Tensor], Tensor], amount: Tensor) -> None:
-        if fixed_shapes:
-            torch.where(chosen[:, None, None, None], change(images, amount).clamp_(0, 1), images, out=images)
-        else:
-            rows = torch.nonzero(chosen)[:, 0]
-            images[rows] = change(images[rows], amount[rows]).clamp_(0, 1)
-
+    """`images` are RGB floats from 0 to 1. With `fixed_shapes`, no shape depends on the draws' values."""
     boxes, amounts, order, (flipped, greyed) = draws.T.split(4)
     images, amounts = crop(images, boxes.T, flipped), JITTER * amounts[:, :, None, None, None]
+    images = (recolour_all if fixed_shapes else recolour_by_rows)(images, amounts, order)
+    return torch.where(greyed[:, None, None, None] == 1, grey(images).clamp_(0, 1), images)
+
+
+def recolour_by_rows(images: Tensor, amounts: Tensor, order: Tensor) -> Tensor:
+    """In each of four turns, every image gets the one change that its `order` names."""
     for choices in order:
         for number, change in enumerate((brightness, contrast, saturation, hue)):
-            change_some(choices == number, change, amounts[number])
-    change_some(greyed == 1, lambda some, _: grey(some), greyed)
+            rows = torch.nonzero(choices == number)[:, 0]
+            images[rows] = change(images[rows], amounts[number][rows]).clamp_(0, 1)
+    return images
+
+
+def recolour_all(images: Tensor, amounts: Tensor, order: Tensor) -> Tensor:
+    """The same on whole batches. The hue is costly, so all images wait to have it changed together."""
+    order = order[:, :, None, None, None]
+    hue_done = (order == 3).cumsum(0) > 0
+    before, after = order.where(~hue_done, 3)[:-1], order.where(hue_done, 3)[1:]
+    for turn, choices in enumerate((*before, *after)):
+        if turn == len(before):
+            images = hue(images, amounts[3]).clamp_(0, 1)
+        brighter, harder, richer = (amounts[number] * (choices == number) for number in range(3))
+        greys = grey(images)
+        centre = torch.where(choices == 1, greys.mean((2, 3), keepdim=True), greys)
+        images = (images * (1 + brighter) + (harder + richer) * (images - centre)).clamp_(0, 1)
     return images
 
 

@@ -126,7 +126,7 @@ def test_a_gpu_evaluates_in_chunks_of_its_size(monkeypatch):
         torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=80 * 2**30)
     )
     photos = torch.Size((1000, 3, 224, 224))
-    assert [chunk_size(photos, torch.device(kind)) for kind in ("cpu", "cuda")] == [20, 417]
+    assert [chunk_size(photos, torch.device(kind)) for kind in ("cpu", "cuda")] == [20, 104]
 
 
 def test_mps_is_accepted_where_there_is_one(monkeypatch):

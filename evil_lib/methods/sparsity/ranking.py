@@ -14,6 +14,8 @@ Ranking = Literal["layer", "global"]
 
 def smallest(scores: Tensor, among: Tensor, count: int) -> Tensor:
     """Positions of exactly `count` of `among` with the smallest scores. Ties go to the earlier position."""
+    if scores.is_cuda:  # there `nonzero` would wait for the device, and `kthvalue` would use little of it
+        return smallest_by_sorting(scores, among, count)
     candidates = torch.nonzero(among)[:, 0]
     if count == 0:
         return candidates[:0]
@@ -21,6 +23,11 @@ def smallest(scores: Tensor, among: Tensor, count: int) -> Tensor:
     last = values.kthvalue(count).values  # far faster than sorting millions of them
     below = candidates[values < last]
     return torch.cat([below, candidates[values == last][: count - len(below)]])
+
+
+def smallest_by_sorting(scores: Tensor, among: Tensor, count: int) -> Tensor:
+    finite = scores.clamp_max(torch.finfo(scores.dtype).max)
+    return finite.where(among, torch.inf).argsort(stable=True)[:count]
 
 
 def choose(rule: Callable[..., Tensor], ranking: str, *inputs: Mapping[str, Tensor]) -> Masks:
