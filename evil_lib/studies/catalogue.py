@@ -4,7 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from evil_lib.runs.spec import RunSpec
-from evil_lib.studies import baselines, comparison, counterparts, papers, rebalancing, regimes
+from evil_lib.studies import (
+    baselines,
+    comparison,
+    counterparts,
+    full_scale,
+    pacs,
+    papers,
+    readings,
+    rebalancing,
+    regimes,
+)
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.records import Records
 
@@ -18,6 +28,9 @@ STUDIES: dict[str, Callable[[Records], Iterator[list[RunSpec]]]] = {
     "rebalance": rebalancing.on_digits,
     "rebalance-photographs": rebalancing.on_photographs,
     "claims": partial(behind, list(CLAIMS)),
+    "pacs": pacs.study,
+    "paper": full_scale.study,
+    "readings": readings.study,
     "map": regimes.study,
     "published-baselines": baselines.study,
     "tables": lambda records: papers.stages(partial(counterparts.runs_behind, records), records),

@@ -57,7 +57,8 @@ def search(setting: str, part: str, records: Records) -> Search:
 
 def searches(setting: str, methods: Iterable[str], records: Records) -> list[Search]:
     """ERM's, and those of the methods' parts. EVIL's variants and controls have EVIL's."""
-    parts = {"evil" if part.startswith("evil-") else part for each in methods for part in parse_method(each)}
+    named = (part for each in methods for part in parse_method(each))
+    parts = {"evil" if part.startswith("evil-") else part.removesuffix("-svd") for part in named}
     return [search(setting, part, records) for part in GRID if part in {"erm", *parts} and setting != UNTUNED]
 
 

@@ -5,7 +5,7 @@ whatever differs from the setting's. Those three are the key to its record.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,10 +16,15 @@ from evil_lib.reports.statistics import Effect, differences
 from evil_lib.runs.provenance import LIBRARY
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import FORMAT, Record, as_json, locked
+from evil_lib.studies.settings import folds_of
 
 
 def over_seeds(setting: str, method: str, seeds: Iterable[int], **options: Any) -> list[RunSpec]:
     return [RunSpec(setting, method, options | {"seed": seed}) for seed in seeds]
+
+
+def over_folds(benchmark: str, method: str, seeds: Iterable[int], **options: Any) -> list[RunSpec]:
+    return [RunSpec(fold, method, options | {"seed": seed}) for seed in seeds for fold in folds_of(benchmark)]
 
 
 def distinct(runs: Iterable[RunSpec]) -> list[RunSpec]:
@@ -50,14 +55,24 @@ class Records:
     def by_seed(self, runs: Iterable[RunSpec], measure: str = "test_accuracy") -> dict[int, float]:
         return {record["config"]["seed"]: record[measure] for record in self.of(runs) if measure in record}
 
+    def by_pair(self, runs: Iterable[RunSpec], measure: Callable[[Record], float]) -> dict[Any, float]:
+        """Runs are paired by their seed and the domain that they leave out."""
+        return {
+            (each["config"]["seed"], each["config"].get("test_domain")): measure(each)
+            for each in self.of(runs)
+        }
+
     def percent(self, runs: Iterable[RunSpec], measure: str = "test_accuracy") -> float | None:
-        values = self.by_seed(runs, measure)
-        return 100 * fmean(values.values()) if values else None
+        values = [record[measure] for record in self.of(runs) if measure in record]
+        return 100 * fmean(values) if values else None
 
     def gain(self, runs: Iterable[RunSpec], baseline: Iterable[RunSpec]) -> Effect | None:
-        """In points of test accuracy. None without two seeds that both have."""
-        paired = differences(self.by_seed(runs), self.by_seed(baseline))
-        return Effect.of([100 * each for each in paired.values()]) if len(paired) > 1 else None
+        """In points of test accuracy. None without two pairs."""
+        ours, theirs = (
+            self.by_pair(each, lambda record: 100 * record["test_accuracy"]) for each in (runs, baseline)
+        )
+        paired = differences(ours, theirs)
+        return Effect.of(paired.values()) if len(paired) > 1 else None
 
     def add(self, study: str, record: Record) -> None:
         path = self.folder / f"{study}.jsonl"

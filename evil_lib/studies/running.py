@@ -1,7 +1,9 @@
 """`evil study`: train what a study lacks, and record each run as it ends."""
 
+import math
 import shutil
 import subprocess
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,31 +11,33 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from data_prep.benchmark import Benchmark
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder
 from data_prep.support.options import refuse_unknown
-from evil_lib.reports.tables import spectra
+from evil_lib.devices import gpu_count
 from evil_lib.runs.provenance import LIBRARY, source_hash
-from evil_lib.runs.run import Run, load_run
 from evil_lib.runs.spec import RunSpec, resolve
-from evil_lib.runs.store import Record, locked
+from evil_lib.runs.store import locked, read_record
 from evil_lib.studies.catalogue import STUDIES
+from evil_lib.studies.measuring import SUMMARY, summarise
 from evil_lib.studies.records import Records, distinct
 from evil_lib.studies.settings import SETTINGS, benchmark_of, find_setting
 from evil_lib.sweeps.loader import Loader
-from evil_lib.sweeps.pool import run_on_pool, share_out
+from evil_lib.sweeps.pool import GRACE_SECONDS, run_on_pool, share_out
 
-HESSIAN_IMAGES = 1000
 BENCHMARKS = set(map(benchmark_of, SETTINGS))
 
 
 def run_studies(
-    names: Sequence[str], out: Path, workers: int | None, dry_run: bool, only: Sequence[str] = ()
+    names: Sequence[str],
+    out: Path,
+    workers: int | None,
+    dry_run: bool,
+    only: Sequence[str] = (),
+    minutes: float = math.inf,
 ) -> int:
-    """Returns how many runs failed or lacked their data."""
+    """Returns how many runs failed or lacked their data. Those that there was no time for do not count."""
+    deadline = time.monotonic() + 60 * minutes
     refuse_unknown(names, STUDIES, "study")
     refuse_unknown(only, BENCHMARKS, "benchmark")
     if not dry_run:
@@ -47,71 +51,62 @@ def run_studies(
             missing = records.lacks(planned)
             if planned:
                 print(f"{name}, stage {number}: {len(missing)} of {len(planned)} runs to go", flush=True)
-            if not dry_run and (failures := _complete(name, missing, records, workers)):
-                failed += failures
+            if dry_run:
+                continue
+            failed += (failures := _complete(name, missing, records, workers, deadline))
+            if len(left := records.lacks(missing)) > failures:
+                print(f"Time is up, with {len(left)} of them left. The same command goes on.", flush=True)
+                return failed
+            if failures:
                 break
     return failed
 
 
-def _complete(study: str, missing: Sequence[RunSpec], records: Records, workers: int | None) -> int:
-    loader, specs, planned_as = Loader(), {}, defaultdict(list)
+def _complete(
+    study: str, missing: Sequence[RunSpec], records: Records, workers: int | None, deadline: float
+) -> int:
+    loader, specs, planned_as, failed = Loader(), {}, defaultdict(list), []
     for setting in dict.fromkeys(planned.dataset for planned in missing):
+        if time.monotonic() + GRACE_SECONDS > deadline:
+            return len(failed)
+        here = {place: planned for place, planned in enumerate(missing) if planned.dataset == setting}
         try:
-            for planned in (planned for planned in missing if planned.dataset == setting):
-                spec = resolved(planned, loader)
-                specs[spec.name] = spec
-                planned_as[spec.name].append(planned)  # two settings may spell the same run
+            specs |= {place: resolved(planned, loader) for place, planned in here.items()}
         except InputError as error:
             print(f"{setting} is left out: {error}", flush=True)
+            failed += here.values()
+    for place, spec in specs.items():
+        planned_as[spec.name].append(missing[place])  # two settings may spell the same run
+    queue = {spec.name: spec for _, spec in sorted(specs.items())}
     folder, commit = cache_folder() / "studies" / source_hash()[:12], _commit()
 
     def announce(spec: RunSpec, failure: str | None) -> None:
         if failure:
             print(f"{spec.name} failed: {failure}", flush=True)
+            failed.extend(planned_as[spec.name])
             return
-        run, data = load_run(folder / spec.name), loader.load(spec.dataset, spec.data_options)
+        found = read_record(folder / spec.name / SUMMARY, ())
         for planned in planned_as[spec.name]:
-            records.add(study, record_of(planned, run, data) | commit)
-        print(f"{planned.dataset}: {run}", flush=True)
+            records.add(study, {"setting": planned.dataset, "options": planned.options} | found | commit)
+        scores = f"validation {found['validation_accuracy']:.1%}, test {found['test_accuracy']:.1%}"
+        print(f"{planned.dataset}: {spec.method}, seed {spec.options['seed']}: {scores}", flush=True)
 
-    run_on_pool(list(specs.values()), folder, None, share_out(workers), announce)
-    return len(records.lacks(missing))
+    then = {
+        name: partial(summarise, spectrum=any(run.options.get("spectrum") for run in runs))
+        for name, runs in planned_as.items()
+    }
+    run_on_pool(list(queue.values()), folder, None, share_out(workers), announce, then, deadline)
+    return len(failed)
 
 
 def resolved(planned: RunSpec, loader: Loader) -> RunSpec:
-    dataset, data_options, usual = find_setting(planned.dataset)
-    options = {"log_every": 10**6, **usual, **planned.options}  # the last step alone is evaluated
+    setting = find_setting(planned.dataset)
+    # On a GPU, writing a checkpoint takes as long as some hundred steps.
+    faster = {"checkpoint_every": 2500, **setting.on_gpu} if gpu_count() else {}
+    options = {"log_every": 10**6, **faster, **setting.options, **planned.options}
     options.pop("spectrum", None)  # measured after the run
-    spec = resolve(loader.load(dataset, data_options), planned.method, options)
-    return replace(spec, dataset=dataset, data_options=dict(data_options))
-
-
-def record_of(planned: RunSpec, run: Run, data: Benchmark) -> Record:
-    record = {"setting": planned.dataset, "options": planned.options, **run.result}
-    record["data"] = {key: record["data"][key] for key in ("source", "recipe", "fingerprint")}
-    for key in ("searched", "own_code", "events", *([] if run.config["probes"] else ["history"])):
-        del record[key]
-    if planned.options.get("spectrum"):
-        record["spectrum"] = _spectra(run, data)
-    if "head_accuracy" in run.events:
-        record |= run.events[["head_accuracy", "head_chance"]].mean().to_dict()
-    if "scout_steps" in run.events:
-        record["scout_steps"] = int(run.events.scout_steps.max())
-    if len(run.flags) and data.has_shortcut:
-        conflicting = data.train.attributes != data.train.labels
-        found = int(conflicting[torch.tensor(run.flags.row.to_numpy())].sum())
-        record |= {"precision": found / len(run.flags), "recall": found / max(1, int(conflicting.sum()))}
-    return record
-
-
-def _spectra(run: Run, data: Benchmark) -> dict[str, Any]:
-    table = spectra([run], data.train.sample(HESSIAN_IMAGES // len(data.train.domains.unique())))
-    rounded = table.assign(**table[["eigenvalue", "density"]].map(lambda value: float(f"{value:.4g}")))
-    return {
-        over: {"top": rows.dropna(subset="rank").eigenvalue.tolist()}
-        | rows.dropna(subset="density")[["eigenvalue", "density"]].to_dict("list")
-        for over, rows in rounded.groupby("over")
-    }
+    spec = resolve(loader.load(setting.dataset, setting.data), planned.method, options)
+    return replace(spec, dataset=setting.dataset, data_options=dict(setting.data))
 
 
 def _commit() -> dict[str, Any]:

@@ -1,18 +1,23 @@
 """The data of the studies, by name, with the options that every method gets there."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 TUNING = ", tuning"
+SMALL, MIDDLE, PAPERS_OWN = range(3)  # scales
+GRAPH: dict[str, Any] = {"graph": True}
+HALF_PRECISION = GRAPH | {"precision": "bf16"}
 
 
 class Setting(NamedTuple):
     dataset: str
     data: Mapping[str, Any]
     options: Mapping[str, Any] = {}
+    on_gpu: Mapping[str, Any] = GRAPH  # further options there, for speed
+    scale: int = SMALL
 
     def changed(self, data: Mapping[str, Any] = {}, **options: Any) -> "Setting":
-        return Setting(self.dataset, {**self.data, **data}, {**self.options, **options})
+        return self._replace(data={**self.data, **data}, options={**self.options, **options})
 
 
 def coloured(paint: str, *bias: float, **data: Any) -> Setting:
@@ -53,7 +58,45 @@ REGIMES = {
     "rotated, 3,300 images, width 32": ROTATED.changed({"digits": "sample"}, width=32),
     "rotated, global mean": ROTATED.changed(**GLOBAL_MEAN),
 }
+# The papers' own networks and lengths. What a paper leaves open is as in its released code.
+EVIL_RECIPE: dict[str, Any] = {"steps": 5000, "batch_size": 16, "schedule": "constant", "log_every": 500}
+EVIL_ON_MNIST = EVIL_RECIPE | {"network": "domainbed-cnn", "lr": 0.001}
+EVIL_ON_PACS = EVIL_RECIPE | {"network": "resnet50.tv_in1k", "lr": 5e-5}
+SFP_RECIPE: dict[str, Any] = {"network": "sfp-vgg", "steps": 360, "batch_size": 5000, "log_every": 36}
+SFP_RECIPE |= {"optimizer": "sgd", "lr": 0.01, "weight_decay": 0.2, "clip": 1}
+SFP_RECIPE |= {"schedule": "step", "lr_drops": (1 / 3, 1 / 2), "lr_factor": 0.25}
+RESNET_18: dict[str, Any] = {"network": "resnet18.tv_in1k", "steps": 1000, "log_every": 200}
+PACS_DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
+PACS_18, PACS_50 = "PACS with ResNet-18", "PACS with ResNet-50"
+FULL_ROTATED, FULL_COLORED, FULL_BACKGROUNDS = "Rotated MNIST", "Colored MNIST", "Full-colored MNIST"
+
+
+def left_out_in_turn(benchmark: str, setting: Setting, domains: Iterable[str]) -> dict[str, Setting]:
+    return {f"{benchmark}, {domain}": setting.changed({"test_domain": domain}) for domain in domains}
+
+
+LARGER = {
+    **left_out_in_turn(
+        PACS_18, Setting("pacs", {"image_size": 112}, RESNET_18, HALF_PRECISION, MIDDLE), PACS_DOMAINS
+    ),
+    **left_out_in_turn(
+        PACS_50, Setting("pacs", {"image_size": 224}, EVIL_ON_PACS, HALF_PRECISION, PAPERS_OWN), PACS_DOMAINS
+    ),
+    **left_out_in_turn(
+        FULL_ROTATED,
+        Setting("rotated-mnist", {}, EVIL_ON_MNIST, GRAPH, PAPERS_OWN),
+        map(str, range(0, 90, 15)),
+    ),
+    FULL_COLORED: Setting("colored-mnist", {}, EVIL_ON_MNIST, GRAPH, PAPERS_OWN),
+    **{
+        name: coloured("background", *bias)._replace(
+            options=SFP_RECIPE, on_gpu=HALF_PRECISION, scale=PAPERS_OWN
+        )
+        for name, bias in {FULL_BACKGROUNDS: (0.8, 0.6), f"{FULL_BACKGROUNDS}, unbiased": (0.0, 0.0)}.items()
+    },
+}
 SETTINGS = {
+    **LARGER,
     "background 0.8, 0.6": coloured("background", 0.8, 0.6),
     "background unbiased": coloured("background", 0.0, 0.0),
     "digit 1.0, 0.9": coloured("digit", 1.0, 0.9),
@@ -81,6 +124,13 @@ SETTINGS = {
 def benchmark_of(setting: str) -> str:
     """What follows a comma names a variant."""
     return setting.partition(",")[0]
+
+
+def folds_of(benchmark: str) -> list[str]:
+    """Its settings with each domain left out in turn, or else itself."""
+    return (
+        [benchmark] if benchmark in SETTINGS else [each for each in LARGER if benchmark_of(each) == benchmark]
+    )
 
 
 def find_setting(name: str) -> Setting:

@@ -1,18 +1,19 @@
 """Worker processes on this machine, with its threads and GPUs shared out. Each is a loky executor of one."""
 
+import math
 import os
 import re
 import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from functools import cache
 from multiprocessing import connection
 from pathlib import Path
-from threading import Thread
+from threading import TIMEOUT_MAX, Thread
 
 import psutil
 import torch
@@ -22,7 +23,7 @@ from evil_lib.devices import gpu_count
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.failures import record_failure
-from evil_lib.sweeps.running import Announce, Runner
+from evil_lib.sweeps.running import AfterRun, Announce, Runner
 
 GRACE_SECONDS = 5  # for a worker to store its checkpoint
 LEAST_WORKER_BYTES = 200e6  # importing torch alone takes that
@@ -55,8 +56,15 @@ def share_out(workers: int | None) -> list[Share]:
 
 
 def run_on_pool(
-    specs: Sequence[RunSpec], out: Path, code: str | None, shares: Sequence[Share], announce: Announce
+    specs: Sequence[RunSpec],
+    out: Path,
+    code: str | None,
+    shares: Sequence[Share],
+    announce: Announce,
+    then: Mapping[str, AfterRun] = {},
+    deadline: float = math.inf,
 ) -> None:
+    """`then` is by a run's name. By `deadline`, in `time.monotonic`, all have stored their checkpoints."""
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
     if min(len(shares), len(specs)) * LEAST_WORKER_BYTES > psutil.virtual_memory().total:
@@ -69,7 +77,7 @@ def run_on_pool(
             worker = worker or ProcessPoolExecutor(
                 1, initializer=_start, initargs=(share.threads, lifeline), env=SETTINGS | share.environment()
             )
-            future = worker.submit(_attempt, waiting[0], out, code)
+            future = worker.submit(_attempt, waiting[0], out, code, then.get(waiting[0].name))
         except BrokenProcessPool:  # it died between two runs
             return send_next(share)
         except OSError as error:
@@ -79,8 +87,10 @@ def run_on_pool(
     try:
         for share in shares[: len(specs)]:
             send_next(share)
-        while busy:
-            future = wait(busy, return_when=FIRST_COMPLETED).done.pop()
+        while busy and (left := deadline - GRACE_SECONDS - time.monotonic()) > 0:
+            if not (done := wait(busy, min(left, TIMEOUT_MAX), FIRST_COMPLETED).done):
+                break
+            future = done.pop()
             (spec, share, worker), death = busy.pop(future), future.exception()
             failure = _record_death(death, spec, out) if death else future.result()
             # After an error on a GPU, a process may be unable to use it again.
@@ -108,8 +118,8 @@ def _record_death(error: BaseException, spec: RunSpec, out: Path) -> str | None:
 _runner = cache(Runner)
 
 
-def _attempt(spec: RunSpec, out: Path, code: str | None) -> str | None:
-    return _runner(out, code).attempt(spec)
+def _attempt(spec: RunSpec, out: Path, code: str | None, then: AfterRun | None) -> str | None:
+    return _runner(out, code).attempt(spec, then)
 
 
 def _start(threads: int, lifeline: connection.Connection) -> None:

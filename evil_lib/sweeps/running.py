@@ -14,6 +14,7 @@ from evil_lib.sweeps.own_code import import_own_code
 from evil_lib.sweeps.renaming import as_known_under, renamed
 
 Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and why it failed if it did
+AfterRun = Callable[[Run, Benchmark, Path], None]  # further work on a finished run, which gets its folder
 
 
 def train_under(spec: RunSpec, data: Benchmark, out: Path | None) -> Run:
@@ -36,10 +37,13 @@ class Runner:
     def __init__(self, out: Path, code: str | None) -> None:
         self.out, self._unimported, self._loader = out, code, Loader()
 
-    def attempt(self, spec: RunSpec) -> str | None:
+    def attempt(self, spec: RunSpec, then: AfterRun | None = None) -> str | None:
         """Why the run failed, if it did."""
         try:
-            train_under(*self._resolved(spec), self.out)
+            here, data = self._resolved(spec)
+            run = train_under(here, data, self.out)
+            if then:
+                then(run, data, self.out / spec.name)
         except Exception as error:
             return record_failure(self.out / spec.name, spec.header["config"], error)
         return None

@@ -1,0 +1,105 @@
+"""EVIL on photographs: a pretrained ResNet-18, with each domain of PACS left out in turn."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from evil_lib.runs.spec import RunSpec
+from evil_lib.studies.records import Records, over_folds, over_seeds
+from evil_lib.studies.settings import PACS_18, RESNET_18
+from evil_lib.studies.tuning import Search
+
+# A domain's validation images are in no fold's test set, so one fold can tune for all.
+TUNED_ON, ANALYSED = f"{PACS_18}, sketch", f"{PACS_18}, art_painting"
+SEEDS, FRESH_SEEDS = range(3), range(3, 6)
+VARIANT = "EVIL's best variant"
+COMPARED = ("erm", "evil", VARIANT, "magnitude-mask")
+CONTROLS = ("evil-class-labels", "rigl", "evil-random-recall", "evil-shuffled-domains")
+WITH_SPECTRUM = ("erm", "evil", "sam", "evil+sam", "random-mask")
+PROBED = (*WITH_SPECTRUM, "magnitude-mask", "mrm", "sparseirm")
+PROBES: dict[str, Any] = {"probes": ["gradient-variance", "sharpness"], "probe_samples": 384}
+PAPERS_RATE: dict[str, Any] = {"lr": 5e-5, "schedule": "constant"}
+# The period of a run with the library's defaults for photographs.
+PERIODS = Search(
+    "PACS",
+    "evil",
+    [{"network": RESNET_18["network"], "swap_period": steps} for steps in (18, 40, 75, 150)],
+    (100, 101),
+    "validation_accuracy",
+)
+
+
+def search(method: str, candidates: Iterable[Mapping[str, Any]]) -> Search:
+    return Search(TUNED_ON, method, list(candidates), measure="validation_accuracy")
+
+
+RATES = search(
+    "erm",
+    [{"lr": lr, "schedule": "cosine"} for lr in (3e-5, 1e-4, 3e-4)]
+    + [PAPERS_RATE | {"lr": lr} for lr in (2e-5, 5e-5, 1e-4)],
+)
+
+
+def searches(name: str, records: Records) -> list[Search]:
+    """Six trials for each name. A pruned network has more to relearn, so it also tries a higher rate."""
+    usual = dict(RATES.best(records))
+    rates = [usual, usual | {"lr": round(3 * usual["lr"], 7)}]
+    if name == "evil":
+        periods = ({"swap_period": steps} for steps in (60, 300))
+        return [search(name, (a | b for a, b in product([*rates, PAPERS_RATE], periods)))]
+    if name == "magnitude-mask":
+        masks: list[dict[str, Any]] = [{}, {"ranking": "global"}, {"sparsity": 0.4}]
+        return [search(name, (a | b for a, b in product(rates, masks)))]
+    if name == VARIANT:
+        by_size, overall = {"reject": "magnitude"}, {"ranking": "global"}
+        changes = [{"reject": "sensitivity"}, by_size, overall, by_size | overall, by_size | rates[1]]
+        ours = search("evil", (usual | {"swap_period": 300} | change for change in changes))
+        return [ours, search("evil-released", [usual | {"sparsity": 0.4}])]
+    return [RATES]
+
+
+def chosen(name: str, records: Records) -> tuple[str, dict[str, Any]]:
+    """A method and its options. EVIL's controls and combinations take EVIL's, and the rest ERM's."""
+    if name == "rigl":
+        evil = chosen("evil", records)[1]
+        return name, {"warmup": 0.2, "swap_every": evil.pop("swap_period") / RESNET_18["steps"], **evil}
+    tuned_as = "evil" if name.startswith("evil") else "magnitude-mask" if name.endswith("mask") else name
+    best = max(searches(tuned_as, records), key=lambda each: max(x or 0 for x in each.scores(records)))
+    return best.method if name == VARIANT else name, dict(best.best(records))
+
+
+def runs(name: str, records: Records, seeds: range = SEEDS) -> list[RunSpec]:
+    method, options = chosen(name, records)
+    analyses = (PROBES if name in PROBED else {}) | ({"spectrum": True} if name in WITH_SPECTRUM else {})
+    return [
+        replace(run, options=run.options | analyses) if run.dataset == ANALYSED and seeds == SEEDS else run
+        for run in over_folds(PACS_18, method, seeds, **options)
+    ]
+
+
+def analysed(name: str, records: Records) -> list[RunSpec]:
+    return [run for run in runs(name, records) if run.dataset == ANALYSED]
+
+
+def plateau(records: Records) -> list[RunSpec]:
+    """The tuned ERM, for the usual steps and for twice as many."""
+    best, longer = dict(RATES.best(records)), {"steps": 2 * RESNET_18["steps"]}
+    return [run for each in (best, best | longer) for run in over_seeds(TUNED_ON, "erm", RATES.seeds, **each)]
+
+
+def wins(records: Records) -> list[str]:
+    gains = {name: records.gain(runs(name, records), runs("erm", records)) for name in ("evil", VARIANT)}
+    return [name for name, gain in gains.items() if gain and gain.low > 0]
+
+
+def study(records: Records) -> Iterator[list[RunSpec]]:
+    yield RATES.runs()
+    trials = (run for name in COMPARED for each in searches(name, records) for run in each.runs())
+    yield [*plateau(records), *trials, *PERIODS.runs()]
+    yield [
+        *(run for name in WITH_SPECTRUM for run in analysed(name, records)),  # the longest first
+        *(run for name in COMPARED for run in runs(name, records)),
+        *(run for name in (*PROBED, *CONTROLS) for run in analysed(name, records)),
+    ]
+    yield [run for win in wins(records) for name in ("erm", win) for run in runs(name, records, FRESH_SEEDS)]
