@@ -1,4 +1,5 @@
 # EVIL's Table 1: every method on DomainBed's seven sets, with each domain left out in turn.
+# ResNet-50's learning rate is the released code's; the paper names only 1e-3. Batches are DomainBed's.
 # Whatever a run's length, EVIL has the paper's 1,000 dense steps and a swap every 300.
 format: 1
 datasets:

@@ -1,5 +1,5 @@
 # EVIL's Table 3: depths. The paper names no dataset, but its 86.0% for ResNet-50 is that of PACS.
-# The Wide ResNets' widening and learning rate are our choices.
+# The Wide ResNets have Appendix B's learning rate. Their widening is our choice.
 # Whatever a run's length, EVIL has the paper's 1,000 dense steps and a swap every 300.
 format: 1
 datasets:

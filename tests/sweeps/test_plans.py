@@ -98,9 +98,9 @@ def test_a_plan_passes_a_dry_run_and_trains_on_miniatures(path, folder, capsys):
     entries = [each | small | miniature(each["dataset"], folder) for each in entries]
     plan |= {"seeds": 1, "options": plan["options"] | {"pretrained": False}}
     plan["options"] |= dict.fromkeys(plan["options"].keys() & {"image_size"}, 32)
-    pair = [method for method in plan["methods"] if method in ("evil", "sfp", "sam", "evil+sam")][:1] or [
-        "erm"
-    ]
+    pair = [method for method in plan["methods"] if method in ("evil", "sfp-released", "sam", "evil+sam")][
+        :1
+    ] or ["erm"]
     for part, (datasets, methods) in enumerate([(entries[:1], plan["methods"]), (entries[1:], pair)]):
         options = dict(plan["options"])
         if not any("root" in each or each["dataset"] == "imagenet" for each in datasets):
