@@ -66,7 +66,7 @@ def run_inspect(arguments: argparse.Namespace) -> None:
 
 def run_report(arguments: argparse.Namespace) -> None:
     table = compare(arguments.folder, baseline=arguments.baseline, selection=arguments.selection)
-    print(render(table, arguments.format), end="")
+    print(render(table, arguments.format, arguments.layout), end="")
     if arguments.format == "csv":  # which has no place for them
         print(*table.attrs["notes"], sep="\n", file=sys.stderr)
 

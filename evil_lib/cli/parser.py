@@ -7,6 +7,7 @@ from evil_lib.version import __version__
 
 WORKERS = "runs at once; one a GPU, or else 1, if unset"
 RECORDS = "of your own `evil study`; the shipped ones if unset"
+SELECTIONS = ["last", "validation", "worst-group", "oracle"]
 REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 
@@ -83,8 +84,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     report = command("report", "Compare the finished runs under a folder: ours or DomainBed's.", folder="DIR")
     flag(report, "--format", "", default="markdown", choices=["markdown", "latex", "csv"])
+    flag(report, "--layout", "paper has the test domains across", default="full", choices=["full", "paper"])
     flag(report, "--baseline METHOD", "erm, or else the first, if unset")
-    flag(report, "--selection", "the rule of model selection", choices=["last", "validation", "oracle"])
+    flag(report, "--selection", "the rule of model selection", choices=SELECTIONS)
 
     methods = command("methods", "List the parts of methods, and every option.")
     flag(methods, "--json", "the parts as a JSON list")

@@ -13,6 +13,7 @@ import pandas as pd
 from evil_lib.reports.names import Named, label
 from evil_lib.reports.options import comparable, data_options, grouped, place_of, run_options, spelt, varying
 from evil_lib.reports.statistics import MEANS, Rows, summary
+from evil_lib.runs.run import caveats
 from evil_lib.runs.store import Record
 
 IN_TITLE = {"test_domain", "bias", "paint", "digits", "objects", "image_size"}
@@ -33,8 +34,17 @@ def tabulate(records: Sequence[Record], baseline: str | None, notes: Iterable[st
 
 def measures(record: Record) -> dict[str, Any]:
     """`score` is what trials are chosen by."""
-    score = float(record["oracle_accuracy" if "oracle_accuracy" in record else "validation_accuracy"])
-    return {name: float(record[name]) for name in MEANS} | {"selection": record["selection"], "score": score}
+    score = "oracle_accuracy" if "oracle_accuracy" in record else "validation_accuracy"
+    if record.get("uses_groups") and record["config"].get("selection") == "worst-group":
+        score = (
+            "balanced_validation_accuracy"  # plain accuracy would favour the trial that takes the shortcut
+        )
+    return {name: float(record[name]) for name in MEANS} | {
+        "selection": record["selection"],
+        "score": float(record[score]),
+        "test_domain": record["config"].get("test_domain"),
+        **caveats(record),
+    }
 
 
 def _settings(dataset: str, records: list[Record], notes: list[str]) -> dict[Named, Rows]:
@@ -50,7 +60,18 @@ def _settings(dataset: str, records: list[Record], notes: list[str]) -> dict[Nam
 
 
 def _best(method: str, trials: list[Record], notes: list[str]) -> dict[str, Any]:
-    tried = [list(map(measures, same)) for _, same in sorted(grouped(trials, "trial").items())]
-    if any(len({(run["score"], run["test_accuracy"]) for run in same}) > 1 for same in tried):
+    tried = [same for _, same in sorted(grouped(trials, "trial").items())]
+    if any(len({(run["score"], run["test_accuracy"]) for run in map(measures, same)}) > 1 for same in tried):
         notes.append(f"{method} has runs with equal settings and seed but other results. The first counts.")
-    return max((same[0] for same in tried), key=lambda run: run["score"]) | {"trials": len(tried)}
+    candidates = [same[0] for same in tried]
+    best = max(candidates, key=lambda record: measures(record)["score"])
+    return measures(best) | {"trials": len(tried), "winner": _winner(best, candidates)}
+
+
+def _winner(best: Record, candidates: list[Record]) -> str | None:
+    """Its trial, and its values of the options in which the trials differ."""
+    if len(candidates) == 1:
+        return None
+    values = {name: f"{v:.3g}" if isinstance(v, float) else v for name, v in best["drawn"].items()}
+    differing = spelt(values, varying(record["drawn"] for record in candidates))
+    return label(f"trial {best['config']['trial']}", differing)

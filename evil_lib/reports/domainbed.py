@@ -23,6 +23,9 @@ LEAST_HASH = 10_000  # a sweep's `seed` is a hash of 31 bits
 
 def read_domainbed(path: Path, selection: str, notes: list[str]) -> list[Record]:
     """One record a run with one test domain. Give all files' records to `settle_seeds`."""
+    if selection == "worst-group":
+        notes.append("DomainBed's runs record no groups, and are left out.")
+        return []
     try:
         runs = _runs(path, notes)
         single = [run for run in runs if len(run[0]["args"]["test_envs"]) == 1]
@@ -112,6 +115,7 @@ def _record(run: list[Checkpoint], selection: str, path: Path, notes: list[str])
         "selection": LABELS[selection] + ", last step" * (selection == "oracle"),
         "config": config | {"seed": int(arguments["trial_seed"]), "trial": int(arguments["hparams_seed"])},
         "searched": [],
+        "drawn": dict(run[0].get("hparams") or {}),
         "own_code": {},
         "data": {"options": list(of_data), "fingerprint": dataset, "classes": []},
         "provenance": {"source": None, "seed": int(arguments.get("seed") or 0)},

@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 
 from data_prep.support.errors import InputError
 from data_prep.support.options import convert
+from evil_lib.reports import layouts
+from evil_lib.reports.layouts import MARK, NOT_RUN, Grid
 
 Format = Literal["markdown", "latex", "csv"]
-NOT_RUN = "not run"
-LEGEND = (
-    "Accuracies are in percent, and sd is the standard deviation over seeds. "
-    "The difference is paired by seed, with Student's 95% interval."
-)
+LAYOUTS = {"full": layouts.full, "paper": layouts.paper}
 LATEX = {
     **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
     **{symbol: f"{{{symbol}}}" for symbol in "[]*"},  # a line break before them would take them for its own
@@ -25,11 +23,15 @@ LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    MARK: r"\dag{}",
 }
 
 
-def render(table: pd.DataFrame, format: str = "markdown") -> str:
+def render(table: pd.DataFrame, format: str = "markdown", layout: str = "full") -> str:
     """What `compare` returned, as `markdown`, `latex` (which needs booktabs) or `csv` (unrounded fractions).
+
+    The `paper` layout has the methods down, the test domains and their average across, and the mean test
+    accuracy ± its standard error in each cell.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -37,39 +39,38 @@ def render(table: pd.DataFrame, format: str = "markdown") -> str:
     ['method', 'baseline', 'trials', 'selection']
     """
     chosen = convert("format", format, Format)
+    arrange = LAYOUTS[convert("layout", layout, Literal["full", "paper"])]
     if not isinstance(table, pd.DataFrame) or not {"baseline", "selection", "difference"} <= set(table):
         raise InputError("render takes the table that compare returns, with all its columns.")
+    if table.empty:
+        raise InputError("The table has no rows.")
     if chosen == "csv":
+        if arrange is not layouts.full:
+            raise InputError("The paper's layout is for markdown and latex. A CSV always has every column.")
         return as_csv(table.reset_index())
-    notes = [*table.attrs.get("notes", []), LEGEND]
-    cells = pd.DataFrame(_readable(row, table.index.names) for row in table.reset_index().to_dict("records"))
-    if chosen == "markdown":
-        body = markdown([_markdown(name) for name in cells], cells.map(_markdown).to_numpy())
-        return "\n".join([body, "", *map(_markdown, notes)]) + "\n"
-    header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (cells.columns, *cells.to_numpy()))
-    opening = f"\\begin{{tabular}}{{{'l' * len(cells.columns)}}}"
-    lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join([*lines, "", *map(_latex, notes)]) + "\n"
+    grid, escaped = (_markdown_grid, _markdown) if chosen == "markdown" else (_latex_grid, _latex)
+    text = ""
+    for item in arrange(table):
+        if isinstance(item, Grid):
+            text = (
+                text.rstrip("\n")
+                + "\n\n"
+                + f"{escaped(item.title)}\n\n" * bool(item.title)
+                + f"{grid(item)}\n\n"
+            )
+        else:
+            text += f"{escaped(item)}\n"
+    return text.strip("\n") + "\n"
 
 
-def _readable(row: dict[str, Any], levels: Sequence[str]) -> dict[str, str]:
-    seeds = {name[5:]: _percent(value) for name, value in row.items() if name.startswith("seed ")}
-    mean, low, high = (_percent(row[f"difference{end}"], "+") for end in ("", "_low", "_high"))
-    difference = f"{mean} [{low}, {high}]" if pd.notna(row["difference_low"]) else mean
-    spread = f" ± {_percent(row['test_sd'])}" if pd.notna(row["test_sd"]) else ""
-    return {name.capitalize(): row[name] for name in levels} | {
-        "Selection": row["selection"] + (f"; best of {row['trials']} trials" if row["trials"] > 1 else ""),
-        "Density": f"{row['density']:.2f}",
-        "Validation": _percent(row["validation_accuracy"]),
-        "Worst group": _percent(row["worst_group_accuracy"]),
-        "Test ± sd": _percent(row["test_accuracy"]) + spread,
-        "Difference": "baseline" if row["method"] == row["baseline"] else difference,
-        f"Test, seeds {' '.join(seeds)}": " ".join(seeds.values()),
-    }
+def _markdown_grid(grid: Grid) -> str:
+    return markdown([*map(_markdown, grid.header)], (map(_markdown, row) for row in grid.rows))
 
 
-def _percent(value: float, sign: str = "") -> str:
-    return "n/a" if pd.isna(value) else f"{100 * value:{sign}.1f}"
+def _latex_grid(grid: Grid) -> str:
+    header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (grid.header, *grid.rows))
+    opening = f"\\begin{{tabular}}{{{('c' * grid.centred).rjust(len(grid.header), 'l')}}}"
+    return "\n".join([opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"])
 
 
 def markdown(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

@@ -64,6 +64,7 @@ def comparable(records: Iterable[Record]) -> list[Record]:
     for runs in grouped(copies, lambda each: (each["config"]["dataset"], each["config"]["method"])).values():
         drawn = {name for run in runs if run["config"]["trial"] for name in run["searched"]}
         for run in runs:  # a value that was set stays
+            run.setdefault("drawn", {name: run["config"].get(name) for name in run["searched"]})
             run["config"] |= dict.fromkeys(drawn.intersection(run["searched"]), "searched")
     return copies
 

@@ -14,7 +14,7 @@ from evil_lib.runs.run import read_result
 from evil_lib.runs.store import CHECKPOINT, LOCK, RESULT, Record
 from evil_lib.sweeps.failures import FAILURE, read_failure
 
-Selection = Literal["last", "validation", "oracle"]
+Selection = Literal["last", "validation", "worst-group", "oracle"]
 DOMAINBEDS = "results.jsonl"
 EXAMPLES = 5
 
@@ -52,7 +52,11 @@ def read_records(place: Path, selection: str | None) -> tuple[list[Record], list
     notes += _left_out("Unreadable files and folders", len(causes), causes)
     notes += _left_out("Unfinished runs", unfinished, [])
     if not kept + theirs:
-        wanted = f" that was trained with selection={rule}" if ours else f": no {RESULT} or {DOMAINBEDS}"
+        wanted = (
+            f" that was trained with selection={rule}"
+            if ours or rule == "worst-group"
+            else f": no {RESULT} or {DOMAINBEDS}"
+        )
         raise InputError(" ".join([f"{place} holds no finished run{wanted}.", *notes]))
     notes += _left_out("Runs with another selection", len(ours) - len(kept), [])
     return sorted(kept + theirs, key=_row_order), notes

@@ -12,6 +12,8 @@ from data_prep.support.errors import unknown
 from evil_lib.reports.names import Named, label, one_row_each
 
 MEANS = ("density", "validation_accuracy", "worst_group_accuracy", "test_accuracy")
+CAVEATS = ("uses_groups", "worst_group_by_class")  # columns only where some run has them
+BETWEEN_SEEDS = " | "
 LEVELS = ["setting", "method"]
 Rows = dict[str, dict[int, dict[str, Any]]]  # runs' measures by method, then by seed
 NO_WIDTH = (
@@ -74,7 +76,9 @@ def summary(
     described: dict[tuple[str, str], dict[str, Any]] = {}
     if baseline is not None and not any(baseline in rows for rows in settings.values()):
         raise unknown("baseline", baseline, {method for rows in settings.values() for method in rows})
+    places = {}
     for setting, rows in with_averages(settings, notes).items():
+        places[label(*setting)] = _place(setting, rows, average=setting not in settings)
         base = baseline or next(iter(rows))
         found = {method: _describe(rows, method, base) for method in rows}
         described |= {(label(*setting), method): row for method, row in found.items()}
@@ -87,14 +91,30 @@ def summary(
             notes.append(NO_WIDTH)
     table = pd.DataFrame(described.values(), pd.MultiIndex.from_tuples(described, names=LEVELS))
     seeds = sorted((name for name in table if name.startswith("seed ")), key=lambda name: int(name[5:]))
-    table = table[[name for name in table if name not in seeds] + seeds]
-    table.attrs["notes"] = list(dict.fromkeys(notes))
+    occasional = [name for name in (*CAVEATS, "winners") if table[name].any()]
+    usual = [name for name in table if name not in (*seeds, *CAVEATS, "winners")]
+    table = table[usual + occasional + seeds]
+    table.attrs = {"notes": list(dict.fromkeys(notes)), "places": places}
     return table if len(settings) > 1 else table.droplevel("setting")
+
+
+def _place(setting: Named, rows: Rows, average: bool) -> tuple[str, str]:
+    """The table and the column that a setting has in the paper's layout."""
+    others = tuple(option for option in setting[1] if option[0] != "test_domain")
+    domain = next(run for runs in rows.values() for run in runs.values()).get("test_domain")
+    return label(setting[0], others), "Average" if average else "Test" if pd.isna(domain) else str(domain)
+
+
+def _caveats(runs: Collection[Mapping[str, Any]]) -> dict[str, bool]:
+    return {name: any(run.get(name) is True for run in runs) for name in CAVEATS}
 
 
 def _describe(rows: Rows, method: str, baseline: str) -> dict[str, Any]:
     ours = {seed: run["test_accuracy"] for seed, run in rows[method].items()}
     theirs = {seed: run["test_accuracy"] for seed, run in rows.get(baseline, {}).items()}
+    winners = (
+        f"seed {seed}: {run['winner']}" for seed, run in sorted(rows[method].items()) if run.get("winner")
+    )
     runs, gain = rows[method].values(), Effect.of(differences(ours, theirs).values())
     return {
         "baseline": baseline,
@@ -106,6 +126,8 @@ def _describe(rows: Rows, method: str, baseline: str) -> dict[str, Any]:
         "difference": gain.mean,
         "difference_low": gain.low,
         "difference_high": gain.high,
+        **_caveats(runs),
+        "winners": BETWEEN_SEEDS.join(winners) or None,
         **{f"seed {seed}": value for seed, value in ours.items()},
     }
 
@@ -127,6 +149,6 @@ def with_averages(settings: Mapping[Named, Rows], notes: list[str]) -> dict[Name
                 notes.append(f"The average leaves out the seeds of {method} that lack a test domain.")
                 continue
             means = {name: fmean(run[name] for run in runs) for name in MEANS}
-            least_tried = min(runs, key=lambda run: run["trials"])
+            least_tried = min(runs, key=lambda run: run["trials"]) | _caveats(runs) | {"winner": None}
             averages[on_domain(setting, f"average of {len(family)}")][method][seed] = least_tried | means
     return {**settings, **averages}

@@ -13,7 +13,8 @@ from data_prep.preview import examples
 from evil_lib.analysis import hessian_spectrum
 from evil_lib.reports.names import label
 from evil_lib.reports.options import comparable, grouped, place_of
-from evil_lib.runs.run import METRICS, Run
+from evil_lib.reports.statistics import CAVEATS
+from evil_lib.runs.run import METRICS, Run, caveats
 from evil_lib.training.options import MachineOptions
 
 
@@ -33,7 +34,8 @@ def identified(runs: Iterable[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
 def scores(runs: Iterable[Run]) -> pd.DataFrame:
     """One row a run: its method, its seed, any test domain, and its final measures.
 
-    Where runs differ in their data, or one method's in their options, a column `variant` says how.
+    Where runs differ in their data, or one method's in their options, a column `variant` says how. The
+    columns `uses_groups` and `worst_group_by_class` are there if they are true of any run.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -45,8 +47,11 @@ def scores(runs: Iterable[Run]) -> pd.DataFrame:
     for run, identity in identified(runs):
         if domain := run.config.get("test_domain"):  # so that tables of one domain each can be concatenated
             identity["test_domain"] = domain
-        rows.append(identity | {name: run.result[name] for name in ("selection", *METRICS)})
-    return pd.DataFrame(rows)
+        rows.append(
+            identity | {name: run.result[name] for name in ("selection", *METRICS)} | caveats(run.result)
+        )
+    table = pd.DataFrame(rows)
+    return table.drop(columns=[name for name in CAVEATS if name in table and not table[name].any()])
 
 
 def histories(runs: Iterable[Run]) -> pd.DataFrame:

@@ -1,0 +1,136 @@
+"""A comparison as rows of plain text: in full, or as the papers of this field print it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from data_prep.support.errors import InputError
+from evil_lib.reports.statistics import BETWEEN_SEEDS
+
+NOT_RUN = "not run"
+FULL_LEGEND = (
+    "Accuracies are in percent, and sd is the standard deviation over seeds. "
+    "The difference is paired by seed, with Student's 95% interval."
+)
+PAPER_LEGEND = "Test accuracy in percent: the mean over seeds ± its standard error."
+MARK = "†"
+USES_GROUPS = f"{MARK} Saw group labels, in training or in model selection. Unmarked rows did not."
+BY_CLASS = "Worst-group accuracy is only by class{}: no test images of one class differ in their group."
+Row = dict[str, Any]
+
+
+class Grid(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    centred: int = 0  # how many of the last columns are
+
+
+Page = list[Grid | str]  # tables, and lines of notes
+
+
+def full(table: pd.DataFrame) -> Page:
+    """A row for each setting and method, with every measure."""
+    rows = table.reset_index().to_dict("records")
+    by_class = [row for row in rows if row.get("worst_group_by_class") is True]
+    everywhere = len(by_class) == len(rows)
+    cells = [_readable(row, table.index.names, "Worst group" + " (by class)" * everywhere) for row in rows]
+    where = (
+        "" if everywhere else " in " + "; ".join(dict.fromkeys(row.get("setting", "") for row in by_class))
+    )
+    return [
+        Grid("", list(cells[0]), [list(row.values()) for row in cells]),
+        *table.attrs.get("notes", []),
+        *[BY_CLASS.format(where)] * bool(by_class),
+        *_marks(rows),
+        FULL_LEGEND,
+        *_winners(rows, table.index.names),
+    ]
+
+
+def paper(table: pd.DataFrame) -> Page:
+    """Methods down, and the test domains and their average across. Each dataset has a table of its own."""
+    rows, places = table.reset_index().to_dict("records"), table.attrs.get("places", {})
+    families: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        row.setdefault("setting", next(iter(places)) if len(places) == 1 else None)
+        if row["setting"] not in places:
+            raise InputError("The paper's layout needs a table as compare returned it, or rows of one.")
+        families[places[row["setting"]][0]][row["method"]].append(row)
+    page: Page = []
+    for family, methods in families.items():
+        columns = [setting for setting in places if any(_on(setting, runs) for runs in methods.values())]
+        body = [[_marked(runs), *(_mean(_on(each, runs)) for each in columns)] for runs in methods.values()]
+        header = ["Method", *(places[setting][1] for setting in columns)]
+        page += [Grid(family * (len(places) > 1), header, body, len(columns)), *_protocols(methods)]
+    notes = [*table.attrs.get("notes", []), *_marks(rows), PAPER_LEGEND]
+    return [*page, *notes, *_winners(rows, table.index.names)]
+
+
+def _readable(row: Row, levels: Sequence[str], worst: str) -> dict[str, str]:
+    seeds = {name[5:]: _percent(value) for name, value in row.items() if name.startswith("seed ")}
+    mean, low, high = (_percent(row[f"difference{end}"], "+") for end in ("", "_low", "_high"))
+    difference = f"{mean} [{low}, {high}]" if pd.notna(row["difference_low"]) else mean
+    spread = f" ± {_percent(row['test_sd'])}" if pd.notna(row["test_sd"]) else ""
+    return {name.capitalize(): row[name] for name in levels} | {
+        "Method": _marked([row]),
+        "Selection": _selection(row),
+        "Density": f"{row['density']:.2f}",
+        "Validation": _percent(row["validation_accuracy"]),
+        worst: _percent(row["worst_group_accuracy"]),
+        "Test ± sd": _percent(row["test_accuracy"]) + spread,
+        "Difference": "baseline" if row["method"] == row["baseline"] else difference,
+        f"Test, seeds {' '.join(seeds)}": " ".join(seeds.values()),
+    }
+
+
+def _on(setting: str, rows: Sequence[Row]) -> Row | None:
+    return next((row for row in rows if row["setting"] == setting), None)
+
+
+def _mean(row: Row | None) -> str:
+    if row is None:
+        return NOT_RUN
+    error = row["test_sd"] / math.sqrt(row["seeds"])
+    return _percent(row["test_accuracy"]) + f" ± {_percent(error)}" * pd.notna(error)
+
+
+def _protocols(methods: dict[str, list[Row]]) -> list[str]:
+    """What the paper's layout has no column for, said once where the methods agree."""
+    alike = defaultdict(list)
+    for method, rows in methods.items():
+        seeds = " or ".join(map(str, sorted({row["seeds"] for row in rows})))
+        alike[f"Seeds: {seeds}. Selection: {' or '.join(dict.fromkeys(map(_selection, rows)))}."].append(
+            method
+        )
+    return [f"For {', '.join(names)}. " * (len(alike) > 1) + text for text, names in alike.items()]
+
+
+def _winners(rows: Sequence[Row], levels: Sequence[str]) -> list[Grid]:
+    body = [
+        [*(row[name] for name in levels[:-1]), _marked([row]), *winner.removeprefix("seed ").split(": ", 1)]
+        for row in rows
+        if isinstance(row.get("winners"), str)
+        for winner in row["winners"].split(BETWEEN_SEEDS)
+    ]
+    header = [*(name.capitalize() for name in levels), "Seed", "Best trial and its values"]
+    return [Grid("What won the search", header, body)] if body else []
+
+
+def _marked(rows: Sequence[Row]) -> str:
+    return rows[0]["method"] + f" {MARK}" * bool(_marks(rows))
+
+
+def _marks(rows: Sequence[Row]) -> list[str]:
+    return [USES_GROUPS] * any(row.get("uses_groups") is True for row in rows)
+
+
+def _selection(row: Row) -> str:
+    return row["selection"] + (f"; best of {row['trials']} trials" if row["trials"] > 1 else "")
+
+
+def _percent(value: float, sign: str = "") -> str:
+    return "n/a" if pd.isna(value) else f"{100 * value:{sign}.1f}"
