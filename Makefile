@@ -3,6 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.evil-installed
+# `make lab TORCH=cpu` installs that build of PyTorch, and later commands keep it. See docs/install.md.
+TORCH :=
+TORCH_INDEX ?= https://download.pytorch.org/whl
+TORCH_CHOSEN := $(if $(TORCH),$(VENV)/.evil-torch-$(TORCH))
 
 .PHONY: figures test test-slow gpu lab html lint notebooks tables
 
@@ -46,9 +50,17 @@ tables: $(INSTALLED)
 	$(BIN)/python -m evil_lib.lessons.renew README.md docs/*.md notebooks/*.ipynb
 	$(BIN)/evil figures
 
-$(INSTALLED): pyproject.toml
-	@test -x $(BIN)/python || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
-		"Python 3.11 or later is needed. Name one, as in: make figures PYTHON=python3.12")'
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+$(INSTALLED): pyproject.toml $(TORCH_CHOSEN) | $(BIN)/python
 	$(BIN)/python -m pip install --editable '.[dev]'
 	touch $@
+
+# Only the two wheels come from PyTorch's index. The rule above then brings what they need, and keeps them.
+$(VENV)/.evil-torch-%: | $(BIN)/python
+	$(BIN)/python -m pip install --force-reinstall --no-deps --index-url $(TORCH_INDEX)/$* 'torch>=2.11' 'torchvision>=0.26'
+	rm -f $(VENV)/.evil-torch-*
+	touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Python 3.11 or later is needed. Name one, as in: make figures PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)

@@ -8,14 +8,15 @@ dependencies:
   - pytorch>=2.11
   - torchvision>=0.26
   - filelock>=3.30
-  - ipykernel>=6.29
-  - ipywidgets>=8.1
+  - furo>=2024.8
+  - ipykernel>=6.17
+  - ipywidgets>=7.7
   - jupyterlab>=4.2
-  - latex2mathml>=3.77
   - lazy-loader>=0.4
   - loky>=3.5
   - matplotlib-base>=3.9
   - mlxtend>=0.23
+  - myst-nb>=1.2
   - nbconvert-core>=7.16
   - nbval>=0.11
   - numpy>=1.26
@@ -30,6 +31,7 @@ dependencies:
   - safetensors>=0.4.3
   - scipy>=1.13
   - seaborn>=0.13
+  - sphinx>=8.1
   - submitit>=1.5.2
   - tabulate>=0.9
   - threadpoolctl>=3.1
@@ -37,4 +39,4 @@ dependencies:
   - tqdm>=4.66
   - pip
   - pip:
-      - --editable .[dev]  # brings curvlinops, which conda-forge does not have, and the checks' tools
+      - --editable .[dev]  # brings what is left: curvlinops, math-core and the checks' tools

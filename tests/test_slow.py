@@ -63,11 +63,10 @@ def test_an_installed_copy_reproduces(tmp_path, route):
         (source,) = tmp_path.glob("*.whl")
     run(tmp_path / "env/bin/pip", "install", "--no-deps", source)
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()), encoding="utf-8")
-    templates = "share/jupyter/nbconvert"  # the part of a dependency that is outside site-packages
-    shutil.copytree(f"{sys.prefix}/{templates}", tmp_path / "env" / templates)
     assert len(list(packages.glob("evil_lib/notebooks/*.ipynb"))) == len(list(ROOT.glob("notebooks/*.ipynb")))
     assert_reproduces([tmp_path / "env/bin/evil"], tmp_path)
     run(tmp_path / "env/bin/evil", "export", "html", cwd=tmp_path)
+    assert len(list(tmp_path.glob("html/docs/*.html"))) == len(list(ROOT.glob("docs/*.md")))
 
 
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")

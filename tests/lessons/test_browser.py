@@ -1,4 +1,4 @@
-"""The lessons in a real JupyterLab, and their HTML pages, in headless Chromium. Run by `make test-slow`.
+"""The lessons in a real JupyterLab, and the site, in headless Chromium. Run by `make test-slow`.
 
 Screenshots of every lesson are left in outputs/screenshots, to be looked at.
 """
@@ -12,7 +12,6 @@ import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import nbformat
 import pytest
@@ -20,16 +19,21 @@ from helpers import ROOT
 
 import evil_lib
 from evil_lib.cli import main
+from evil_lib.lessons.controls import WIDGET
 from evil_lib.lessons.notebooks import packaged
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE = 120_000  # milliseconds
+LONGEST_LESSON = 900_000
 SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # so that every cell is in the page
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
 }
+# A wide equation scrolls within its own box. The page and its tables must fit.
+CUT_OFF = """[...document.querySelectorAll("html, article :has(> table)")]
+    .filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.innerText.slice(0, 60))"""
 LONG_CELL = """import data_prep, evil_lib
 data = data_prep.load("rotated-mnist", digits="sample")
 options = {"steps": 1500, "width": 4, "batch_size": 8, "checkpoint_every": 10**6}
@@ -76,7 +80,9 @@ def lab(tmp_path_factory):
         port = free.getsockname()[1]
     flags = "--no-browser --allow-root --ip=127.0.0.1 --ServerApp.port_retries=0 --expose-app-in-browser"
     flags += " --LabApp.extension_manager=readonly --LabApp.news_url="
-    settings = {"JUPYTER_CONFIG_DIR": home, "JUPYTER_RUNTIME_DIR": home, "JUPYTER_TOKEN": token}
+    settings = {f"JUPYTER_{kind}_DIR": home for kind in ("CONFIG", "DATA", "RUNTIME")} | {
+        "JUPYTER_TOKEN": token
+    }
     server = subprocess.Popen(
         [sys.executable, "-m", "jupyterlab", f"--port={port}", *flags.split()],
         cwd=folder,
@@ -93,7 +99,7 @@ def lab(tmp_path_factory):
 
 def open_notebook(page, lab, name):
     page.goto(lab[1].format(name))
-    page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
+    page.get_by_text("(ipykernel) | Idle").wait_for()  # the toolbar's circle is idle before there is a kernel
 
 
 def menu(page, title, item):
@@ -101,18 +107,23 @@ def menu(page, title, item):
     page.locator(".lm-Menu").get_by_text(item, exact=True).click()
 
 
-def screenshot(page, name):
+def run_all(page):
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells').then(() => window.ran = true)")
+    page.wait_for_function("window.ran", polling=1000, timeout=LONGEST_LESSON)
+
+
+def screenshot(page, name, whole=True):
     (folder := ROOT / "outputs" / "screenshots").mkdir(parents=True, exist_ok=True)
-    page.screenshot(path=folder / f"{name}.png", full_page=True)
+    page.screenshot(path=folder / f"{name}.png", full_page=whole)
 
 
 def test_run_all_and_move_a_slider(page, lab):
     open_notebook(page, lab, packaged()["01"].name)
     assert page.get_by_role("slider").count() == 0
-    menu(page, "Run", "Run All Cells")
-    picture = page.locator("img.widget-image")
+    run_all(page)
+    picture = page.locator("img.widget-image").first
     picture.wait_for()
-    wait_until(lambda: "[*]:" not in page.locator(".jp-InputPrompt").all_inner_texts())
+    assert page.locator(".still-picture").first.bounding_box()["height"] == 0
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
 
     before, pixels = picture.get_attribute("src"), picture.screenshot()
@@ -121,6 +132,7 @@ def test_run_all_and_move_a_slider(page, lab):
     assert picture.screenshot() != pixels
     assert page.locator(".widget-readout").first.inner_text() == "0.35"
     screenshot(page, "slider")
+    page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
 
 
 def test_an_interrupted_cell_goes_on_where_it_stopped(page, lab):
@@ -144,30 +156,59 @@ def test_an_interrupted_cell_goes_on_where_it_stopped(page, lab):
 
 
 @pytest.mark.parametrize("path", packaged().values(), ids=packaged())
-def test_a_lesson_is_drawn_whole_in_jupyterlab(page, lab, path):
+def test_a_lesson_is_run_saved_and_reopened(page, lab, path):
+    open_notebook(page, lab, path.name)
+    run_all(page)
+    saved = lab[0] / path.name
+    before = saved.stat().st_mtime_ns
+    page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => {})")
+    assert saved.stat().st_mtime_ns > before
+    page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")  # and with the kernel go its widgets
+    notebook = nbformat.read(saved, 4)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert not [each for each in outputs if each.output_type == "error" or each.get("name") == "stderr"]
+    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    toys = [each.data for each in outputs if WIDGET in each.get("data", {})]
+    assert len(toys) >= any("play." in cell.source for cell in notebook.cells if cell.cell_type == "code")
+    assert all("image/png" in toy for toy in toys)
+
     open_notebook(page, lab, path.name)
     cells = page.locator(".jp-Notebook .jp-Cell")
-    wait_until(lambda: cells.count() == len(nbformat.read(path, 4).cells))
-    page.set_viewport_size({"width": 1440, "height": 16_000})
+    wait_until(lambda: cells.count() == len(notebook.cells))
+    page.set_viewport_size({"width": 1440, "height": 40_000})
     prose = page.locator(".jp-MarkdownOutput")
-    wait_until(
-        lambda: "What we saw" in cells.last.inner_text() and "$" not in "".join(prose.all_inner_texts()), 60
-    )
+    wait_until(lambda: prose.last.inner_text() and "$" not in "".join(prose.all_inner_texts()), 60)
+    wait_until(lambda: page.get_by_text("Loading widget").count() == 0, 60)
     assert page.locator("mjx-merror, [data-mjx-error]").count() == 0
+    shown = page.locator(".jp-OutputArea").all_inner_texts()
+    assert not re.findall(r"Error displaying widget|\d%\|", "".join(shown))
+    stills = page.locator(".still-picture").all()
+    assert [still.bounding_box()["height"] > 100 for still in stills] == [True] * len(toys)
     box = cells.last.bounding_box()
     page.set_viewport_size({"width": 1440, "height": round(box["y"] + box["height"]) + 80})
     screenshot(page, f"lab-{path.stem}")
+    page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
 
 
-def test_the_exported_pages_read_offline(page, tmp_path):
-    assert main(["export", str(tmp_path)]) == 0
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    assert main(["export", str(folder)]) == 0
+    return folder
+
+
+@pytest.mark.parametrize("width", [1440, 390])
+def test_the_site_reads_offline_and_cuts_nothing_off(page, site, width):
+    errors, cut = [], {}
+    page.on("pageerror", errors.append)
     page.context.set_offline(True)
-    page.goto((tmp_path / "index.html").as_uri())
-    page.get_by_role("link").first.click()
-    for path in packaged().values():
-        page.wait_for_url(f"**/{path.stem}.html")
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        screenshot(page, f"html-{path.stem}")
-        page.get_by_role("link", name="Next").first.click()
-    assert Path(page.url).name == "index.html"
+    page.set_viewport_size({"width": width, "height": 900})
+    for path in sorted(site.rglob("*.html")):
+        page.goto(path.as_uri())
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)"), path.name
+        if found := page.evaluate(CUT_OFF):
+            cut[path.name] = found
+        screenshot(page, f"site-{width}-{path.stem}", whole=False)
+    assert (cut, errors) == ({}, [])
+    page.goto(f"{(site / 'search.html').as_uri()}?q=hessian")
+    page.locator("#search-results a[href^='08_']").first.wait_for()

@@ -1,39 +1,126 @@
-"""`evil export`."""
+"""`evil export`. How the site looks is in test_browser.py."""
 
-import re
+import io
+import json
+from contextlib import redirect_stderr
+from urllib.parse import unquote, urlsplit
 
 import nbformat
 import pytest
+from bs4 import BeautifulSoup
+from helpers import ROOT
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from evil_lib.cli import main
+from evil_lib.lessons.controls import WIDGET
 from evil_lib.lessons.notebooks import packaged
+from evil_lib.lessons.web import sources
+from evil_lib.lessons.web.links import relink
+from evil_lib.studies.claims import CLAIMS
+
+# Sphinx's notices to its extensions, which Python shows to no user.
+pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 
 
-def test_the_pages_are_linked_and_need_nothing_else(tmp_path):
-    assert main(["export", str(tmp_path)]) == 0
-    names = [f"{path.stem}.html" for path in packaged().values()]
-    assert sorted(path.name for path in tmp_path.iterdir()) == [*names, "index.html"]
-    for name, following in zip(["index.html", *names], [*names, "index.html"], strict=True):
-        page = (tmp_path / name).read_text(encoding="utf-8")
-        targets = set(re.findall(r'(?:href|src)="(?!data:|#)([^"]*)"', page))
-        assert following in targets <= {*names, "index.html"}
-        assert "<script" not in page
-        prose = re.sub(r"<(pre|style)\b.*?</\1>", "", page, flags=re.DOTALL)
-        assert not re.findall(r"\$|\\[a-z]+", prose), "mathematics that was not converted"
-    assert "<mfrac>" in (tmp_path / names[4]).read_text(encoding="utf-8")
+def read(path):
+    return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
 
 
-def test_a_title_stays_text_and_a_widget_becomes_its_picture(tmp_path):
-    widget = {"application/vnd.jupyter.widget-view+json": {"model_id": "a"}, "image/png": "AAAA"}
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site").resolve()
+    with redirect_stderr(io.StringIO()) as warnings:
+        assert main(["export", str(folder)]) == 0
+    return folder, {path: read(path) for path in folder.rglob("*.html")}, warnings.getvalue()
+
+
+def test_every_lesson_page_and_module_is_in_the_menu_and_nothing_warns(site):
+    folder, pages, warnings = site
+    assert warnings == ""
+    menu = {link["href"] for link in pages[folder / "index.html"].select(".sidebar-tree a")}
+    assert menu >= {f"{path.stem}.html" for path in packaged().values()}
+    assert menu >= {f"docs/{path.stem}.html" for path in ROOT.glob("docs/*.md")}
+    assert pages[folder / "api/evil_lib.html"].find(id="evil_lib.train")
+
+
+def test_every_link_leads_somewhere_and_nothing_is_fetched(site):
+    _, pages, _ = site
+    anchors = {path: {"", *(each["id"] for each in page.select("[id]"))} for path, page in pages.items()}
+    for path, page in pages.items():
+        for element in page.select("[href], [src]"):
+            address = urlsplit(element.get("href") or element["src"])
+            if address.scheme or address.netloc:
+                assert element.name == "a" or address.scheme == "data", (path, element)
+                continue
+            target = (path.parent / unquote(address.path)).resolve() if address.path else path
+            assert target.is_file(), (path, element)
+            assert unquote(address.fragment) in anchors.get(target, {""}), (path, element)
+        assert all(image.get("alt") for image in page.select("img")), path
+
+
+def test_each_verdict_leads_to_its_cases_and_they_to_a_lesson(site):
+    folder, pages, _ = site
+    links = {link["href"] for link in pages[folder / "docs/claims.html"].select("td a")}
+    assert links >= {f"../evidence.html#{name.lower()}" for name in CLAIMS}
+    evidence = pages[folder / "evidence.html"].find(id="e9")
+    assert "Cases" in evidence.text
+    assert evidence.select("table td")
+    assert evidence.select("a[href='04_evil.html']")
+
+
+@pytest.mark.parametrize(
+    ("page", "text", "expected"),
+    [
+        ("README.md", "[a](notebooks/04.ipynb#The-swap)", "[a](04.ipynb#the-swap)"),
+        (
+            "docs/a.md",
+            "[`a`](../notebooks/04.ipynb) [b](../README.md)",
+            "[`a`](../04.ipynb) [b](../index.md)",
+        ),
+        ("notebooks/04.ipynb", "[a](../docs/gone.md) [b](05.ipynb)", "[a](docs/gone.md) b"),
+        ("docs/a.md", "[Grids](../plans)", "Grids (`plans` in the repository)"),
+        ("docs/a.md", "| E9 | E99 | in E9 |", "| [E9](../evidence.md#e9) | E99 | in E9 |"),
+        ("docs/a.md", "```\nf[a](b)\n``` `f[a](b)` $f[a](b)$ [a](https://b.example) [a](#b)", None),
+    ],
+)
+def test_links_follow_their_files(page, text, expected):
+    assert relink(text, page, {"README.md", "notebooks/04.ipynb"}) == (expected or text)
+
+
+def test_ones_own_lesson_is_shown_as_saved_and_is_not_run(tmp_path, monkeypatch, capsys):
+    files = {"README.md": b"# Home\n", "docs/claims.md": b"# Claims\n"}
+    monkeypatch.setattr(sources, "_carried_files", lambda: files)
+    monkeypatch.setattr(sources, "PUBLIC", ["data_prep.objects"])
+    monkeypatch.setattr(sources.listing, "verdicts", lambda _: [])
+    bar, slider = {WIDGET: {"model_id": "a"}, "text/plain": "0%|"}, {WIDGET: {}, "image/png": "AAAA"}
+    outputs = [new_output("display_data", data) for data in (bar, {}, slider, {"image/png": "BBBB"})]
+    formulas = r"$$\mathbf m \qquad \frac12 \tag{3}$$" + "\n\n" + r"$$\left(a \qquad b\right)$$ $\wrong <b>$"
+    attached = {"a.png": {"image/png": "CCCC"}}
     cells = [
-        nbformat.v4.new_markdown_cell("# R&D <b>"),
-        nbformat.v4.new_code_cell("play()", outputs=[nbformat.v4.new_output("display_data", widget)]),
+        new_markdown_cell(f"{formulas}\n\n![one](attachment:a.png) ![two](b.png)", attachments=attached),
+        new_code_cell("raise SystemExit", outputs=outputs, metadata={"alt": ['"R&D" <b>', "Second"]}),
     ]
-    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "01_mine.ipynb")
+    notebook = new_notebook(cells=cells, metadata={"mystnb": {"execution_mode": "force"}})
+    nbformat.write(notebook, tmp_path / "01_my lesson.ipynb")
+    (tmp_path / "b.png").write_bytes((ROOT / "docs/shortcut.png").read_bytes())
     for _ in range(2):  # an earlier export may be replaced
         assert main(["export", str(tmp_path), "--notebooks", str(tmp_path)]) == 0
-    assert ">R&amp;D &lt;b&gt;</a>" in (tmp_path / "index.html").read_text(encoding="utf-8")
-    assert "base64,AAAA" in (tmp_path / "01_mine.html").read_text(encoding="utf-8")
+        warnings = capsys.readouterr().err.splitlines()
+        assert [r"Cannot read the formula \wrong" in each for each in warnings] == [True], warnings
+
+    page = read(tmp_path / "01_my lesson.html").article
+    assert page.h1.text.startswith("01_my lesson")
+    pictures = {image["alt"]: image["src"][-4:] for image in page.select("img")}
+    assert pictures == {"one": "CCCC", "two": ".png", '"R&D" <b>': "AAAA", "Second": "BBBB"}
+    assert "0%|" not in page.text
+    assert not page.select("b, script")
+    assert [len(block.select("math")) for block in page.select(".formulas")] == [2, 1]
+    assert "𝐦" in page.math.text
+    assert json.loads((tmp_path / "01_my lesson.ipynb").read_bytes())["metadata"] == notebook.metadata
+
+    (tmp_path / "search.html").write_text("mine", encoding="utf-8")
+    assert main(["export", str(tmp_path), "--notebooks", str(tmp_path)]) == 2
+    assert (tmp_path / "search.html").read_text(encoding="utf-8") == "mine"
 
 
 @pytest.mark.parametrize(
