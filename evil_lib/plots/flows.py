@@ -15,7 +15,7 @@ class Flow(NamedTuple):
 FLOWS = {
     "evil": Flow(
         {
-            "Warm up": "Dense ERM for\na fifth of the run",
+            "Warm up": "Train all weights for\na fifth of the run",
             "Prune": "Keep each layer's\nlargest weights",
             "Train the kept": "On the classes\n(Eq. 1)",
             "Probe the pruned": "Can they tell the\ndomain? (Eq. 2)",
@@ -28,7 +28,7 @@ FLOWS = {
             "Gate": "Scale each channel\nby a learned score",
             "Flag": "Samples with a loss\nbelow Δ (Eq. 9)",
             "Penalise": "Shrink their\nfeatures (Eq. 16)",
-            "Prune": "Halfway, close the\nleast salient channels",
+            "Prune": "Halfway, close the\nweakest channels",
             "Fine-tune": "The open channels,\nwith the same loss",
         },
         (2, 1, "every step"),

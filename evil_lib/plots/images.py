@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from data_prep.preview import mosaic
 from evil_lib.plots.style import paired_bars, panels, styled
@@ -37,6 +39,23 @@ def datasets(pictures: pd.DataFrame) -> Figure:
 
 
 @styled
+def train_and_test(pictures: pd.DataFrame) -> Figure:
+    """From `tables.pictures`: the first training domain beside the test domain.
+
+    >>> import data_prep, evil_lib.reports.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> train_and_test(evil_lib.reports.tables.pictures(data))
+    <Figure size ...>
+    """
+    figure, grid = panels(1, 2, height=2.1)
+    first, *_, last = pictures.domain.unique()
+    for axes, domain, title in zip(grid, (first, last), ("Training images", "Test images"), strict=True):
+        _show(axes, pictures[pictures.domain == domain])
+        axes.set_title(title)
+    return figure
+
+
+@styled
 def shortcut(table: pd.DataFrame) -> Figure:
     """From `tables.pictures` and `tables.scores`, each with a `bias` column, concatenated.
 
@@ -65,4 +84,24 @@ def shortcut(table: pd.DataFrame) -> Figure:
     bars.set(xlabel="Share of each training domain in its class's colour", ylabel=ylabel)
     bars.set_yticks(np.linspace(0, 1, 5))
     bars.legend(ncols=2, loc="upper center")
+    return figure
+
+
+@styled
+def group_accuracies(answers: pd.DataFrame) -> Figure:
+    """A panel a `network` and a square a group, from a row an image with its `label`, `colour` and `correct`.
+
+    >>> answers = pd.DataFrame({"label": [0, 0, 1], "colour": [0, 1, 1], "correct": [True, False, True]})
+    >>> group_accuracies(answers.assign(network="mine"))
+    <Figure size ...>
+    """
+    networks = answers.groupby("network", sort=False)
+    figure, grid = panels(1, len(networks), height=3.1, sharey=True)
+    for axes, (network, rows) in zip(grid, networks, strict=True):
+        means = rows.groupby(["label", "colour"]).correct.mean().unstack()
+        sns.heatmap(means, vmin=0, vmax=1, cmap="Blues", cbar=False, linewidths=0.5, ax=axes)
+        axes.set(title=network, xlabel="Has the colour of class", ylabel="")
+        axes.tick_params(length=0, rotation=0)
+    figure.axes[0].set_ylabel("True class")
+    figure.colorbar(axes.collections[0], ax=axes, label="Test accuracy", format=PercentFormatter(1))
     return figure

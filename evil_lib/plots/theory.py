@@ -25,7 +25,10 @@ def proposition(errors: pd.DataFrame) -> Figure:
             label = f"{strategy}: Monte Carlo"
             axes.plot(seen.p, seen.simulated, "o", color=colour, markersize=4, alpha=0.5, label=label)
             axes.plot(formulas.p, formulas.bound, "--", color=colour, label=f"{strategy}: printed bound")
-    for axes, title in ((whole, "Errors and printed bounds"), (enlarged, "The top of the same plot")):
+    for axes, title in (
+        (whole, "Errors and printed bounds"),
+        (enlarged, "The top of the left panel, enlarged"),
+    ):
         axes.set(title=title, xlabel="p, the chance that a spurious feature equals the label")
         axes.set(ylabel="Error rate", yscale="log")
     whole.set_ylim(top=1e3)
@@ -47,10 +50,11 @@ def linear_model(table: pd.DataFrame) -> Figure:
     """
     figure, grid = panels(1, 3, height=3.4)
     layouts = {
-        6: ("p_i", "Share of ID samples, $p_i$", "Learning speed, ID less OOD"),
-        7: ("step", "Step", "Loss, OOD less ID"),
-        12: ("rank", "Singular values kept, ϑ", "Risk gap, dense over truncated"),
+        6: ("p_i", "Share of ID samples, $p_i$", "Learning speed, ID minus OOD"),
+        7: ("step", "Step", "Loss, OOD minus ID"),
+        12: ("rank", "Singular values kept, ϑ", "Loss gap before ÷ gap after"),
     }
+    titles = {6: "Speed of learning", 7: "Gap in loss", 12: "Effect of pruning"}
     for axes, (equation, (x, xlabel, ylabel)) in zip(grid, layouts.items(), strict=True):
         for sigma, colour in palette(table.sigma).items():
             rows = one_row_each(table[(table.equation == equation) & (table.sigma == sigma)], x)
@@ -62,7 +66,7 @@ def linear_model(table: pd.DataFrame) -> Figure:
                 curve(axes, rows, x, "simulated", color=colour, label=label, legend=False)
             # Only Eq. 7's prediction depends on σ.
             axes.plot(rows.groupby(x).predicted.mean(), "--", color=colour if equation == 7 else "black")
-        axes.set(title=f"Eq. {equation}", xlabel=xlabel, ylabel=ylabel)
+        axes.set(title=f"{titles[equation]} (Eq. {equation})", xlabel=xlabel, ylabel=ylabel)
     grid[2].set_yscale("log")
     grid[0].plot([], [], "--", color=GREY, label="the paper's formula (for Eq. 12, its floor)")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)

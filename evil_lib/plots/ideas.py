@@ -1,0 +1,102 @@
+"""Each paper's idea, as a drawing. Its weights and losses are made up."""
+
+from itertools import product
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from evil_lib.plots.style import COLOURS, GREY, panels, styled
+
+BLUE, ORANGE, GREEN = COLOURS[:3]
+CENTRED = {"ha": "center", "va": "center"}
+# A weight joins unit i of one layer to unit j of the next.
+WEIGHTS = set(product(range(3), repeat=2))
+KEPT = {(0, 1), (1, 0), (1, 1), (2, 2)}
+REJECTED, RECALLED = (1, 0), (1, 2)
+
+
+def _arrow(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
+    axes.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": GREY})
+
+
+def _weights(axes: Axes, weights: set[tuple[int, int]], colour: str, line: str, width: float) -> None:
+    for source, target in sorted(weights):
+        axes.plot([0, 1], [source, target], line, color=colour, linewidth=width)
+
+
+def _caption(axes: Axes, title: str, text: str) -> None:
+    axes.set_title(title, weight="bold")
+    axes.text(0.5, -0.03, text, transform=axes.transAxes, ha="center", va="top")
+    axes.set_axis_off()
+
+
+@styled
+def evil_idea() -> Figure:
+    """One layer three times: its kept weights, its pruned weights, and an exchange between them.
+
+    >>> evil_idea()
+    <Figure size ...>
+    """
+    figure, (task, probe, swap) = panels(1, 3, height=2.7)
+    _weights(task, KEPT, BLUE, "-", 2)
+    _weights(probe, WEIGHTS - KEPT, ORANGE, "--", 1.5)
+    _weights(swap, KEPT - {REJECTED}, BLUE, "-", 2)
+    _weights(swap, {REJECTED}, GREY, ":", 1.5)
+    _weights(swap, {RECALLED}, GREEN, "-", 3.5)
+    swap.text(0.85, 0.3, "rejected weight", color=GREY, va="top", weight="bold")
+    swap.text(0.85, 1.7, "recalled weight", color=GREEN, va="bottom", weight="bold")
+    for axes, question, colour in ((task, "Which\nclass?", BLUE), (probe, "Which\ndomain?", ORANGE)):
+        axes.text(-0.62, 1, "image", CENTRED)
+        _arrow(axes, (-0.38, 1), (-0.12, 1))
+        _arrow(axes, (1.12, 1), (1.38, 1))
+        axes.text(1.42, 1, question, color=colour, va="center", weight="bold")
+    for axes in (task, probe, swap):
+        axes.plot(
+            [0, 0, 0, 1, 1, 1], [0, 1, 2] * 2, "o", color="white", markeredgecolor="black", markersize=13
+        )
+        axes.set(xlim=(-0.95, 2.05), ylim=(2.3, -0.3))
+    _caption(task, "1. Train the kept weights", "They learn the task,\nas in any network.")
+    _caption(probe, "2. Question the pruned weights", "Which of them react most\nto the image's domain?")
+    _caption(
+        swap, "3. Swap a few", "Out goes one that the task ignores.\nIn comes one that ignores the domain."
+    )
+    return figure
+
+
+@styled
+def sfp_idea() -> Figure:
+    """A batch's losses with the threshold, the push on the channels, and the channels that are left.
+
+    >>> sfp_idea()
+    <Figure size ...>
+    """
+    figure, (flag, shrink, prune) = panels(1, 3, height=2.7)
+    losses, threshold = np.array([0.2, 0.1, 0.9, 0.25, 0.15, 0.3, 1.0, 0.1, 0.2]), 0.45
+    flag.bar(range(len(losses)), losses, color=np.where(losses < threshold, ORANGE, BLUE))
+    flag.axhline(threshold, color="black", linestyle="--", linewidth=1)
+    flag.text(4, threshold + 0.03, "threshold", ha="center")
+    flag.text(4, 0.95, "hard", CENTRED, color=BLUE, weight="bold")
+    flag.text(3.5, 0.35, "easy", CENTRED, color=ORANGE, weight="bold")
+
+    reads = np.array(["shape", "colour", "shape", "colour", "shape"])
+    before, after = np.array([0.8, 1.0, 0.65, 0.9, 0.75]), np.array([0.72, 0.2, 0.6, 0.15, 0.68])
+    colours = np.where(reads == "colour", ORANGE, BLUE)
+    shrink.bar(range(len(reads)), before, fill=False, edgecolor=GREY, linestyle=":")
+    shrink.bar(range(len(reads)), after, color=colours)
+    prune.bar(range(len(reads)), after * (reads == "shape"), color=colours)
+    for at in np.flatnonzero(reads == "colour"):
+        _arrow(shrink, (at, before[at] - 0.05), (at, after[at] + 0.03))
+        prune.plot(at, 0.1, "x", color=ORANGE, markersize=13, markeredgewidth=2.5)
+    for axes, (at, name) in product((shrink, prune), enumerate(reads)):
+        axes.text(at, -0.07, name, CENTRED, color=colours[at], fontsize=8)
+    for axes in (flag, shrink, prune):
+        axes.set_ylim(-0.13, 1.08)
+    _caption(flag, "1. Flag the easy images", "A bar is one image's loss.\nA low loss suggests the shortcut.")
+    _caption(
+        shrink,
+        "2. Turn down what they excite",
+        "A bar is one channel's response.\nThe hope: colour channels fade most.",
+    )
+    _caption(prune, "3. Prune the faded channels", "The rest of the network\ngoes on training.")
+    return figure
