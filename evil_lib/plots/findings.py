@@ -1,16 +1,19 @@
 """The shipped studies at a glance: verdicts, one claim's cases, and the map of gain over ERM."""
 
+from textwrap import fill
+
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
 
 from evil_lib.plots.style import COLOURS, panels, styled
 
 VERDICT_COLOURS = {
     "holds": COLOURS[0],
+    "same direction, smaller": "#9AD0F0",
     "inconclusive": "#F0E442",
+    "not seen at this scale": "#F5C08A",
     "does not hold": COLOURS[1],
     "not run": "#DDDDDD",
 }
@@ -19,17 +22,25 @@ STRONGEST_COLOUR = 5  # points of gain or loss
 
 @styled
 def verdicts(cases: pd.DataFrame) -> Figure:
-    """One row a case, with its `claim`, that claim's `overall` verdict and its own `verdict`."""
-    claims = cases.drop_duplicates("claim").set_index("claim").overall
-    counts = pd.crosstab(cases.claim, cases.verdict).reindex(claims.index, fill_value=0)
-    figure, (axes,) = panels(1, 1, height=1.2 + 0.22 * len(claims))
-    counts.reindex(columns=list(VERDICT_COLOURS), fill_value=0).plot.barh(
-        stacked=True, color=VERDICT_COLOURS, width=0.75, ax=axes
+    """One row a case, with its `claim`, that claim's `text` and `overall` verdict, and its own `finding`."""
+    claims = cases.drop_duplicates("claim").set_index("claim")
+    counts = (
+        pd.crosstab(cases.claim, cases.finding).reindex(claims.index, columns=list(VERDICT_COLOURS)).fillna(0)
     )
-    axes.set_yticks(range(len(claims)), [f"{claim}: {verdict}" for claim, verdict in claims.items()])
-    axes.set(xlabel="Cases", ylabel="", ylim=(len(claims) - 0.5, -0.5))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(title="A case", loc="lower right")
+    figure, (axes,) = panels(1, 1, height=1.2 + 0.34 * len(claims))
+    counts.div(counts.sum(axis=1), axis=0).plot.barh(
+        stacked=True, color=VERDICT_COLOURS, width=0.7, legend=False, ax=axes
+    )
+    for bars, finding in zip(axes.containers, counts, strict=True):
+        numbers = [f"{count:.0f}" if count else "" for count in counts[finding]]
+        ink = "white" if finding in ("holds", "does not hold") else "black"
+        axes.bar_label(bars, numbers, label_type="center", color=ink, fontsize="small")
+    texts = [fill(f"{name}. {text}", 62) for name, text in claims.text.items()]
+    axes.set_yticks(range(len(claims)), texts, fontsize="small")
+    axes.set(xlabel="Cases, counted", ylabel="", xticks=[], xlim=(0, 1), ylim=(len(claims) - 0.5, -0.5))
+    overall = axes.secondary_yaxis("right")
+    overall.set_yticks(range(len(claims)), claims.overall, fontsize="small")
+    figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 

@@ -14,17 +14,19 @@ from data_prep.support.files import write_atomically
 from evil_lib import plots, theory
 from evil_lib.plots import findings
 from evil_lib.plots.files import save_figure
+from evil_lib.plots.folds import folds
 from evil_lib.reports.statistics import MEANS
 from evil_lib.reports.tables import pictures
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import Record
-from evil_lib.studies import comparison, papers, regimes
+from evil_lib.studies import comparison, pacs, papers, regimes
 from evil_lib.studies.claims import evil
 from evil_lib.studies.claims.listing import verdicts
 from evil_lib.studies.claims.theory import MAJORITY, SIGMAS
+from evil_lib.studies.claims.wording import worded
 from evil_lib.studies.comparison import TUNED_ON
 from evil_lib.studies.counterparts import counterparts
-from evil_lib.studies.papers import BACKGROUNDS, ROTATED, tuned, watched, with_spectrum
+from evil_lib.studies.papers import BACKGROUNDS, ROTATED, tuned, watched
 from evil_lib.studies.rebalancing import EXTREME, STRONG, runs_of
 from evil_lib.studies.records import Records
 
@@ -50,8 +52,14 @@ def shipped(records: Records) -> dict[str, Drawing]:
     def probed(study: str, plot: Plot, setting: str, probe: str, *methods: str) -> Drawing:
         return drawing(study, {method: watched(setting, method, probe, records) for method in methods}, plot)
 
+    def largest(study: str, plot: Plot, probe: str, *methods: str) -> Drawing:
+        small, larger = (
+            {method: runs(method) for method in methods} for runs in evil.analysed(probe, records)
+        )
+        return drawing(study, small if any(map(records.lacks, larger.values())) else larger, plot)
+
     def hessians(*methods: str) -> Drawing:
-        return drawing("E13", {method: with_spectrum(method, records) for method in methods}, plots.hessian)
+        return largest("E13", plots.hessian, "spectrum", *methods)
 
     def rebalanced(setting: str) -> Drawing:
         runs = {method: runs_of(setting, method, records) for method in ("erm", "jtt", "lff", "rebalance")}
@@ -61,10 +69,11 @@ def shipped(records: Records) -> dict[str, Drawing]:
     levels = {f"evil, {at}%": papers.at_sparsity(ROTATED, "evil", at, records) for at in papers.SPARSITIES}
     starts = {name: papers.from_first_mask(name, records) for name in evil.FIRST_MASKS}
     pairs = (each for method in evil.FURTHER_OBJECTIVES for each in (method, evil.under_evil(method)))
-    variance = probed("E4", plots.gradient_variance, ROTATED, "gradient-variance", *evil.MASKS)
+    variance = largest("E4", plots.gradient_variance, "gradient-variance", *evil.MASKS)
     return {
         "verdicts": Drawing("claims", findings.verdicts, partial(all_cases, records)),
         "gain_map": Drawing("map", findings.gain_map, partial(all_gains, records)),
+        "evil_on_pacs": drawing("pacs", {name: pacs.runs(name, records) for name in pacs.COMPARED}, folds),
         "methods_comparison": drawing("comparison", methods),
         "rebalance_strong_bias": rebalanced(STRONG),
         "rebalance_extreme_bias": rebalanced(EXTREME),
@@ -73,7 +82,7 @@ def shipped(records: Records) -> dict[str, Drawing]:
         "evil_fig3a_recall": drawing("E9", evil.at_papers_alpha(records)),
         "evil_fig3b_first_mask": drawing("E10", starts),
         "evil_fig4_schedule": drawing("E11", evil.scheduled(records)),
-        "evil_fig5_sharpness": probed("E12", plots.sharpness, ROTATED, "sharpness", "sam", "evil+sam"),
+        "evil_fig5_sharpness": largest("E12", plots.sharpness, "sharpness", "sam", "evil+sam"),
         "evil_fig6_hessian_erm": hessians("erm", "evil", "random-mask"),
         "evil_fig9_hessian_sam": hessians("sam", "evil+sam"),
         "evil_fig10_hessian_rex": hessians("rex", "evil+rex"),
@@ -95,11 +104,15 @@ def table_of(runs: Mapping[str, Sequence[RunSpec]], plot: Plot, records: Records
     )
     config, data = (found[0][1][key] for key in ("config", "data"))
     scale = f"{config['steps']:,} steps; selection: last step; seeds: {table.seed.nunique()}"
-    source = f"{config['dataset']} from the {data['source']}. {data['recipe']}"
+    recipe = f"{config['image_size']} px." if plot is folds else data["recipe"]
+    source = f"{config['dataset']} from the {data['source']}. {recipe}"
     return table, f"Data: {source}\n{config['network']}; {scale}."
 
 
 def rows_for(plot: Plot, record: Record) -> Rows:
+    if plot is folds:
+        run = {"test_domain": record["config"]["test_domain"], "test_accuracy": record["test_accuracy"]}
+        return [run | {key: row[key] for key in ("step", "validation_accuracy")} for row in record["history"]]
     if plot is not plots.hessian:
         return [{name: record[name] for name in MEANS}] if plot is plots.comparison else record["history"]
     rows: Rows = []
@@ -112,9 +125,9 @@ def rows_for(plot: Plot, record: Record) -> Rows:
 
 def all_cases(records: Records) -> Noted:
     table = pd.DataFrame(
-        {"claim": claim["id"], "overall": claim["verdict"], **case}
+        {"claim": claim["id"], "text": claim["claim"], "overall": claim["finding"], **case}
         for claim in verdicts(records)
-        for case in claim["cases"] or [{"verdict": claim["verdict"]}]
+        for case in [each for each in claim["cases"] if not each["aside"]] or [worded(claim["finding"])]
     )
     return table, "E is EVIL and S is SFP. Each verdict is about its own scale, which `evil claims` gives."
 

@@ -1,6 +1,6 @@
 """The runs at the papers' own scale, in order of value. They need a GPU."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from evil_lib.methods import parse_method
@@ -31,10 +31,16 @@ def in_pairs(benchmark: str, methods: Iterable[str], seeds: Iterable[int] = SEED
     return [run for together in zip(*each, strict=True) for run in together]
 
 
+def finished(benchmark: str, methods: Sequence[str], records: Records) -> list[list[RunSpec]]:
+    """Each method's runs, for the seeds that all of them have on every fold."""
+    seeds = [seed for seed in SEEDS if not records.lacks(in_pairs(benchmark, methods, [seed]))]
+    return [runs(benchmark, method, seeds) for method in methods]
+
+
 def wins(records: Records) -> Iterator[tuple[str, str]]:
     contenders = [(each, method) for each in EVIL_BENCHMARKS for method in ("evil", "evil-released")]
     for benchmark, method in [*contenders, (FULL_BACKGROUNDS, "sfp-released"), (FULL_BACKGROUNDS, "sfp")]:
-        if (gain := records.gain(runs(benchmark, method), runs(benchmark, "erm"))) and gain.low > 0:
+        if (gain := records.gain(*finished(benchmark, (method, "erm"), records))) and gain.low > 0:
             yield benchmark, method
 
 

@@ -95,6 +95,10 @@ LARGER = {
         for name, bias in {FULL_BACKGROUNDS: (0.8, 0.6), f"{FULL_BACKGROUNDS}, unbiased": (0.0, 0.0)}.items()
     },
 }
+SMALL_COUNTERPARTS = {  # what each of those is a larger version of
+    **dict.fromkeys((PACS_18, PACS_50), "PACS"),
+    **{FULL_ROTATED: "rotated", FULL_COLORED: "colored", FULL_BACKGROUNDS: "full-colored backgrounds"},
+}
 SETTINGS = {
     **LARGER,
     "background 0.8, 0.6": coloured("background", 0.8, 0.6),

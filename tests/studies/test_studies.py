@@ -1,22 +1,21 @@
-"""The shipped studies: their records, the rule for verdicts, and the figures."""
+"""The shipped studies: their records, their tuning, and the figures."""
 
 import json
 import random
 
 import pytest
 from helpers import ROOT
+from study_helpers import made_up
 
 from evil_lib.cli import main
-from evil_lib.reports.statistics import Effect
 from evil_lib.runs.config import Config, check_option_names
 from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import catalogue, papers, regimes, settings
 from evil_lib.studies.claims import CLAIMS
-from evil_lib.studies.claims.verdicts import Contrast, judge, overall, plateau_runs
 from evil_lib.studies.counterparts import further_studies
 from evil_lib.studies.figures import shipped
 from evil_lib.studies.published import published, published_gain
-from evil_lib.studies.records import Records, distinct, over_seeds
+from evil_lib.studies.records import Records, distinct
 from evil_lib.studies.tuning import Search
 
 STRONG = "digit 1.0, 0.9"
@@ -25,63 +24,6 @@ TINY = settings.Setting(
     {"digits": "sample", "samples": 30, "test_on": "validation"},
     {"steps": 20, "width": 2, "batch_size": 4},
 )
-
-
-def made_up(folder, measures):
-    folder.mkdir(exist_ok=True)
-    records = (
-        values
-        | {
-            "format": 1,
-            "setting": run.dataset,
-            "options": run.options,
-            "config": values.get("config", {}) | {"method": run.method, "seed": run.options["seed"]},
-        }
-        for run, values in measures
-    )
-    (folder / "made-up.jsonl").write_text(
-        "".join(json.dumps(record) + "\n" for record in records), encoding="utf-8"
-    )
-    return Records(folder)
-
-
-@pytest.mark.parametrize(
-    ("low", "high", "verdict"),
-    [
-        (0.5, 3, "holds"),
-        (3, 4, "holds"),
-        (-1, 3, "inconclusive"),
-        (-1, 1, "does not hold"),
-        (0.5, 1, "does not hold"),
-    ],
-)
-def test_a_case_is_judged_against_zero_and_the_published_effect(low, high, verdict):
-    assert judge(Effect((low + high) / 2, low, high, 5), published=2) == verdict
-
-
-def test_a_claims_verdict_from_its_cases():
-    h, f, i, n = "holds", "does not hold", "inconclusive", "not run"
-    cases = [[h, h, i], [f, i], [h, f, i, i, i], [h, i, i], [f, n, n], [i, n, n], [n], []]
-    assert list(map(overall, cases)) == [h, f, "mixed", i, f, i, n, n]
-
-
-@pytest.mark.parametrize(("longer", "verdict"), [(0.904, "holds"), (0.91, "inconclusive")])
-def test_a_contrast_is_paired_with_the_best_rival_and_needs_a_plateau(tmp_path, longer, verdict):
-    ours, weak, strong = (over_seeds(STRONG, method, range(3)) for method in ("evil", "irm", "erm"))
-    accuracies = [0.53, 0.74, 0.95, 0.1, 0.1, 0.99, 0.5, 0.7, 0.9]
-    measures = [
-        (run, {"test_accuracy": value}) for run, value in zip(ours + weak + strong, accuracies, strict=True)
-    ]
-    case = Contrast("Better", ours, [weak, strong], published=2)
-    assert case.weigh(made_up(tmp_path, measures))["verdict"] == "not run"
-    measures += zip(
-        plateau_runs(ours[0]), ({"validation_accuracy": each} for each in (0.9, longer)), strict=True
-    )
-    found = case.weigh(made_up(tmp_path, measures))
-    assert (found["mean"], found["low"], found["seeds"]) == pytest.approx(
-        (4, 4 - 4.3027 / 3**0.5, 3), abs=1e-3
-    )
-    assert found["verdict"] == verdict
 
 
 def test_tuning_takes_the_best_mean_among_finished_candidates(tmp_path):

@@ -1,7 +1,8 @@
 """EVIL's claims about training."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from statistics import fmean
@@ -9,17 +10,28 @@ from typing import Any
 
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import Record
-from evil_lib.studies import papers
-from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Assumed, Contrast, claim, versus
+from evil_lib.studies import full_scale, pacs, papers
+from evil_lib.studies.claims.cases import (
+    DOUBLINGS,
+    SLIGHT_RATIO,
+    UNCLAIMED,
+    Assumed,
+    Contrast,
+    at_papers_scale,
+    versus,
+)
+from evil_lib.studies.claims.claim import claim
 from evil_lib.studies.papers import BENCHMARKS, ROTATED, at_sparsity, tuned, watched, with_spectrum
 from evil_lib.studies.published import EVIL_COLUMNS, published, published_gain
 from evil_lib.studies.records import Records
+from evil_lib.studies.settings import SMALL_COUNTERPARTS
 
 COORDINATES = ("kept", "all")
 MUCH_LOWER = Assumed(1)  # in doublings
 PAIRED = ("erm", "dro", "irm", "rex", "coral", "swad", "miro", "sam")
 PAIRED_ON_PACS = ("erm", "sam")
 OTHER_RECALLS = ("evil-class-labels", "rigl", "evil-random-recall", "evil-shuffled-domains")
+CLAIMED_RIVALS = ("evil-class-labels", "rigl", "mrm", "sparseirm", "erm", "sam", "rex")
 MASKS = ("evil", "mrm", "sparseirm", "magnitude-mask", "random-mask")
 FURTHER_OBJECTIVES, WITH_SAM = ("mmd", "sagnet", "mixstyle", "arm"), ("sagnet", "coral", "mrm", "sparseirm")
 FIRST_MASKS = ("magnitude", "fisher", "sensitivity", "random")
@@ -30,20 +42,39 @@ def under_evil(method: str) -> str:
     return "evil" if method == "erm" else f"evil+{method}"
 
 
+def unless_claimed(rival: str) -> str:
+    return "" if rival in CLAIMED_RIVALS else UNCLAIMED
+
+
+def analysed(probe: str, records: Records) -> list[Callable[[str], list[RunSpec]]]:
+    """A method's runs with that analysis: on digits, and on photographs."""
+
+    def on_digits(method: str) -> list[RunSpec]:
+        return (
+            with_spectrum(method, records)
+            if probe == "spectrum"
+            else watched(ROTATED, method, probe, records)
+        )
+
+    return [on_digits, partial(pacs.analysed, records=records)]
+
+
 def quieter(record: Record, kind: str) -> float:
     return math.log2(record["history"][-1][f"{kind}_pruned"] / record["history"][-1][f"{kind}_kept"])
 
 
-@claim("E4", "Fig. 1")
+@claim("E4", "Fig. 1", any_data=True)
 def variance(records: Records) -> Iterator[Contrast]:
     """EVIL's kept weights vary far less across domains than its pruned ones; MRM's and SparseIRM's do not."""
-    ours, *others = (watched(ROTATED, method, "gradient-variance", records) for method in MASKS)
     raw, relative = (partial(quieter, kind=kind) for kind in ("variance", "relative_variance"))
-    ratio = partial(Contrast, runs=ours, measure=raw, unit=DOUBLINGS, published=SLIGHT_RATIO)
-    yield ratio("Kept weights vary less than pruned ones", published=MUCH_LOWER)
-    yield ratio("The same, free of scale", measure=relative)
-    for other in others:
-        yield ratio(f"More so than under {other[0].method}", rivals=[other])
+    for runs in analysed("gradient-variance", records):
+        ratio = partial(Contrast, runs=runs("evil"), measure=raw, unit=DOUBLINGS, published=SLIGHT_RATIO)
+        yield ratio("Kept weights vary less than pruned ones", published=MUCH_LOWER)
+        yield ratio(
+            "The same, free of scale", measure=relative, aside="a measure that the paper does not use"
+        )
+        for other in MASKS[1:]:
+            yield ratio(f"More so than under {other}", rivals=[runs(other)], aside=unless_claimed(other))
 
 
 @claim("E5", "Table 1")
@@ -53,6 +84,15 @@ def improves(records: Records) -> Iterator[Contrast]:
         for method in PAIRED_ON_PACS if setting == "PACS" else PAIRED:
             gain = published_gain("EVIL Table 1", column, under_evil(method), method)
             yield versus(records, f"EVIL with {method}", setting, under_evil(method), method, gain)
+    for method, runs in (("erm", pacs.runs), ("sam", pacs.analysed)):
+        gain = published_gain("EVIL Table 1", "PACS", under_evil(method), method)
+        yield Contrast(
+            f"EVIL with {method}", runs(under_evil(method), records), [runs(method, records)], gain
+        )
+    for benchmark in full_scale.EVIL_BENCHMARKS:
+        gain = published_gain("EVIL Table 1", EVIL_COLUMNS[SMALL_COUNTERPARTS[benchmark]], "evil", "erm")
+        for label, method in (("EVIL with erm", "evil"), ("EVIL as released, with erm", "evil-released")):
+            yield from at_papers_scale(records, label, benchmark, method, "erm", gain)
 
 
 @claim("E6", "Table 1")
@@ -68,7 +108,7 @@ def best_of_all(records: Records) -> Iterator[Contrast]:
 
 @claim("E8", "Table 2")
 def sparsities(records: Records) -> Iterator[Contrast]:
-    """EVIL beats MRM and SparseIRM at each sparsity, and 60% is best."""
+    """EVIL beats MRM and SparseIRM in almost all cases, and 60% sparsity is best."""
     for setting in BENCHMARKS:
         runs = partial(at_sparsity, setting, records=records)
         figures = {at: published(f"EVIL Table 2, {at}%")[EVIL_COLUMNS[setting]] for at in papers.SPARSITIES}
@@ -86,10 +126,15 @@ def sparsities(records: Records) -> Iterator[Contrast]:
 def domain_knowledge(records: Records) -> Iterator[Contrast]:
     """Domain knowledge is what helps: EVIL beats RigL."""
     for setting, control in product(BENCHMARKS, (*OTHER_RECALLS, "magnitude-mask")):
-        yield versus(records, f"Against {control}", setting, "evil", control)
+        case = versus(records, f"Against {control}", setting, "evil", control)
+        yield replace(case, aside=unless_claimed(control))
     ours, *others = at_papers_alpha(records).values()
     for other in others:
-        yield Contrast(f"At α = 0.2, against {other[0].method}", ours, [other])
+        control = other[0].method
+        yield Contrast(f"At α = 0.2, against {control}", ours, [other], aside=unless_claimed(control))
+    for control in (*OTHER_RECALLS, "magnitude-mask"):
+        ours, theirs = (pacs.analysed(method, records) for method in ("evil", control))
+        yield Contrast(f"Against {control}", ours, [theirs], aside=unless_claimed(control))
 
 
 def at_papers_alpha(records: Records) -> dict[str, list[RunSpec]]:
@@ -111,6 +156,7 @@ def scheduled(records: Records) -> dict[str, list[RunSpec]]:
     """The paper's choice, and then one change at a time. A period is a share of the run."""
     changes: dict[str, dict[str, Any]] = {"α = 0.2, period 0.06": {}}
     changes |= {f"α = {alpha}": {"alpha": alpha} for alpha in (0.1, 0.3)}
+    changes["period of one step"] = {"swap_period": 1}
     changes |= {f"period {share}": {"swap_every": share} for share in (0.02, 0.04, 0.08, 0.1)}
     return {at: tuned(ROTATED, "evil", records, None, **{"alpha": 0.2} | changes[at]) for at in changes}
 
@@ -128,12 +174,11 @@ def flatness(record: Record, over: str) -> float:
     return -math.log2(fmean(row[f"sharpness_{over}"] for row in rows[len(rows) // 2 :]))
 
 
-@claim("E12", "Fig. 5")
+@claim("E12", "Fig. 5", any_data=True)
 def sharpness(records: Records) -> Iterator[Contrast]:
     """EVIL with SAM is less sharp than SAM."""
-    ours, theirs = (watched(ROTATED, method, "sharpness", records) for method in ("evil+sam", "sam"))
-    for over in COORDINATES:
-        measure = partial(flatness, over=over)
+    for runs, over in product(analysed("sharpness", records), COORDINATES):
+        ours, theirs, measure = runs("evil+sam"), runs("sam"), partial(flatness, over=over)
         yield Contrast(f"Over {over} coordinates", ours, [theirs], SLIGHT_RATIO, measure, DOUBLINGS)
 
 
@@ -142,16 +187,15 @@ def low_curvature(record: Record, over: str, relative: bool) -> float:
     return -math.log2(top[0] / top[-1] if relative else top[0])
 
 
-@claim("E13", "Figs. 6, 9, 10")
+@claim("E13", "Figs. 6, 9, 10", any_data=True)
 def hessians(records: Records) -> Iterator[Contrast]:
     """EVIL lowers the Hessian's top eigenvalue, and its ratio to the fifth."""
-    for ours, theirs in (("evil", "erm"), ("evil+sam", "sam"), ("evil+rex", "rex"), ("evil", "random-mask")):
-        runs, rival = (with_spectrum(method, records) for method in (ours, theirs))
-        for over in COORDINATES:
-            for name, relative in (("λ1", False), ("λ1/λ5", True)):
-                label = f"{name} of {ours} against {theirs}, over {over} coordinates"
-                measure = partial(low_curvature, over=over, relative=relative)
-                yield Contrast(label, runs, [rival], SLIGHT_RATIO, measure, DOUBLINGS)
+    pairs = (("evil", "erm"), ("evil+sam", "sam"), ("evil+rex", "rex"), ("evil", "random-mask"))
+    for runs, (ours, theirs), over in product(analysed("spectrum", records), pairs, COORDINATES):
+        for name, relative in (("λ1", False), ("λ1/λ5", True)):
+            label = f"{name} of {ours} against {theirs}, over {over} coordinates"
+            measure, aside = partial(low_curvature, over=over, relative=relative), unless_claimed(theirs)
+            yield Contrast(label, runs(ours), [runs(theirs)], SLIGHT_RATIO, measure, DOUBLINGS, aside=aside)
 
 
 @claim("E14", "Fig. 8")
@@ -180,6 +224,8 @@ def with_sam(records: Records) -> Iterator[Contrast]:
     label = "SAM gains more in distribution"
     for setting in EVIL_COLUMNS:
         yield versus(records, label, setting, "sam", "erm", inside - outside, inside_less_outside)
+    ours, theirs = (pacs.analysed(method, records) for method in ("sam", "erm"))
+    yield Contrast(label, ours, [theirs], inside - outside, inside_less_outside)
     for other in (f"{method}+sam" for method in WITH_SAM):
         gain = published_gain("EVIL Table 5", "Average", "evil+sam", other)
         yield versus(records, f"Against {other}", ROTATED, "evil+sam", other, gain)

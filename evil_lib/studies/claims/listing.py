@@ -2,16 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from data_prep.support.options import refuse_unknown
 from evil_lib.reports.formats import markdown
 from evil_lib.studies.claims import CLAIMS
-from evil_lib.studies.claims.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN
+from evil_lib.studies.claims.wording import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN, NOT_SEEN, SMALLER
 from evil_lib.studies.records import Records
 from evil_lib.studies.tables import Rows, table
 
-PLURALS = {HOLDS: "held", FAILS: "did not", INCONCLUSIVE: "inconclusive", NOT_RUN: "not run"}
+PLURALS = {
+    HOLDS: "held",
+    SMALLER: "smaller",
+    NOT_SEEN: "not seen",
+    FAILS: "did not hold",
+    INCONCLUSIVE: "inconclusive",
+    NOT_RUN: "not run",
+}
 
 
 def verdicts(records: Records, ids: Sequence[str] = ()) -> list[dict[str, Any]]:
@@ -21,34 +29,49 @@ def verdicts(records: Records, ids: Sequence[str] = ()) -> list[dict[str, Any]]:
 
 
 def tally(claim: dict[str, Any]) -> str:
-    counts = Counter(case["verdict"] for case in claim["cases"])
-    return ", ".join(f"{counts[verdict]} {word}" for verdict, word in PLURALS.items() if counts[verdict])
+    counts = Counter(case["finding"] for case in claim["cases"] if not case["aside"])
+    return ", ".join(f"{counts[finding]} {word}" for finding, word in PLURALS.items() if counts[finding])
+
+
+def grouped(claim: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """The cases that count, and then the others under a heading that says why they do not."""
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for case in sorted(claim["cases"], key=itemgetter("aside")):
+        groups.setdefault(case["aside"] and f"Not counted: {case['aside']}.", []).append(case)
+    return groups
 
 
 def listing(claims: Sequence[dict[str, Any]], by_case: bool) -> str:
     lines = []
     for claim in claims:
-        lines.append(f"{claim['id']:<5}{claim['verdict']:<15}{claim['claim']} ({claim['where']})")
+        lines.append(f"{claim['id']:<5}{claim['finding']:<25}{claim['claim']} ({claim['where']})")
         if claim["needs"]:
-            lines.append(f"{'':<20}Needs {claim['needs']}")
+            lines.append(f"{'':<30}Needs {claim['needs']}")
         if claim["scale"] and (by_case or not claim["needs"]):
-            lines.append(f"{'':<20}{claim['scale']}. Cases: {tally(claim)}")
-        for case in claim["cases"] if by_case else []:
-            lines.append(f"{'':<7}{case['verdict']:<15}{case['case']}: {case['found']}".removesuffix(": "))
+            lines.append(f"{'':<30}{claim['scale']}. Cases: {tally(claim)}")
+        for heading, group in grouped(claim).items() if by_case else []:
+            lines += [f"{'':<5}{heading}"] * bool(heading)
+            for case in group:
+                lines.append(
+                    f"{'':<7}{case['finding']:<25}{case['case']}: {case['found']}".removesuffix(": ")
+                )
     return "\n".join(lines)
 
 
 def cases(claim: dict[str, Any]) -> str:
     """One claim for a notebook, with the cases that have been run."""
-    heading = f"**{claim['id']}: {claim['verdict']}.** {claim['claim']} ({claim['where']})."
-    if claim["verdict"] == NOT_RUN:
-        return f"{heading} It needs {claim['needs']}."
-    rows = ([case["case"], case["found"], case["verdict"]] for case in claim["cases"] if case["found"])
+    title = f"**{claim['id']}: {claim['finding']}.** {claim['claim']} ({claim['where']})."
+    if claim["finding"] == NOT_RUN:
+        return f"{title} It needs {claim['needs']}."
     header = ["Case", "Our effect [95% interval], against the paper's", "Verdict"]
-    return f"{heading} Scale: {claim['scale']}. Cases: {tally(claim)}.\n\n{markdown(header, rows)}"
+    paragraphs = [f"{title} Scale: {claim['scale']}. Cases: {tally(claim)}."]
+    for heading, group in grouped(claim).items():
+        if rows := [[case["case"], case["found"], case["finding"]] for case in group if case["found"]]:
+            paragraphs += [heading, markdown(header, rows)]
+    return "\n\n".join(filter(None, paragraphs))
 
 
 @table("Id", "Where", "Claim", "Verdict", "Cases", "Scale")
 def claims(records: Records) -> Rows:
     for each in verdicts(records):
-        yield each["id"], each["where"], each["claim"], f"**{each['verdict']}**", tally(each), each["scale"]
+        yield each["id"], each["where"], each["claim"], f"**{each['finding']}**", tally(each), each["scale"]

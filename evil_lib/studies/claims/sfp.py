@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 
 from evil_lib.runs.store import Record
-from evil_lib.studies.claims.verdicts import DOUBLINGS, SLIGHT_RATIO, Assumed, Contrast, claim, versus
+from evil_lib.studies.claims.cases import DOUBLINGS, SLIGHT_RATIO, Assumed, Contrast, at_papers_scale, versus
+from evil_lib.studies.claims.claim import claim
+from evil_lib.studies.full_scale import MOD
 from evil_lib.studies.papers import BACKGROUNDS, DIGITS, tuned, watched
 from evil_lib.studies.published import SFP_COLUMNS, published_gain
 from evil_lib.studies.records import Records
+from evil_lib.studies.settings import FULL_BACKGROUNDS
 
 FIRST_FIFTH, SECOND_HALF, WHOLE = slice(4), slice(10, None), slice(None)  # of twenty rows
 SEPARATION = Assumed(10)  # points by which aligned samples must be flagged more often than the others
@@ -23,7 +26,7 @@ def above_base_rate(row: Mapping[str, float]) -> float:
     return 100 * ((row["precision"] or row["base_rate"]) - row["base_rate"])
 
 
-@claim("S4", "Fig. 2")
+@claim("S4", "Fig. 2", any_data=True)
 def threshold(records: Records) -> Iterator[Contrast]:
     """A threshold on the loss finds the bias-aligned samples."""
     for setting in (BACKGROUNDS, DIGITS):
@@ -56,6 +59,14 @@ def beats_erm(records: Records) -> Iterator[Contrast]:
         for method, row in stands_for.items():
             gain = published_gain("SFP Table 1", column, "sfp", row)
             yield versus(records, f"Against {method}", setting, "sfp", method, gain)
+    # On `sfp-vgg`, every method has the gates.
+    for label, method, rival, row in (
+        ("Against gated", "sfp", "erm", "erm"),
+        ("As released, against its ERM", "sfp-released", "erm", "erm"),
+        ("As released, against its MRM", "sfp-released", MOD, "mrm"),
+    ):
+        gain = published_gain("SFP Table 1", SFP_COLUMNS[BACKGROUNDS], "sfp", row)
+        yield from at_papers_scale(records, label, FULL_BACKGROUNDS, method, rival, gain)
 
 
 @claim("S7", "Table 1")
@@ -65,6 +76,11 @@ def improves(records: Records) -> Iterator[Contrast]:
         for method in ("irm", "rex", "dro"):
             gain = published_gain("SFP Table 1", column, f"sfp+{method}", method)
             yield versus(records, f"SFP with {method}", setting, f"sfp+{method}", method, gain)
+            if setting == BACKGROUNDS:
+                released = f"sfp-released+{method}"
+                yield from at_papers_scale(
+                    records, f"SFP with {method}", FULL_BACKGROUNDS, released, method, gain
+                )
     shortfall = published_gain("SFP Table 1", SFP_COLUMNS[BACKGROUNDS], "unbiased", "sfp+rex")
     ours, ceiling = tuned(BACKGROUNDS, "sfp+rex", records), tuned(f"{BACKGROUNDS}, unbiased", "erm", records)
     label = f"With REx, within {shortfall} of unbiased training"

@@ -12,7 +12,8 @@ from evil_lib.analysis import count_flops
 from evil_lib.methods.sparsity.first_mask import MagnitudeMask, first_masks
 from evil_lib.networks.catalogue import build_network
 from evil_lib.randomness import seeded
-from evil_lib.studies.claims.verdicts import Fact, claim
+from evil_lib.studies.claims.cases import Fact
+from evil_lib.studies.claims.claim import claim
 from evil_lib.studies.records import Records
 from evil_lib.theory.linear_model import penalised_errors
 

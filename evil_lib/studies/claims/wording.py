@@ -1,0 +1,33 @@
+"""The words of a verdict, and the rule that chooses among them."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from evil_lib.reports.statistics import Effect
+
+HOLDS, FAILS, MIXED, INCONCLUSIVE, NOT_RUN = "holds", "does not hold", "mixed", "inconclusive", "not run"
+SMALLER, NOT_SEEN = "same direction, smaller", "not seen at this scale"
+
+
+def judge(effect: Effect, published: float, papers_scale: bool) -> str:
+    """`effect` is positive in the claimed direction, and `published` is the size that the paper reports."""
+    if effect.high >= published:
+        return HOLDS if effect.low > 0 else INCONCLUSIVE
+    return SMALLER if effect.low > 0 else FAILS if papers_scale else NOT_SEEN
+
+
+def overall(cases: Iterable[str]) -> str:
+    """Of the cases that have been run."""
+    if not (counts := Counter(case for case in cases if case != NOT_RUN)):
+        return NOT_RUN
+    seen, missing = counts[HOLDS] + counts[SMALLER], counts[FAILS] + counts[NOT_SEEN]
+    if seen and missing:
+        return MIXED
+    if counts[INCONCLUSIVE] > seen + missing:
+        return INCONCLUSIVE
+    return next(word for word in (SMALLER, HOLDS, FAILS, NOT_SEEN) if counts[word])
+
+
+def worded(finding: str) -> dict[str, str]:
+    """People read the `finding`. The `verdict` has the five values that programs know."""
+    return {"verdict": FAILS if finding in (SMALLER, NOT_SEEN) else finding, "finding": finding}

@@ -1,0 +1,109 @@
+"""The tables of the methods' further readings, of PACS, and of the papers' own scale."""
+
+from collections.abc import Sequence
+
+from evil_lib.runs.spec import RunSpec
+from evil_lib.studies import full_scale, pacs, readings
+from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
+from evil_lib.studies.records import Records
+from evil_lib.studies.settings import FULL_BACKGROUNDS, PACS_50, PACS_DOMAINS, SMALL_COUNTERPARTS, folds_of
+from evil_lib.studies.tables import Rows, searched, spelt, spread, table
+
+GAIN = "Gain over ERM [95% interval]"
+PAPERS_ROW = {"evil-released": "evil", "sfp-released": "sfp", full_scale.MOD: "mrm"}
+
+
+def named(method: str) -> str:
+    return method if method == pacs.VARIANT else f"`{method}`"
+
+
+def by_fold(records: Records, runs: Sequence[RunSpec], folds: Sequence[str]) -> list[float | None]:
+    """The mean test accuracy with each domain left out, and the average of those."""
+    means = [records.percent(run for run in runs if run.dataset == fold) for fold in folds]
+    return [*means, None if records.lacks(runs) else records.percent(runs)]
+
+
+@table("Data", "Method", "Options", "Test (%) ± sd", GAIN, "On fresh seeds")
+def further_readings(records: Records) -> Rows:
+    for setting in dict.fromkeys(each.setting for each in readings.READINGS):
+        erm, fresh = (
+            readings.baseline(setting, records),
+            readings.baseline(setting, records, readings.FRESH_SEEDS),
+        )
+        yield (
+            setting,
+            "`erm`",
+            spelt(readings.retuning(setting, records).best(records)),
+            spread(records, erm),
+            "",
+            "",
+        )
+        for reading in (each for each in readings.READINGS if each.setting == setting):
+            runs, again = (
+                reading.runs(records),
+                records.gain(reading.runs(records, readings.FRESH_SEEDS), fresh),
+            )
+            scores = spread(records, runs), records.gain(runs, erm), again or ""
+            yield "", named(reading.method), spelt(reading.changes), *scores
+
+
+@table("Test accuracy (%)", *PACS_DOMAINS, "Average", GAIN)
+def pacs_resnet18(records: Records) -> Rows:
+    erm = pacs.runs("erm", records)
+    for name in pacs.COMPARED:
+        runs = pacs.runs(name, records)
+        gain = "" if name == "erm" else records.gain(runs, erm)
+        yield named(name), *by_fold(records, runs, folds_of(pacs.PACS_18)), gain
+
+
+@table("Method", "Test (%) ± sd", GAIN, "EVIL's gain over it")
+def pacs_controls(records: Records) -> Rows:
+    erm, evil = (pacs.analysed(name, records) for name in ("erm", "evil"))
+    for name in ("erm", "evil", *pacs.CONTROLS, "magnitude-mask", "random-mask", "sam", "evil+sam"):
+        runs = pacs.analysed(name, records)
+        gains = ("" if a == b else records.gain(a, b) for a, b in ((runs, erm), (evil, runs)))
+        yield named(name), spread(records, runs), *gains
+
+
+@table("Method", "Validation accuracy (%)")
+def pacs_tuning(records: Records) -> Rows:
+    for name in pacs.COMPARED:
+        method, _ = pacs.chosen(name, records)
+        for search in pacs.searches(name, records):
+            ((*_, trials),) = searched(records, [search], marked=search.method == method)
+            yield f"{name}: `{search.method}`" if name == pacs.VARIANT else named(name), trials
+
+
+@table("Steps between swaps", "Validation accuracy (%)")
+def pretrained_period(records: Records) -> Rows:
+    for candidate, score in zip(pacs.PERIODS.candidates, pacs.PERIODS.scores(records), strict=True):
+        yield candidate["swap_period"], score and 100 * score
+
+
+@table("Test accuracy (%)", *PACS_DOMAINS, "Average")
+def pacs_resnet50(records: Records) -> Rows:
+    for method in ("erm", "evil", "evil-released"):
+        (runs,) = full_scale.finished(PACS_50, [method], records)
+        if runs:
+            yield named(method), *by_fold(records, runs, folds_of(PACS_50))
+
+
+@table("Data", "Method", "Runs", "Test (%)", "The paper's", GAIN, "The paper's gain")
+def papers_scale(records: Records) -> Rows:
+    for benchmark in (PACS_50, FULL_BACKGROUNDS, *full_scale.EVIL_BENCHMARKS[1:]):
+        sfp, small = benchmark == FULL_BACKGROUNDS, SMALL_COUNTERPARTS[benchmark]
+        theirs = (
+            published("SFP Table 1")[SFP_COLUMNS[small]]
+            if sfp
+            else published("EVIL Table 1")[EVIL_COLUMNS[small]]
+        )
+        for method in full_scale.SFP_METHODS if sfp else ("erm", "evil", "evil-released"):
+            runs, erm = full_scale.finished(benchmark, (method, "erm"), records)
+            if runs:
+                printed = theirs[PAPERS_ROW.get(method, method)]
+                gains = (
+                    ("", "")
+                    if method == "erm"
+                    else (records.gain(runs, erm), f"{printed - theirs['erm']:+.1f}")
+                )
+                yield benchmark, named(method), len(runs), records.percent(runs), printed, *gains
