@@ -4,7 +4,6 @@ import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from evil_lib.networks.network import ChannelsLast
+from evil_lib.networks.weight_files import read_weights, without_prefix
 
 ALIASES = {"clip-vit-b16": "vit_base_patch16_clip_quickgelu_224.openai"}
 A1_FIRST_NORM = 22.81  # of the first convolution of resnet18.a1_in1k; torchvision's is 12.58
@@ -56,7 +56,7 @@ def backbone(name: str, image_shape: Sequence[int], pretrained: bool, weights: s
     if recipe is not None and recipe.fixed_input_size:
         settings["img_size"] = tuple(image_shape[1:])
     if weights:
-        settings["pretrained_cfg_overlay"] = {"state_dict": _read_weights(user_path(weights))}
+        settings["pretrained_cfg_overlay"] = {"state_dict": _read_weights(name, weights)}
     try:
         model: Any = timm.create_model(name, pretrained=pretrained, **settings)
     except Exception as error:  # the hub, the file and the model each have errors of their own
@@ -75,7 +75,7 @@ def is_resnet18_a1(name: str, weights: str | None, _content: str | None) -> bool
     if name.partition(".")[0] != "resnet18":
         return False
     if weights:
-        first = _read_weights(user_path(weights)).get("conv1.weight")
+        first = _read_weights("resnet18", weights).get("conv1.weight")
         return first is not None and math.isclose(first.float().norm(), A1_FIRST_NORM, rel_tol=1e-3)
     return (name.partition(".")[2] or getattr(get_pretrained_cfg(name), "tag", None)) == "a1_in1k"
 
@@ -86,16 +86,16 @@ def stage_names(featurizer: Any) -> list[str]:
     return list(dict.fromkeys(f"backbone.{stage['module']}" for stage in stages if stage["module"]))
 
 
-def _read_weights(path: Path) -> dict[str, Any]:
-    from timm.models import load_state_dict
+def _read_weights(name: str, weights: str) -> dict[str, Tensor]:
+    return without_prefix(read_weights(user_path(weights)), _weight_names(name), user_path(weights))
 
-    try:
-        return load_state_dict(str(path), weights_only=True)
-    except Exception as error:
-        raise InputError(
-            f"Cannot read weights from {path} ({type(error).__name__}). "
-            "It must be a safetensors file, or a PyTorch state dict that holds only tensors."
-        ) from error
+
+@cache
+def _weight_names(name: str) -> set[str]:
+    import timm
+
+    with torch.random.fork_rng(devices=[]):  # the class head is drawn after this
+        return {key for key, _ in timm.create_model(name, num_classes=0).named_parameters()}
 
 
 def _check_loaded(model: nn.Module, twin: nn.Module, name: str, weights: str) -> None:
