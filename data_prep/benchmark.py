@@ -110,7 +110,8 @@ class Benchmark:
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
-        return f"{self.name} from the {self.source}: {sizes} images. {self.recipe}"
+        groups = f" {self.findings.about_groups()}" if self.kind == "photos" else ""
+        return f"{self.name} from the {self.source}: {sizes} images. {self.recipe}{groups}".rstrip()
 
     def _repr_html_(self) -> str:
         from data_prep.preview import preview_html

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from data_prep import domainbed_mnist, full_colored_mnist, objects, published
@@ -11,8 +12,10 @@ from data_prep.benchmark import Benchmark
 from data_prep.dataset import Dataset
 from data_prep.inventory import Inventory
 from data_prep.photos.build import photo_dataset
-from data_prep.photos.folder import list_folder
-from data_prep.photos.index import ImageIndex, PhotoOptions
+from data_prep.photos.columns import TableOptions
+from data_prep.photos.index import ImageIndex
+from data_prep.photos.layout import list_folder
+from data_prep.photos.sheet import TABLE_SUFFIXES
 from data_prep.photos.table import list_table
 from data_prep.support.errors import InputError, file_errors, unknown
 from data_prep.support.files import user_path
@@ -27,7 +30,7 @@ DATASETS = {
     **objects.DATASETS,
     **published.DATASETS,
 }
-OPTIONS = {name: dataset.options for name, dataset in DATASETS.items()} | {"a folder or CSV": PhotoOptions}
+OPTIONS = {name: dataset.options for name, dataset in DATASETS.items()} | {"a folder or CSV": TableOptions}
 SIZES = ("image_size", "memory_gb", "train_per_class", "samples")
 
 
@@ -41,9 +44,9 @@ def find(name: Source) -> Dataset:
             return dataset
     path = user_path(name)
     if path.is_dir():
-        return photo_dataset(PhotoOptions, lambda _: list_folder(path))
-    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return photo_dataset(PhotoOptions, lambda _: list_table(path))
+        return photo_dataset(TableOptions, partial(list_folder, path))
+    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
+        return photo_dataset(TableOptions, partial(list_table, path))
     if path.is_file():
         raise InputError(f"{path} is not a folder or a .csv file. Unpack an archive; save a workbook as CSV.")
     if not isinstance(name, str) or "/" in name or len(path.parts) > 1 or path.suffix:
@@ -52,7 +55,7 @@ def find(name: Source) -> Dataset:
 
 
 def load(name: Source, **options: Any) -> Benchmark:
-    """Build a benchmark: a named one, a folder of domain/class/image, or a CSV of path, label and domain.
+    """Build a benchmark: a named one, a folder of images, or a table that lists their paths and labels.
 
     >>> load("full-colored-mnist", digits="sample", bias=(0.9, 0.7, 0.0)).domains
     ('train-1', 'train-2', 'test')

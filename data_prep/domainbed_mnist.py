@@ -9,6 +9,7 @@ from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.digits import SOURCE_NAMES, DigitOptions, load_digits
+from data_prep.findings import BY_CLASS, Findings
 from data_prep.support.options import option
 
 COLOUR_FLIPS = {"+90%": 0.1, "+80%": 0.2, "-90%": 0.9}
@@ -80,10 +81,11 @@ def leave_one_out(
 def build_colored(options: ColoredOptions) -> Benchmark:
     recipe = f"Two classes, 25% of labels flipped, red or green ink; tested on {options.test_domain}."
     about = {"name": "colored-mnist", "classes": ("5 to 9", "0 to 4"), "has_shortcut": True}
-    return leave_one_out(options, tuple(COLOUR_FLIPS), colour, recipe=recipe, **about)
+    findings = Findings(groups="class and colour")
+    return leave_one_out(options, tuple(COLOUR_FLIPS), colour, recipe=recipe, findings=findings, **about)
 
 
 def build_rotated(options: RotatedOptions) -> Benchmark:
     recipe = f"Turned by 0 to 75 degrees; tested on {options.test_domain} degrees."
     about = {"name": "rotated-mnist", "classes": tuple("0123456789"), "has_shortcut": False}
-    return leave_one_out(options, ANGLES, rotate, recipe=recipe, **about)
+    return leave_one_out(options, ANGLES, rotate, recipe=recipe, findings=Findings(groups=BY_CLASS), **about)

@@ -9,8 +9,9 @@ from data_prep.support.errors import InputError
 
 SHOWN = 10  # entries of a list, outside JSON
 MISSING = "there is no such file"
+BY_CLASS = "class"  # the groups of a test set in which nothing else is known to vary
 LIKELY_CAUSES = {
-    MISSING: "the paths start from another folder, a link is broken, or the copy is incomplete",
+    MISSING: "the paths start from another folder (see image_root), a link is broken, or files are missing",
     "Permission denied": "you may not open these files, or a folder above them",
 }
 
@@ -38,6 +39,8 @@ class Findings:
     duplicates: Sequence[Sequence[str]] = ()  # sets of equal pictures that span domains or splits
     converted: Counter[str] = field(default_factory=Counter)  # how many had each mode other than RGB
     truncated: list[Skipped] = field(default_factory=list)  # used as far as they can be decoded
+    groups: str = ""  # what the groups of worst-group accuracy are, as in "class and place"
+    ignored_columns: Sequence[str] = ()  # of a table
 
     def add(self, verdicts: Iterable[tuple[str, Verdict]]) -> None:
         for file, verdict in verdicts:
@@ -58,10 +61,24 @@ class Findings:
 
     def record(self) -> dict[str, Any]:
         """What a run keeps of these."""
+        if_any = {
+            "truncated": [entry.item for entry in self.truncated],
+            "groups": self.groups,
+            "ignored_columns": list(self.ignored_columns),
+        }
         return {
             "skipped": dict(Counter(entry.reason for entry in self.skipped)),
             "unreadable": [entry.item for entry in self.unreadable],
-        } | ({"truncated": [entry.item for entry in self.truncated]} if self.truncated else {})
+        } | {name: value for name, value in if_any.items() if value}
+
+    def about_groups(self) -> str:
+        """
+        >>> Findings(groups="class", ignored_columns=["site"]).about_groups()
+        'Worst-group accuracy is only by class. Ignored columns: site.'
+        """
+        groups = f"Worst-group accuracy is {'only ' * (self.groups == BY_CLASS)}by {self.groups}."
+        ignored = f"Ignored columns: {', '.join(first_few(self.ignored_columns))}."
+        return " ".join([groups] * bool(self.groups) + [ignored] * bool(self.ignored_columns))
 
 
 def first_few(entries: Sequence[object], shown: int = SHOWN) -> list[str]:

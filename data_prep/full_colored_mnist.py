@@ -10,6 +10,7 @@ from data_prep.benchmark import Benchmark, Split
 from data_prep.bias import Ratios, choose_attributes, describe_ratios, domain_names
 from data_prep.dataset import ImageCount
 from data_prep.digits import SOURCE_NAMES, DigitOptions, load_digits
+from data_prep.findings import Findings
 from data_prep.support.options import Share, option
 
 # The colours of classes 0 to 9: SFP's for the background, MRM's for the digit.
@@ -97,4 +98,5 @@ def build(options: FullColoredOptions) -> Benchmark:
         validation=deal(pool[:held_out]),
         test=colour_domain(tested, count),
         has_shortcut=True,
+        findings=Findings(groups="class and colour"),
     )

@@ -8,13 +8,12 @@ from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.findings import Findings, Skipped, first_few
 from data_prep.photos.index import ImageIndex
-from data_prep.photos.stream import read
-from data_prep.preview import domain_grids, examples, panels_html
+from data_prep.preview import domain_grids, examples
+from data_prep.samples import Samples, samples_html
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,23 +23,23 @@ class Inventory:
     title: str
     counts: pd.DataFrame
     findings: Findings
-    pictures: dict[str, Tensor]  # a few of each domain
+    pictures: dict[str, Samples]  # a few of each domain
 
     @staticmethod
     def of_benchmark(data: Benchmark) -> "Inventory":
         counts = _count([*data.splits.values(), *data.further.values()], data.domains, data.classes)
-        pictures = {caption: read(split.images) for caption, split in examples(data).items()}
+        pictures = {name: Samples.of(name, split, data.classes) for name, split in examples(data).items()}
         return Inventory(repr(data), counts, data.findings, pictures)
 
     @staticmethod
     def of_index(index: ImageIndex) -> "Inventory":
         readable, domains, classes = index.gather(index.rows, streamed=True), index.domains, index.classes
         grids = domain_grids(readable, domains, len(classes))
-        pictures = {caption: read(split.images) for caption, split in grids.items()}
+        pictures = {name: Samples.of(name, split, classes) for name, split in grids.items()}
         title = (
             f"{index.listing.name} from the {index.listing.source}: {len(readable):,} readable images, "
-            f"{len(classes):,} classes, {len(domains):,} domains."
-        )
+            f"{len(classes):,} classes, {len(domains):,} domain{'s' * (len(domains) > 1)}. "
+        ) + f"{index.listing.note} {index.findings.about_groups()}".strip()
         return Inventory(title, _count([readable], domains, classes), index.findings, pictures)
 
     def as_dict(self) -> dict[str, Any]:
@@ -54,6 +53,8 @@ class Inventory:
             "truncated": [entry._asdict() for entry in findings.truncated],
             "skipped": [entry._asdict() for entry in findings.skipped],
             "converted": dict(findings.converted),
+            "groups": findings.groups,
+            "ignored_columns": list(findings.ignored_columns),
         }
 
     def _sections(self) -> dict[str, list[str]]:
@@ -87,7 +88,7 @@ class Inventory:
         # The classes tell MathJax that a dollar sign in a name is not mathematics.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.title)}</p>'
-            f"{panels_html(self.pictures)}{table}{lists}</div>"
+            f"{samples_html(self.pictures.values())}{table}{lists}</div>"
         )
 
 

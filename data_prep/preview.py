@@ -1,8 +1,7 @@
 """A benchmark as pictures."""
 
 import base64
-import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 
 import torch
@@ -11,6 +10,8 @@ from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.photos.stream import read
+from data_prep.samples import as_png
+from data_prep.samples import contact_sheet as contact_sheet
 
 COLUMNS = 10
 MOST_PANELS = 8  # of training domains, and again of test domains
@@ -50,22 +51,6 @@ def mosaic(images: Tensor, rows: int = 3) -> Tensor:
     tiles[:count, :, :height, :width] = images
     grid = tiles.unflatten(0, (columns, rows)).permute(1, 3, 0, 4, 2)
     return grid.reshape(rows * (height + 1), columns * (width + 1), 3)
-
-
-def as_png(picture: Image.Image) -> bytes:
-    content = io.BytesIO()
-    picture.save(content, format="png")
-    return content.getvalue()
-
-
-def contact_sheet(grids: Iterable[Tensor], gap: int = 12) -> bytes:
-    """The domains' grids, one under another, as a PNG."""
-    panels = [Image.fromarray(mosaic(images).numpy()) for images in grids]
-    size = max(panel.width for panel in panels), len(panels) * (panels[0].height + gap) - gap
-    sheet = Image.new("RGB", size, "white")
-    for number, panel in enumerate(panels):
-        sheet.paste(panel, (0, number * (panel.height + gap)))
-    return as_png(sheet)
 
 
 def panels_html(grids: Mapping[str, Tensor]) -> str:

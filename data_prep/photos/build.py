@@ -3,24 +3,20 @@
 import hashlib
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
-
-import pandas as pd
 
 from data_prep.benchmark import Benchmark
 from data_prep.dataset import Dataset
-from data_prep.findings import first_few
-from data_prep.photos.folder import MISPLACED
+from data_prep.photos.columns import TABLE_OPTIONS
+from data_prep.photos.concerns import concerns
 from data_prep.photos.index import ImageIndex, PhotoOptions
 from data_prep.photos.listing import SPLITS, Listing
-from data_prep.photos.names import find_name, folded, index_names, lookalikes
-from data_prep.photos.splits import assign, choose_test_domain
-from data_prep.photos.table import OTHER_SPLITS
+from data_prep.photos.names import find_name, index_names
+from data_prep.photos.splits import assign, choose_test_domain, is_drawn
 from data_prep.support.errors import InputError
 
-SPLIT_WORDS = {*SPLITS, *OTHER_SPLITS}
-CHANGE_NO_RESULT = ("memory_gb", "root", "download")
+CHANGE_NO_RESULT = ("memory_gb", "root", "image_root", "download")
 
 
 def photo_dataset(options: type[PhotoOptions], listing: Callable[[Any], Listing]) -> Dataset:
@@ -28,8 +24,8 @@ def photo_dataset(options: type[PhotoOptions], listing: Callable[[Any], Listing]
 
 
 def build(listing: Listing, options: PhotoOptions) -> Benchmark:
-    if options.test_domain is not None:  # a misspelling shows before the decoding, not after
-        find_name("test domain", options.test_domain, index_names(listing.rows.domain)[0])
+    if options.test_domain is not None and len(domains := index_names(listing.rows.domain)[0]) > 1:
+        find_name("test domain", options.test_domain, domains)  # a misspelling shows before the decoding
     index = ImageIndex(listing, options)
     if not options.skip_unreadable:
         index.findings.refuse_unreadable(f"{len(listing.rows):,} images in {listing.root}")
@@ -40,12 +36,17 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
         raise InputError(
             f"The training images of {listing.name} are all of one class. Two or more are needed."
         )
-    for concern in _concerns(index, parts):
+    findings = replace(index.findings, groups=index.groups(parts["test"]))
+    for concern in concerns(index, parts, groups_chosen=getattr(options, "group_column", None) is not None):
         warnings.warn(f"{listing.name}: {concern}", stacklevel=4)
     splits = {name: index.gather(part, streamed=not index.scan.resident) for name, part in parts.items()}
     left_out = None if test_domain is None else index.domains[test_domain]
     recorded = {name: value for name, value in asdict(options).items() if name not in CHANGE_NO_RESULT}
-    tested = f"tested on {left_out}" if left_out else "with its own splits"
+    recorded = {
+        name: value for name, value in recorded.items() if name not in TABLE_OPTIONS or value is not None
+    }
+    unsplit = "with splits drawn by class" if is_drawn(index) else "with its own splits"
+    tested = f"tested on {left_out}" if left_out else unsplit
     return Benchmark(
         name=listing.name,
         options=recorded | {"test_domain": left_out},
@@ -61,34 +62,7 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
         augment=options.augment,
         further=splits,
         scoring=listing.scoring,
-        findings=index.findings,
-        origins=index.origins,
+        findings=findings,
+        origins=index.origins if listing.pixels is None else (),
         pixel_hash=hashlib.sha256("".join(rows.digest).encode()).hexdigest(),
     )
-
-
-def _concerns(index: ImageIndex, parts: dict[str, pd.DataFrame]) -> list[str]:
-    """What would mislead a reader of the results."""
-    concerns = [
-        f"{' and '.join(map(repr, same))} count as different names. If they are one, rename them."
-        for same in lookalikes(index.classes) + lookalikes(index.domains)
-    ]
-    for kind, names in (("classes", index.classes), ("domains", index.domains)):
-        words = [name for name in names if folded(name) in SPLIT_WORDS]
-        if len(words) > (1 if kind == "classes" else 2):  # train/ and test/ are fine as two domains
-            concerns.append(
-                f"its {kind} are called {', '.join(words)}, as splits are. A folder is read as "
-                "domain/class/image; to keep your own splits, list the images in a CSV with a `split` column."
-            )
-    if unseen := sorted(set(parts["test"].label) - set(parts["train"].label)):
-        lacking = first_few([repr(index.classes[label]) for label in unseen])
-        concerns.append(f"no training image has the test's class {', '.join(lacking)}.")
-    if leaked := int(parts["test"].digest.isin(parts["train"].digest).sum()):
-        concerns.append(f"{leaked:,} of the test images are also training images. `evil inspect` lists them.")
-    if misplaced := [entry.item for entry in index.findings.skipped if entry.reason == MISPLACED]:
-        concerns.append(
-            f"images outside domain/class/ are not used: {len(misplaced):,}, such as {misplaced[0]}."
-        )
-    if cut := index.findings.truncated:
-        concerns.append(f"truncated images are used as far as they go: {len(cut):,}, such as {cut[0].item}.")
-    return concerns

@@ -1,4 +1,4 @@
-"""Listing a folder laid out as root/domain/class/image."""
+"""Finding the pictures under a folder."""
 
 import os
 from collections.abc import Iterator
@@ -6,32 +6,13 @@ from pathlib import Path
 
 from data_prep.findings import Skipped
 from data_prep.photos.decode import is_picture
-from data_prep.photos.listing import FOLDER, Listing, as_rows
 from data_prep.photos.names import printable
 from data_prep.support.errors import InputError
 
 # Besides names that start with a dot: what archives, Windows and network drives leave behind.
 SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
 MISPLACED = "an image outside domain/class/"
-
-
-def list_folder(root: Path) -> Listing:
-    skipped: list[Skipped] = []
-    records = [
-        {"path": "/".join(parts), "domain": parts[0], "label": parts[1]} for parts in classed(root, skipped)
-    ]
-    if not records:
-        shallow = next((entry.item for entry in skipped if entry.reason == MISPLACED), None)
-        raise InputError(
-            f"{root} has no images laid out as domain/class/image. "
-            + (
-                f"Its images, such as {shallow}, lie too near the top: add a level of domains, or of "
-                "train and test. Or list them in a CSV of path, label and domain."
-                if shallow
-                else "Check the path."
-            )
-        )
-    return Listing(printable(root.resolve().name), FOLDER, root, as_rows(records), skipped)
+NO_IMAGE = "not an image"
 
 
 def classed(root: Path, skipped: list[Skipped]) -> Iterator[tuple[str, ...]]:
@@ -70,4 +51,4 @@ def walk(
         elif is_picture(entry.path):
             yield (*parts, entry.name)
         else:
-            skip("not an image", entry.name)
+            skip(NO_IMAGE, entry.name)

@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 
 from data_prep.benchmark import Split
-from data_prep.findings import Findings
+from data_prep.findings import BY_CLASS, Findings
 from data_prep.photos.listing import OWN_SOURCES, Listing
 from data_prep.photos.names import index_names, printable
-from data_prep.photos.scan import Scan
+from data_prep.photos.scan import Held, Scan
 from data_prep.photos.stream import ImageFiles
 from data_prep.support.errors import unknown
 from data_prep.support.memory import require_memory
@@ -37,19 +37,13 @@ class PhotoOptions(Options):
 
 class ImageIndex:
     def __init__(self, listing: Listing, options: PhotoOptions) -> None:
-        rows, size = listing.rows.reset_index(drop=True), options.image_size
-        borders = {
-            path: cut for name, cut in listing.borders.items() for path in rows.path[rows.domain == name]
-        }
-        lenient = listing.source not in OWN_SOURCES  # as DomainBed is, whose VLCS has truncated files
-        files = ImageFiles(listing.root.absolute(), rows.path.to_numpy(dtype=object), size, borders, lenient)
-        if resident := files.shape.numel() <= options.memory_gb * 1e9:
-            require_memory(files.shape.numel())
-        self.listing, self.scan = listing, Scan(files, resident, listing.origin or listing.root)
-        self.origins = [printable(path) for path in files.paths]
+        rows = listing.rows.reset_index(drop=True)
+        self.listing = listing
+        self.scan = _scan(listing, options) if listing.pixels is None else Held(listing.pixels)
+        self.origins = [printable(path) for path in rows.path]
 
         # One numbering for all domains, so that a class that one of them lacks shifts no label.
-        self.classes, label_of = index_names(rows.label)
+        self.classes, label_of = index_names(rows.label, listing.cased)
         if listing.classes is not None:
             self.classes = tuple(listing.classes)
             position = {name: index for index, name in enumerate(self.classes)}
@@ -75,11 +69,33 @@ class ImageIndex:
             for _, same in copies
             if same.domain.nunique() > 1 or same["split"].nunique() > 1
         ]
-        self.findings = Findings(list(listing.skipped), duplicates=duplicates)
+        marked = self.rows[self.rows["split"] == "test"] if options.test_domain is None else self.rows[:0]
+        self.findings = Findings(
+            list(listing.skipped),
+            duplicates=duplicates,
+            groups=self.groups(marked) if len(marked) else self.groups(self.rows, "domain"),
+            ignored_columns=listing.ignored_columns,
+        )
         self.findings.add(zip(self.origins, self.scan.verdicts, strict=True))
+
+    def groups(self, tested: pd.DataFrame, *within: str) -> str:
+        """What the groups of worst-group accuracy are, among the rows that may be `tested`."""
+        if not (tested.groupby(["label", *within]).group.nunique() > 1).any():
+            return BY_CLASS
+        return f"class and {self.listing.group_name if 'group' in self.listing.rows else 'domain'}"
 
     def gather(self, rows: pd.DataFrame, streamed: bool) -> Split:
         columns = (rows.label, rows.domain, rows.group, rows.index)
         labels, domains, groups, sources = (torch.tensor(column.to_numpy(np.int64)) for column in columns)
         images = self.scan.files[sources] if streamed else self.scan.pixels(sources)
         return Split(images, labels, domains, groups, sources)
+
+
+def _scan(listing: Listing, options: PhotoOptions) -> Scan:
+    rows, size = listing.rows, options.image_size
+    borders = {path: cut for name, cut in listing.borders.items() for path in rows.path[rows.domain == name]}
+    lenient = listing.source not in OWN_SOURCES  # as DomainBed is, whose VLCS has truncated files
+    files = ImageFiles(listing.root.absolute(), rows.path.to_numpy(dtype=object), size, borders, lenient)
+    if resident := files.shape.numel() <= options.memory_gb * 1e9:
+        require_memory(files.shape.numel())
+    return Scan(files, resident, listing.origin or listing.root)

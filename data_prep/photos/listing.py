@@ -1,17 +1,20 @@
 """The table that every set of image files becomes, whether from a folder, a CSV or a publisher's layout."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
+from torch import Tensor
 
 from data_prep.findings import Skipped
 from data_prep.photos.names import folded
 from data_prep.scoring import Scoring
 
 SPLITS = ("train", "validation", "test", "ood_validation", "id_test")
-FOLDER, TABLE = OWN_SOURCES = "image folder", "table of images"  # of the data that is not published
+# The sources of the data that is not published.
+FOLDER, TABLE, MEMORY = OWN_SOURCES = "image folder", "table of images", "images in memory"
+ONLY_DOMAIN = "all"  # of a set that has no domains
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,11 @@ class Listing:
     origin: Path | None = None  # the file that listed the rows, if there is one
     # DomainBed tests on 80% of the test domain, and leaves the rest to its oracle.
     spare_for_oracle: bool = False
+    cased: Collection[str] = ()  # the labels, folded, whose letter case tells classes apart
+    group_name: str = "group"  # what the `group` column holds, as it follows "class and"
+    ignored_columns: Sequence[str] = ()
+    concerns: Sequence[str] = ()  # for warnings
+    pixels: Tensor | None = None  # of each row, if there are no files
 
 
 def as_rows(records: Sequence[dict[str, str]]) -> pd.DataFrame:

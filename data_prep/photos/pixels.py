@@ -61,7 +61,8 @@ def as_image(image: Any, shape: Sequence[int], white: int | None = None) -> np.n
     planes = values.transpose(2, 0, 1)
     if planes.shape[1:] == (height, width):
         return planes
-    return np.stack([Image.fromarray(p).resize((width, height), Image.Resampling.BILINEAR) for p in planes])
+    resized = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
+    return np.stack([np.asarray(plane) for plane in resized])
 
 
 def channels_last(image: Any) -> np.ndarray:

@@ -7,10 +7,25 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save
+from torch import Tensor
 
+from data_prep.findings import Verdict
 from data_prep.photos.shards import DECODER, Shards, digest_of, file_status, stamp
 from data_prep.photos.stream import ImageFiles
 from data_prep.support.files import cache_folder
+
+
+class Held:
+    """Stands in for the `Scan` of images that are already in memory."""
+
+    resident = True
+
+    def __init__(self, pixels: Tensor) -> None:
+        self.files = pixels
+        self.verdicts = [Verdict(digest_of(image.data)) for image in pixels.numpy()]
+
+    def pixels(self, rows: Tensor) -> Tensor:
+        return self.files[rows]
 
 
 class Scan(Shards):

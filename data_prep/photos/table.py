@@ -1,151 +1,170 @@
-"""Listing the images that a CSV names, as people and spreadsheets save such files."""
+"""Listing the images that tables name."""
 
-import csv
-import io
-import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from data_prep.findings import Skipped
-from data_prep.photos.decode import SUFFIXES
-from data_prep.photos.listing import SPLITS, TABLE, Listing, as_rows
-from data_prep.photos.names import folded, printable
+from data_prep.photos.columns import NoLabelsError, TableOptions
+from data_prep.photos.listing import ONLY_DOMAIN, SPLITS, TABLE, Listing, as_rows
+from data_prep.photos.locate import Locator
+from data_prep.photos.names import cased_letters, folded, printable, spelt
+from data_prep.photos.sheet import TABLE_SUFFIXES, NoTableError, Sheet, read_sheet
+from data_prep.photos.split_names import NUMBERED, split_called, split_in, words_of
 from data_prep.support.errors import InputError, unknown
 
-NEEDED, OPTIONAL = ("path", "label", "domain"), ("group", "split")
-OTHER_HEADINGS = {
-    **dict.fromkeys(("file", "filename", "filepath", "image", "imagepath"), "path"),
-    "class": "label",
-    "environment": "domain",
-}
-OTHER_SPLITS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
-ONLY_DOMAIN = "all"  # of a table that has splits and no domains
-HEADER_WITHIN = 30  # rows; a title and notes may come first
 SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
-WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
+WHOLE_NUMBER = re.compile(r"(-?\d+)([.,]0+)?")
+EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")
+Record = dict[str, str]
 
 
-def list_table(path: Path) -> Listing:
-    records: dict[str, tuple[int, dict[str, str]]] = {}
-    skipped = []
-    locate = _locator(path.parent)
-    for line, record in _records(path):
-        record["path"] = locate(record["path"])
-        record.setdefault("domain", ONLY_DOMAIN)
-        first_line, first = records.setdefault(record["path"], (line, record))
-        if any(folded(first[key]) != folded(record[key]) for key in record):
-            raise InputError(
-                f"{path}: lines {first_line} and {line} say different things of "
-                f"{printable(record['path'])}. Keep one."
-            )
-        if first_line != line:
-            skipped.append(Skipped(f"line {line}", "repeats an earlier row"))
-    if not records:
-        raise InputError(f"{path} has a header and no rows.")
-    rows = as_rows([record for _, record in records.values()])
-    return Listing(printable(path.name), TABLE, path.parent, rows, skipped, origin=path)
+def list_table(path: Path, options: TableOptions) -> Listing:
+    tables = Tables(path.parent, options)
+    tables.add(path, tables.read(path))
+    return tables.listing(printable(path.name), TABLE, origin=path)
 
 
-def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    try:
-        reader, header = _past_header(path, _text(path))
-        columns = _columns(header)
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(re.search(rf"[\r\n].*{re.escape(reader.dialect.delimiter)}", cell) for cell in cells):
-                _refuse_swallowed_rows(path, cells, reader.line_num)
-            if not any(cells) or _columns(cells) == columns:  # joined files repeat their header
+class Tables:
+    """Gathers the rows of one table or of several, with their paths from `root`."""
+
+    def __init__(self, root: Path, options: TableOptions) -> None:
+        self.root, self.options, self._locator = root, options, Locator()
+        self.records: dict[str, Record] = {}  # by path
+        self.skipped: list[Skipped] = []
+        self.notes: list[str] = []
+        self.concerns: list[str] = []
+        self._places: dict[str, tuple[Path, int]] = {}
+        self._ignored: dict[str, None] = {}
+        self._group = "group"
+
+    def read(self, path: Path) -> dict[int, Record]:
+        """By line."""
+        sheet = read_sheet(path, self.options.columns)
+        rows = _checked(path, sheet)
+        table, root = path.absolute(), self.root.absolute()
+        start = self._locator.start(table, [row["path"] for row in rows.values()], self.options.image_root)
+        if not {*sheet.headings, *self.options.columns} & {"domain", "split"}:
+            self._add_splits(table, start, rows.values())
+        for row in rows.values():
+            found = self._locator.find(start, row["path"])
+            row["path"] = (found.relative_to(root) if found.is_relative_to(root) else found).as_posix()
+        self._ignored |= dict.fromkeys(map(printable, sheet.ignored))
+        self._group = printable(sheet.headings.get("group", self._group))
+        return rows
+
+    def add(self, path: Path, rows: Mapping[int, Record], **unless_stated: str) -> None:
+        for line, row in rows.items():
+            record = {"domain": ONLY_DOMAIN} | unless_stated | row
+            first = self.records.setdefault(record["path"], record)
+            table, first_line = self._places.setdefault(record["path"], (path, line))
+            if first is record:
                 continue
-            where = f"{path}, line {reader.line_num}"
-            if any(cells[len(header) :]):
-                raise InputError(f"{where}: there are more cells than headings. Quote a name with a comma.")
-            cells += [""] * len(header)
-            yield reader.line_num, {name: _value(where, name, cells[at[0]]) for name, at in columns.items()}
-    except csv.Error as error:
-        raise InputError(f"{path} is not a well-formed CSV: {error}.") from error
+            if any(folded(first.get(key, "")) != folded(record[key]) for key in record):
+                where = f"{path}: lines {first_line} and {line}" if table == path else f"{table} and {path}"
+                raise InputError(f"{where} say different things of {printable(record['path'])}. Keep one.")
+            self.skipped.append(Skipped(f"line {line}", "repeats an earlier row"))
 
-
-def _refuse_swallowed_rows(path: Path, cells: list[str], last_line: int) -> None:
-    """A note may span lines, but not lines that name images: then its quote was never closed."""
-    lines = [line for cell in cells for line in cell.splitlines()[1:]]
-    if any(suffix in line.lower() for line in lines for suffix in SUFFIXES):
-        raise InputError(f"{path}, line {last_line - len(lines)}: a quote is opened and not closed. Mend it.")
-
-
-def _text(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content))  # UTF-8, 16 or 32, with or without a mark
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from None
-
-
-def _past_header(path: Path, text: str) -> tuple[Any, list[str]]:
-    nearest: dict[str, list[int]] = {}
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        for cells in islice(reader, HEADER_WITHIN):
-            columns = _columns(cells)
-            if {"path", "label"} <= columns.keys() and columns.keys() & {"domain", "split"}:
-                if repeated := [name for name, at in columns.items() if len(at) > 1]:
-                    raise InputError(f"{path} has two columns that could be the {repeated[0]}. Keep one.")
-                return reader, cells
-            nearest = max(nearest, columns, key=len)
-    raise InputError(
-        f"{path} needs a header with the columns path, label and domain, "
-        f"and has no {' or '.join(name for name in NEEDED if name not in nearest)}. "
-        "With a split column that marks the test rows, the domain may be left out."
-    )
-
-
-def _columns(cells: list[str]) -> dict[str, list[int]]:
-    """Where each of our columns is. Another heading for one counts only if ours is absent."""
-    headings = [re.sub(r"[\W_]", "", folded(cell)) for cell in cells]
-    columns: dict[str, list[int]] = {}
-    for position, heading in enumerate(headings):
-        name = OTHER_HEADINGS.get(heading, heading)
-        if name in NEEDED + OPTIONAL and (name == heading or name not in headings):
-            columns.setdefault(name, []).append(position)
-    return columns
-
-
-def _value(where: str, column: str, cell: str) -> str:
-    if not cell or SPREADSHEET_ERROR.fullmatch(cell) or "\0" in cell:
-        raise InputError(
-            f"{where}: the {column} is {repr(cell) if cell else 'empty'}. Mend or remove the row."
+    def listing(self, name: str, source: str, origin: Path | None = None) -> Listing:
+        rows = as_rows(list(self.records.values())).fillna("")
+        unsplit = not any(rows.get("split", ())) and set(rows.domain) == {ONLY_DOMAIN}
+        if unsplit and "split" not in self.options.columns and (splits := _splits_in_paths(rows.path)):
+            rows["split"] = splits
+            self.notes.append("Splits from the folders' names.")
+        return Listing(
+            name,
+            source,
+            self.root,
+            rows,
+            self.skipped,
+            note=" ".join(self.notes),
+            origin=origin,
+            cased=cased_letters(set(rows.label)),
+            concerns=self.concerns,
+            group_name=self._group,
+            ignored_columns=list(self._ignored),
         )
-    if column == "split":
-        split = OTHER_SPLITS.get(folded(cell), folded(cell))
-        if split not in SPLITS:
-            raise InputError(f"{where}: {unknown('split', cell, SPLITS)}")
-        return split
-    # Spreadsheets and pandas write the class 3 as 3.0.
-    whole = WHOLE_NUMBER.fullmatch(cell)
-    return whole[1] if whole and column != "path" and not cell.endswith("000") else cell
+
+    def _add_splits(self, table: Path, start: Path, rows: Collection[Record]) -> None:
+        """From a second table beside the first, as CelebA has one."""
+        for other in sorted(table.parent.iterdir()):
+            if other == table or not holds_splits(other):
+                continue
+            try:
+                sheet = read_sheet(other, {}, needed="split")
+            except (NoTableError, NoLabelsError) as error:
+                self.concerns.append(f"a table of splits is left out. {error}")
+                continue
+            stated = {
+                self._locator.find(start, row["path"]): row["split"]
+                for row in _checked(other, sheet).values()
+            }
+            files = [self._locator.find(start, row["path"]) for row in rows]
+            if not stated.keys() & files:
+                continue
+            for row, file in zip(rows, files, strict=True):
+                if not (split := stated.get(file, "")) or row.setdefault("split", split) != split:
+                    raise InputError(
+                        f"{other} gives {'another' if split else 'no'} split for {printable(file.name)}. "
+                        "Mend it, or have the splits drawn with split_column=none."
+                    )
+            self.notes.append(f"Splits from {printable(other.name)}.")
 
 
-def _locator(root: Path) -> Callable[[str], str]:
-    """Finds files as the system that wrote the table would: by either slash, and in any letter case."""
+def _splits_in_paths(paths: Iterable[str]) -> list[str]:
+    """Each path's split, if all start with one, as `train/1.jpg` and `test/1.jpg` do."""
+    tops = [path.rpartition("/")[0].partition("/")[0] for path in paths]
+    splits = {top: split_in(top) for top in set(tops)}
+    if "" in (found := set(splits.values())) or not found > {"train"}:
+        return []
+    return [splits[top] if splits[top] == "train" or "test" in found else "test" for top in tops]
 
-    @cache
-    def contents(folder: Path) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        with suppress(OSError):  # the image is then reported as unreadable
-            for entry in folder.iterdir():
-                names.setdefault(folded(entry.name), []).append(entry.name)
-        return names
 
-    def locate(cell: str) -> str:
-        found = Path()
-        for part in Path(re.sub(r"^~(?=/)", lambda _: str(Path.home()), cell.replace("\\", "/"))).parts:
-            matches = contents(root / found).get(folded(part), [])
-            found /= matches[0] if len(matches) == 1 else part
-        inside = found.is_relative_to(root.absolute())
-        return (found.relative_to(root.absolute()) if inside else found).as_posix()
+def holds_splits(path: Path) -> bool:
+    """
+    >>> [holds_splits(Path(name)) for name in ("list_eval_partition.txt", "splits.csv", "train_split.csv")]
+    [True, True, False]
+    """
+    words = {word.removesuffix("s") for word in words_of(path.stem)}
+    named = "partition" in words or ("split" in words and not split_in(path.stem))
+    return named and path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith(".")
 
-    return locate
+
+def _checked(path: Path, sheet: Sheet) -> dict[int, Record]:
+    rows = {
+        line: {role: _value(f"{path}, line {line}", role, cell) for role, cell in cells.items()}
+        for line, cells in sheet.rows
+    }
+    if not rows:
+        raise InputError(f"{path} has a header and no rows.")
+    if "split" in sheet.headings:
+        cells = {f"{path}, line {line}": row["split"] for line, row in rows.items()}
+        splits = name_splits(cells, " If this column holds no splits, set split_column=none.")
+        for row in rows.values():
+            row["split"] = splits[row["split"]]
+    return rows
+
+
+def name_splits(cells: Mapping[str, str], advice: str = "") -> dict[str, str]:
+    """The split that each distinct cell stands for. `cells` are by their place, in words."""
+    distinct = set(cells.values())
+    numbered = NUMBERED if distinct >= NUMBERED.keys() else {}
+    splits = {cell: numbered.get(cell) or split_called(cell) for cell in distinct}
+    for where, cell in cells.items():
+        if not splits[cell]:
+            numbers = " Numbers are read only if they are 0, 1 and 2, for train, validation and test."
+            raise InputError(f"{where}: {unknown('split', cell, SPLITS)}{numbers * cell.isdecimal()}{advice}")
+    return splits
+
+
+def _value(where: str, role: str, cell: str) -> str:
+    if not cell or SPREADSHEET_ERROR.fullmatch(cell) or "\0" in cell:
+        raise InputError(f"{where}: the {role} is {repr(cell) if cell else 'empty'}. Mend or remove the row.")
+    if role == "path":
+        return cell
+    # Spreadsheets and pandas write the class 3 as 3.0, and NumPy as 3.00e+00.
+    number = spelt(cell).replace("−", "-")
+    if EXPONENT.fullmatch(number) and float(number).is_integer():
+        return str(int(float(number)))
+    whole = WHOLE_NUMBER.fullmatch(number)
+    return whole[1] if whole and not (whole[2] or "").endswith("000") else cell

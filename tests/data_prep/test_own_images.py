@@ -171,7 +171,7 @@ def test_inspect_counts_and_finds_copies_in_another_format(root, capsys):
         "notes.txt",
     ]
     assert found["converted"] == {"RGBA": 1}
-    assert Image.open(found["pictures"]).size == (9 * 17 - 17 * 3, 3 * 3 * 17 + 24)
+    assert (Image.open(found["pictures"]).format, found["groups"]) == ("PNG", "class")
 
 
 def test_a_test_image_that_is_also_trained_on_is_a_warning(root):
@@ -226,7 +226,8 @@ def test_a_streamed_set_trains_to_the_same_weights(root, method):
 @pytest.mark.parametrize(
     ("place", "options", "message"),
     [
-        ("home", {}, "too near the top"),
+        ("home/cat", {}, "too near the top"),
+        ("home", {"test_domain": "cat"}, "has one domain, 'all'.*Leave test_domain unset"),
         ("..", {}, "has one domain, 'pets'.*name it instead"),
         ("nowhere", {}, "no folder or file"),
         ("home/cat/0.png", {}, "not a folder or a .csv"),

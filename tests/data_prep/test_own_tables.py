@@ -35,6 +35,7 @@ EXPORTS = {
     "old mac": lambda lines: "\r".join(lines),
     "semicolons": lambda lines: ["sep=;", *(line.replace(",", ";") for line in lines)],
     "title and gaps": lambda lines: ["My pets,,", "", lines[0], ",,", *lines[1:], "", ",,"],
+    "a title of headings": lambda lines: ["image label domain split group", "made by me", *lines],
     "quoted and spaced": each(lambda line: ", ".join(f'"{cell} "' for cell in line.split(","))),
     "more columns": each(lambda line: f"7,{line},,"),
     "other headings": lambda lines: ["File Name,CLASS, Domain", *lines[1:]],
@@ -90,7 +91,7 @@ def test_groups_and_splits_are_the_tables(root, lines):
     ("change", "message"),
     [
         (lambda lines: lines[1:], "needs a header"),
-        (lambda lines: ["path,label,site", *lines[1:]], "has no domain"),
+        (lambda lines: ["path,kind,site", *lines[1:]], "no label column.*label_column: path, kind, site"),
         (lambda lines: ["path,label,domain,label", *lines[1:]], "two columns that could be the label"),
         (lambda lines: lines[:1], "no rows"),
         (
