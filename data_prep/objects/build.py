@@ -35,7 +35,8 @@ def build_with_layers(options: ObjectOptions) -> tuple[Benchmark, Tensor, Tensor
     """Also the cut-outs and the backgrounds. Row k of each is for the image whose `source` is k."""
     places = _places(options)  # first, so that a wrong scene shows before any download
     coco = stand_ins.objects() if options.objects == "stand-in" else find_coco(options.coco)
-    findings, size = Findings(), options.image_size
+    findings = Findings(groups="class and scene" if places else "class and colour")
+    size = options.image_size
     dealt, cutouts, source = _objects(coco, options, findings)
     labels, splits, domains, attributes = _assign(dealt, options)
     if places is None:

@@ -48,7 +48,7 @@ READINGS = [*of_evil(papers.ROTATED), *(each for setting in ALIGNED_SHARES for e
 def retuning(setting: str, records: Records) -> Search:
     """ERM gets as many further trials as a method has readings."""
     usual = papers.best_options(setting, "erm", records)
-    decays = ({}, {"weight_decay": 1e-4}, {"weight_decay": 1e-3})
+    decays: tuple[dict[str, float], ...] = ({}, {"weight_decay": 1e-4}, {"weight_decay": 1e-3})
     candidates = [usual | rate | decay for rate, decay in product(({}, PAPERS_RATE), decays)]
     return Search(setting, "erm", candidates, measure="balanced_validation_accuracy")
 

@@ -65,7 +65,9 @@ def run_studies(
 def _complete(
     study: str, missing: Sequence[RunSpec], records: Records, workers: int | None, deadline: float
 ) -> int:
-    loader, specs, planned_as, failed = Loader(), {}, defaultdict(list), []
+    loader, planned_as = Loader(), defaultdict(list)
+    specs: dict[int, RunSpec] = {}  # by their place in the queue
+    failed: list[RunSpec] = []
     for setting in dict.fromkeys(planned.dataset for planned in missing):
         if time.monotonic() + GRACE_SECONDS > deadline:
             return len(failed)

@@ -21,7 +21,7 @@ from evil_lib.sweeps.slurm import SlurmOptions
 
 FORMAT = 1
 KEYS = ("format", "code", "datasets", "methods", "seeds", "trials", "options", "slurm")
-PATH_OPTIONS = ("weights", "coco", "places", "root", "domain_file")
+PATH_OPTIONS = ("weights", "coco", "places", "root", "image_root", "domain_file")
 Device = Literal["auto", "cpu", "cuda", "mps"]  # which GPU is for the pool or Slurm to say
 Named = list[tuple[str, dict[str, Any]]]
 
