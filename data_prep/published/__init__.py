@@ -2,8 +2,8 @@
 
 from data_prep.dataset import Dataset
 from data_prep.photos.build import photo_dataset
-from data_prep.published import domainbed, imagenet, terra_incognita, wilds
-from data_prep.published.releases import DownloadOptions, RootOptions
+from data_prep.published import bar, domainbed, imagenet, style_bias, terra_incognita, wilds
+from data_prep.published.releases import DownloadOptions, FixedSplitOptions, RootOptions
 
 DATASETS: dict[str, Dataset] = {
     "pacs": photo_dataset(RootOptions, domainbed.PACS.find_and_list),
@@ -14,4 +14,6 @@ DATASETS: dict[str, Dataset] = {
     "iwildcam": photo_dataset(wilds.WildsOptions, wilds.list_iwildcam),
     "fmow": photo_dataset(wilds.WildsOptions, wilds.list_fmow),
     "imagenet": photo_dataset(imagenet.ImageNetOptions, imagenet.list_imagenet),
+    "style-bias": style_bias.STYLE_BIAS,
+    "bar": photo_dataset(FixedSplitOptions, bar.list_bar),
 }
