@@ -49,6 +49,8 @@ BUILT_IN = {
     "jtt": "sampling.jtt:JTT",
     "lff": "sampling.lff:LfF",
     "inferred-domains": "sampling.inferred_domains:InferredDomains",
+    "group-balance": "sampling.group_balance:GroupBalance",
+    "dfr": "dfr:DFR",
 }
 PARTS: dict[str, type[Part]] = {
     name: pkgutil.resolve_name(f"evil_lib.methods.{place}") for name, place in BUILT_IN.items()
@@ -60,7 +62,7 @@ ALIASES = {
     "sparse-irm": "sparseirm",
     **{f"mod{objective}": f"mrm+{objective}" for objective in ("irm", "rex", "dro")},
 }
-KINDS = ("sparsifier", "objective", "domains", "sampler", "step rule", "averaging")
+KINDS = ("sparsifier", "objective", "domains", "sampler", "step rule", "averaging", "refit")
 
 
 def parse_method(method: str) -> tuple[str, ...]:

@@ -99,7 +99,7 @@ class Config:
         smallest = min(sizes, key=sizes.__getitem__)
         for name, options in self.parts.items():
             part = PARTS[name]
-            if self.domain_count(domain_count) < part.least_domains:
+            if self.domain_count(domain_count) < part.least_domains and not part.uses_groups(options):
                 raise InputError(
                     f"{name} compares domains and needs at least {part.least_domains} training domains, "
                     f"but the data has {domain_count} besides the test domain. Add one, as a folder or as in "

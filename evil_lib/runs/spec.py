@@ -18,6 +18,7 @@ from evil_lib.runs.provenance import provenance
 from evil_lib.runs.store import Record, as_json
 from evil_lib.training import shortage
 from evil_lib.training.batches import TrainingSet
+from evil_lib.training.evaluation import groups_of
 from evil_lib.training.history import check_probes
 from evil_lib.training.options import MachineOptions
 from evil_lib.training.parts import Part
@@ -69,6 +70,9 @@ class RunSpec:
             split.images, split.labels, split.domains, config.run.seed, machine.torch_device(), data.augment
         )
         network, parts = self._build()
+        for part in parts:
+            if part.uses_groups(part.options):
+                part.take_groups(groups_of(split), data.validation)
         if samples.device.type == "cpu":
             with shortage.explained(self.header["config"]):
                 shortage.check_step(network, config.run.batch_size * parts[0].domain_count)

@@ -1,5 +1,6 @@
 """Accuracy: on average, by group and by domain."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,14 +18,14 @@ MOST_TRAINING_IMAGES = 10_000  # a larger training set's accuracy is measured on
 
 
 @torch.no_grad()
-def predict(network: nn.Module, images: Images) -> Tensor:
-    """The logits of uint8 images, in evaluation mode. They come back on the CPU."""
+def predict(network: nn.Module, images: Images, through: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    """The logits of uint8 images, or what `through` makes of them, in evaluation mode and on the CPU."""
     weight = next(network.parameters())
     support = getattr(network, "support", None) or 1
     size = max(1, chunk_size(images.shape, weight.device) // support) * support
     chunks = (send(chunk, weight) for chunk in read_ahead(images.split(size), weight.device))
     with evaluating(network):
-        return torch.cat([network(chunk / 255) for chunk in chunks]).cpu()
+        return torch.cat([(network if through is None else through)(chunk / 255) for chunk in chunks]).cpu()
 
 
 def logits_of(network: nn.Module, split: Split) -> Tensor:
@@ -44,11 +45,20 @@ def mean_loss(network: nn.Module, split: Split) -> float:
     return nn.functional.cross_entropy(logits_of(network, split), split.labels).item()
 
 
+def groups_of(split: Split) -> Tensor:
+    """Each sample's pair of class and attribute. Those that occur are numbered from 0."""
+    return (split.labels * (split.attributes.max() + 1) + split.attributes).unique(return_inverse=True)[1]
+
+
 def group_accuracies(hits: Tensor, split: Split) -> tuple[Tensor, Tensor]:
-    """The accuracy and the size of each pair of class and attribute that occurs."""
-    pairs = split.labels * (split.attributes.max() + 1) + split.attributes
-    _, groups, sizes = pairs.unique(return_inverse=True, return_counts=True)
-    return groups.bincount(weights=hits) / sizes, sizes
+    """The accuracy and the size of each group."""
+    groups = groups_of(split)
+    return groups.bincount(weights=hits) / groups.bincount(), groups.bincount()
+
+
+def worst_group_accuracy(network: nn.Module, split: Split, scoring: Scoring) -> float:
+    hits = scoring.predictions(logits_of(network, split), split) == split.labels
+    return group_accuracies(hits.double(), split)[0].min().item()
 
 
 def evaluate(network: nn.Module, data: Benchmark) -> dict[str, Any]:

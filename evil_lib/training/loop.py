@@ -54,6 +54,8 @@ class Loop:
         """Go back to the selected network, and measure it."""
         network, selector = self.trainer.network, self.selector
         selector.apply(self.trainer)
+        for part in self.trainer.parts:
+            part.after_training(self.trainer.view())
         measures = {
             **evaluate(network, self.data),
             "density": network.featurizer.density(),
@@ -61,6 +63,8 @@ class Loop:
             "selection": selector.label,
             "selected_step": selector.step,
         }
+        if selector.uses_groups or any(part.uses_groups(part.options) for part in self.trainer.parts):
+            measures["uses_groups"] = True
         if self.trainer.options.selection == "oracle":
             measures["oracle_accuracy"] = accuracy(network, selector.split, self.data.scoring)
         return measures

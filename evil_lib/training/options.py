@@ -38,8 +38,8 @@ class RunOptions(Options):
     weight_decay: Weight = option(0.0, "L2 penalty: half of this times all parameters' squared norm")
     clip: Positive | None = option(None, "Largest norm of an update's gradient, with the L2 penalty's in it")
     precision: Literal["float32", "bf16"] = option("float32", "Of the featurizer's training passes")
-    selection: Literal["last", "validation", "oracle"] = option(
-        "last", "Which network is reported; the oracle looks at the test domain"
+    selection: Literal["last", "validation", "worst-group", "oracle"] = option(
+        "last", "Which network is reported; worst-group uses group labels, and oracle the test domain"
     )
     select_every: Count | None = option(None, "Steps between candidates for selection; ten of them if unset")
     trial: Seed = option(

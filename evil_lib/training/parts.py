@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from data_prep.benchmark import Split
 from data_prep.support.options import Options
 from evil_lib.networks.network import Network
 from evil_lib.training.batches import Batch
@@ -81,6 +82,11 @@ class Part(nn.Module):
         """That each training domain must have."""
         return 0
 
+    @classmethod
+    def uses_groups(cls, options: Any) -> bool:
+        """Only a part that says so is handed group labels, and its runs are marked."""
+        return False
+
     def own_parameters(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
@@ -88,6 +94,9 @@ class Part(nn.Module):
 
     def prepare(self, network: Network) -> None:
         """Change the network's structure, and make modules and buffers of this part's own."""
+
+    def take_groups(self, groups: Tensor, validation: Split) -> None:
+        """If it `uses_groups`: a number for each training sample's pair of class and group, from 0."""
 
     def before_training(self, trainer: TrainerView) -> None:
         """Weigh or regroup `trainer.data`: before the first step, and again when a run is resumed."""
@@ -97,6 +106,9 @@ class Part(nn.Module):
 
     def after_step(self, trainer: TrainerView) -> None:
         """The weights are updated, and `trainer.step` counts the step."""
+
+    def after_training(self, trainer: TrainerView) -> None:
+        """The network is the selected one, and is about to be measured."""
 
     def settled_at(self) -> int:
         """The step after which the network is of the method's final kind, and may be selected or averaged."""

@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from data_prep.benchmark import Benchmark
-from evil_lib.training.evaluation import accuracy
+from evil_lib.training.evaluation import accuracy, worst_group_accuracy
 from evil_lib.training.trainer import Trainer
 
 LABELS = {
     "last": "last step",
     "validation": "training-domain validation",
+    "worst-group": "worst group of training-domain validation",
     "oracle": "oracle (sees the test domain)",
 }
 AVERAGED = "average, by training-domain validation loss"
@@ -30,6 +31,7 @@ class Selector:
         averaged = any(part.kind == "averaging" for part in trainer.parts)  # it chooses its own steps
         self.label = AVERAGED if averaged and options.selection != "oracle" else LABELS[options.selection]
         self.active = options.selection != "last" and not averaged
+        self.uses_groups = self.active and options.selection == "worst-group"
         self.score, self.step, self.weights = -1.0, options.steps, {}  # type: ignore[var-annotated]
 
     def look(self, trainer: Trainer, validation_accuracy: float | None = None) -> None:
@@ -40,7 +42,9 @@ class Selector:
             return
         trainer.check_finite()
         score = validation_accuracy
-        if score is None or trainer.options.selection == "oracle":
+        if self.uses_groups:
+            score = worst_group_accuracy(trainer.network, self.split, self.scoring)
+        elif score is None or trainer.options.selection == "oracle":
             score = accuracy(trainer.network, self.split, self.scoring)
         if score >= self.score:
             self.score, self.step = score, trainer.step
