@@ -33,8 +33,11 @@ class Flagged:
     images: Tensor
     classes: tuple[str, ...]
     total: int
+    probed: bool = False  # a probe flags nothing where it finds no shortcut
 
     def __repr__(self) -> str:
+        if self.probed and self.table.empty:
+            return "No shortcut was found, so no training image was flagged."
         count, total = len(self.table), self.total
         return f"The bias model got {count:,} of {total:,} training images wrong ({count / total:.1%})."
 
@@ -109,4 +112,4 @@ def flagged(run: Run, data: Benchmark) -> Flagged:
     table = table.iloc[turns.argsort()].reset_index(drop=True)
     shown = torch.tensor(table.row[:SHOWN].to_numpy())
     images = read(train.images[shown]) if len(shown) else torch.zeros(0)
-    return Flagged(table, images, data.classes, len(train))
+    return Flagged(table, images, data.classes, len(train), run.config.get("scout") == "probe")

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from data_prep.support.options import Options
+from evil_lib.methods import parse_method
 from evil_lib.networks.backbones import is_resnet18_a1
 from evil_lib.networks.catalogue import is_timm
 from evil_lib.randomness import stream
@@ -22,27 +23,33 @@ FOR_DATA: dict[str, dict[str, Any]] = {
 }
 FOR_PRETRAINED = {"lr": 0.0001, "freeze_bn": True}
 FOR_RESNET18_A1 = {"lr": 0.001}  # tuned; these weights are large, and adapt slowly
+# For `rebalance` with a probe. The study `shortcuts` chose them.
+FOR_PROBE = {"evenness": 0.0, "margin": 1.0, "smoothing": 0.05, "contrast_weight": 0.0, "doubt": False}
 LR_SPAN = 5  # a search tries learning rates from the default over this to the default times this
 
 
 def configure(kind: str, method: str, options: Mapping[str, Any]) -> tuple[Config, list[str]]:
     """The config for a kind of data, and the options that a search is free to vary."""
-    usual = with_defaults(kind, options)
+    usual = with_defaults(kind, method, options)
     run = RunOptions.pick(usual)
     drawn = draws(run, option_classes(method))
     if run.trial:
         free = {name: value for name, value in drawn.items() if name not in options}
         return Config.resolve(method, usual | free), list(free)
     # In trial 0, those are the ones at their defaults, whether set or not.
-    unset = with_defaults(kind, {name: options[name] for name in options if name not in drawn})
+    unset = with_defaults(kind, method, {name: options[name] for name in options if name not in drawn})
     config, defaults = Config.resolve(method, usual), Config.resolve(method, unset).flat()
     return config, [name for name in drawn if config.flat()[name] == defaults[name]]
 
 
-def with_defaults(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:
+def with_defaults(kind: str, method: str, options: Mapping[str, Any]) -> dict[str, Any]:
     chosen = FOR_DATA[kind] | dict(options)
     chosen.setdefault("pretrained", is_timm(str(chosen.get("network", RunOptions.network)).lower()))
-    if not (run := RunOptions.pick(chosen)).pretrained:
+    run = RunOptions.pick(chosen)
+    if "rebalance" in parse_method(method):
+        chosen.setdefault("scout", "probe" if run.pretrained and kind != "digits" else "small")
+        chosen = (FOR_PROBE if str(chosen["scout"]).lower() == "probe" else {}) | chosen
+    if not run.pretrained:
         return chosen
     if run.zero_shot:
         chosen["steps"] = options.get("steps", 1)  # the fewest that a run has; it moves nothing

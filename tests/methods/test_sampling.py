@@ -77,7 +77,7 @@ def test_trust_is_fixed_before_labels_can_be_memorised_and_contrast_counts_from_
     part, course = trainer.parts[-1], []
     for _ in range(100):
         trainer.advance()
-        course.append((part.contrasting, part.trusts.clone()))
+        course.append((bool(part.contrasting), part.trusts.clone()))
     assert [on for on, _ in course[40:]] == [age < part.contrast_until for age in range(60)]
     early, last_judged, final = (course[step][1] for step in (60, 64, 99))  # 25 steps are three epochs
     judged = last_judged.isfinite()

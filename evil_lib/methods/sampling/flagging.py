@@ -1,6 +1,7 @@
 """The base of the parts that train a bias model first, and flag the training samples that it gets wrong."""
 
 import copy
+import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from data_prep.support.options import Options, option
 from evil_lib.methods.sampling.bias_model import BiasModel, generalised, small_bias_model
+from evil_lib.methods.sampling.probe import probe
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
 from evil_lib.training.batches import TrainingSet
@@ -22,8 +24,9 @@ COPY_SHARE = 0.3  # of the run's steps: the most that a copy of the network take
 
 @dataclass(frozen=True)
 class BiasModelOptions(Options):
-    scout: Literal["small", "network"] = option(
-        "small", "What looks for the shortcut: two convolutions on a thumbnail, or a copy of the network"
+    scout: Literal["small", "network", "probe"] = option(
+        "small",
+        "The bias model: convolutions on a thumbnail, a copy of the network, or a probe of an early stage",
     )
 
 
@@ -44,13 +47,33 @@ class Flagging(Part):
         if done and self not in done and isinstance(self.options, BiasModelOptions):
             self.guesses, self.chances = done[0].guesses, done[0].chances
         if not len(self.guesses):
-            with seeded(trainer.seed, "scout", device=trainer.device):
-                bias_model, notes = self.train_bias_model(trainer)
-            logits, labels = predict(bias_model.network, trainer.data.images), trainer.data.labels
-            self.guesses = logits.argmax(1).to(labels)
+            labels = trainer.data.labels
+            logits, guesses, notes = self.ask_probe(trainer) if self.probing else self.ask_bias_model(trainer)
+            self.guesses = guesses.to(labels)
             self.chances = logits.softmax(1).to(labels.device).gather(1, labels[:, None])[:, 0]
             trainer.record("scout", flagged=int((self.guesses != labels).sum()), **notes)
         self.use_flags(trainer.data)
+
+    @property
+    def probing(self) -> bool:
+        return isinstance(self.options, BiasModelOptions) and self.options.scout == "probe"
+
+    def ask_probe(self, trainer: TrainerView) -> tuple[Tensor, Tensor, dict[str, float]]:
+        """Where it finds no shortcut, it flags nothing."""
+        labels = trainer.data.labels.cpu()
+        found = probe(trainer.network, trainer.data.images, labels)
+        if objection := found.objection():
+            warnings.warn(
+                f"No shortcut was found, so no image is flagged or favoured: {objection}.", stacklevel=2
+            )
+        notes = {"early_skill": found.early_skill, "last_skill": found.last_skill}
+        return found.logits, labels.clone() if objection else found.logits.argmax(1), notes
+
+    def ask_bias_model(self, trainer: TrainerView) -> tuple[Tensor, Tensor, dict[str, float]]:
+        with seeded(trainer.seed, "scout", device=trainer.device):
+            bias_model, notes = self.train_bias_model(trainer)
+        logits = predict(bias_model.network, trainer.data.images)
+        return logits, logits.argmax(1), notes
 
     def train_bias_model(self, trainer: TrainerView) -> tuple[BiasModel, dict[str, float]]:
         if self.options.scout == "network":

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.options import Positive, Share, Weight, option
+from data_prep.support.options import Positive, Share, ShareBelowOne, Weight, option
 from evil_lib.methods.sampling.flagging import Flagging
 from evil_lib.networks.network import Network
 from evil_lib.training.batches import TrainingSet
@@ -21,12 +21,20 @@ TEMPERATURE, MIXTURES = 0.1, 26
 TRUST_PACE = 20  # the running mean of the trust spans one such part of the run
 TRUSTED_EPOCHS = 3  # after these, the network starts to agree with wrong labels too
 LEAST_TRUST, MOST_TRUST = 0.01, 0.999
+LEAST_LIFT = 0.1  # bounds the margins, which must not leave the many usual samples with nothing to teach
 
 
 def group_totals(guesses: Tensor, labels: Tensor, values: Tensor, class_count: int) -> Tensor:
     """`values` summed over each group: a row a guess, and a column a label."""
     totals = torch.bincount(guesses * class_count + labels, values, minlength=class_count**2)
     return totals.view(class_count, class_count)
+
+
+def lifts(drawn: Tensor) -> Tensor:
+    """How many times as likely each guess makes each label. A group gains about one sample, as a prior."""
+    prior = (drawn.sum(0) + 1) / (drawn.sum(0) + 1).sum()
+    padded = drawn + len(prior) * prior
+    return (padded / padded.sum(1, keepdim=True) / prior).clamp_min(LEAST_LIFT)
 
 
 def trust(logits: Tensor, labels: Tensor, log_prior: Tensor, noise: Tensor) -> Tensor:
@@ -54,22 +62,33 @@ class Rebalance(Flagging):
         15.0, "Draws of a flagged sample before it counts as memorised", search=(5, 100)
     )
     margin: Weight = option(1.0, "Weight of the groups' log-shares, added to the logits in training")
+    smoothing: ShareBelowOne = option(0.0, "Label smoothing, which keeps the margins at work to the end")
     contrast_weight: Weight = option(0.5, "Weight of the contrastive term", search=(0.1, 3))
     doubt: bool = option(True, "Weight a flagged sample by the probability that its label is right")
     clashes: ClassVar = {"mixup": "a blend of two images is in no one group"}
+    static = True
     trusts: Tensor  # of each sample, when it was last drawn
     mean_trust: Tensor  # of the flagged samples
     log_sizes: Tensor  # of the groups, in the training set
     log_shares: Tensor  # and in the batches
-    contrasting = judging = True
+    idle = False
+    contrasting: Tensor
+    judging: Tensor
 
     def prepare(self, network: Network) -> None:
         super().prepare(network)
         self.register_buffer("trusts", torch.zeros(0))
         self.register_buffer("mean_trust", torch.tensor(0.5))
+        for name in ("contrasting", "judging"):
+            self.register_buffer(name, torch.tensor(True), persistent=False)
 
     def use_flags(self, data: TrainingSet) -> None:
         guesses, labels = self.guesses.cpu(), data.labels.cpu()
+        if not len(self.trusts):
+            self.trusts = torch.full_like(self.chances, torch.nan)
+        self.idle = self.probing and torch.equal(guesses, labels)  # and so the run is ERM's, bit for bit
+        if self.idle:
+            return
         sizes = group_totals(guesses, labels, torch.ones(len(labels)), self.class_count)
         flagged, draws = guesses != labels, self.steps * self.run.batch_size * self.domain_count
         # The evenest mixture that does not wear the flagged samples out.
@@ -80,20 +99,22 @@ class Rebalance(Flagging):
                 break
         self.contrast_until = self.steps * self.repeats / max(repeats, self.repeats)
         drawn = group_totals(guesses, labels, data.chances(), self.class_count)
+        if self.probing:  # a margin above 1 must not turn the classes' own shares upside down
+            drawn = lifts(len(labels) * drawn)
         # An empty group counts as one as small as the smallest.
         for name, totals in {"log_sizes": sizes, "log_shares": drawn}.items():
             self.register_buffer(
                 name, totals.clamp_min(totals[totals > 0].min()).log().to(self.chances), False
             )
         self.flagged_share = flagged.double().mean().item()
-        if not len(self.trusts):
-            self.trusts = torch.full_like(self.chances, torch.nan)
 
     def before_step(self, trainer: TrainerView) -> None:
+        if self.idle:
+            return
         age = trainer.timeline.steps_in_stage(trainer.step)
         # Once the flagged samples are memorised, the shortcut is the easiest way to reach them.
-        self.contrasting = age < self.contrast_until and self.contrast_weight > 0
-        self.judging = age * self.run.batch_size * self.domain_count < TRUSTED_EPOCHS * len(self.guesses)
+        self.contrasting.fill_(age < self.contrast_until)
+        self.judging.fill_(age * self.run.batch_size * self.domain_count < TRUSTED_EPOCHS * len(self.guesses))
 
     def margins(self, forward: ForwardOutput) -> Tensor:
         """What the guess alone says of each class, among the drawn samples."""
@@ -106,7 +127,7 @@ class Rebalance(Flagging):
         log_prior = self.log_sizes[guesses] + unguessed * self.mean_trust.log()
         noise = self.flagged_share * (1 - self.mean_trust)
         now, earlier = trust(logits.detach(), labels, log_prior, noise), self.trusts[forward.batch.rows]
-        return guesses != labels, now if self.judging else earlier.where(earlier.isfinite(), now)
+        return guesses != labels, earlier.where(earlier.isfinite() & ~self.judging, now)
 
     def weights(self, forward: ForwardOutput, logits: Tensor) -> Tensor:
         """Divided by their mean, so that doubt moves weight among the flagged samples, and not away."""
@@ -114,21 +135,26 @@ class Rebalance(Flagging):
         return torch.where(flagged & self.doubt, trusts / self.mean_trust, 1.0)
 
     def reweigh(self, forward: ForwardOutput) -> ForwardOutput:
+        if self.idle:
+            return forward
         margins, margin = self.margins(forward), self.margin
         logits = forward.logits + margin * margins
-        losses = cross_entropy(logits, forward.batch.labels, reduction="none")
+        losses = cross_entropy(logits, forward.batch.labels, reduction="none", label_smoothing=self.smoothing)
         # What the margins do not give, the network learns for itself.
         weights = self.weights(forward, forward.logits - (1 - margin) * margins)
         return replace(forward, logits=logits, losses=losses * weights)
 
-    def loss(self, forward: ForwardOutput, step: int) -> Tensor | float:
-        if not self.contrasting:
+    def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor | float:
+        if self.idle or not self.contrast_weight:
             return 0.0
         weights = self.weights(forward, forward.logits - self.margins(forward))
         guesses = self.guesses[forward.batch.rows]
-        return self.contrast_weight * contrast(forward.features, forward.batch.labels, guesses, weights)
+        term = self.contrast_weight * contrast(forward.features, forward.batch.labels, guesses, weights)
+        return term * self.contrasting
 
     def commit(self, forward: ForwardOutput) -> None:
+        if self.idle:
+            return
         flagged, trusts = self.trust_in(forward, forward.logits - self.margins(forward))
         self.trusts[forward.batch.rows] = trusts
         surprise = ((trusts - self.mean_trust) * flagged).sum() / flagged.sum().clamp_min(1)
