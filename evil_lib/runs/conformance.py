@@ -110,6 +110,7 @@ def _replay_problem(data: Benchmark, method: str, options: dict[str, Any], eager
         warnings.filterwarnings("ignore", "The step runs eagerly")
         while trainer.step < trainer.options.steps:
             trainer.advance()
+    trainer.finish()
     assert trainer.graph
     frozen = "a replay gives other weights; keep each value that changes in a buffer, and write it in place"
     return trainer.graph.obstacle or frozen * (not _same(eager.state_dict(), trainer.network.state_dict()))
@@ -131,6 +132,7 @@ def _train_with_breaks(spec: RunSpec, data: Benchmark) -> tuple[nn.Module, bool]
                 pure &= _same(probe.gradients(batch, weights), probe.gradients(batch, weights))
         while trainer.step < end:
             trainer.advance()
+    trainer.finish()
     return trainer.network, pure
 
 

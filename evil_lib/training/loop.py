@@ -54,8 +54,7 @@ class Loop:
         """Go back to the selected network, and measure it."""
         network, selector = self.trainer.network, self.selector
         selector.apply(self.trainer)
-        for part in self.trainer.parts:
-            part.after_training(self.trainer.view())
+        self.trainer.finish()
         measures = {
             **evaluate(network, self.data),
             "density": network.featurizer.density(),

@@ -77,6 +77,11 @@ class Trainer:
         for part in self.parts:
             part.after_step(view)
 
+    def finish(self) -> None:
+        """Let the parts have the last word on the network."""
+        for part in self.parts:
+            part.after_training(self.view())
+
     def view(self) -> TrainerView:
         return TrainerView(
             *(self.step, self.seed, self.device, self.timeline),

@@ -36,7 +36,12 @@ def both(data, method, **options):
 
 
 def alike(first, second):
-    pairs = zip([first.network, *first.parts], [second.network, *second.parts], strict=True)
+    def held(trainer):  # a trust is NaN until its sample is drawn
+        return [
+            {key: each.nan_to_num(-1) for key, each in part.state_dict().items()} for part in trainer.parts
+        ]
+
+    pairs = zip([first.network, *held(first)], [second.network, *held(second)], strict=True)
     return all(same(*pair) for pair in pairs) and torch.equal(first.losses, second.losses)
 
 
