@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import nbformat
 import pytest
@@ -63,38 +64,39 @@ def page(browser):
         yield context.new_page()
 
 
+@contextmanager
+def served(command, folder, home, **settings):
+    """A Jupyter server on the loopback, which keeps its own files in `home`."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port, token = free.getsockname()[1], secrets.token_hex()
+    flags = f"--no-browser --allow-root --ip=127.0.0.1 --port={port} --port-retries=0"
+    settings |= {f"JUPYTER_{kind}_DIR": home for kind in ("CONFIG", "DATA", "RUNTIME")}
+    server = subprocess.Popen(
+        [sys.executable, "-m", *command.split(), *flags.split()],
+        cwd=folder,
+        env=os.environ | settings | {"JUPYTER_TOKEN": token, "EVIL_PROGRESS": "bar"},
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        wait_until(lambda: server.poll() is not None or list(home.glob("*server-*.json")))
+        yield f"http://127.0.0.1:{port}", token
+    finally:
+        server.terminate()
+        server.wait()
+
+
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """A server on the loopback, in a folder with a copy of the lessons."""
-    folder, home, token = (
-        tmp_path_factory.mktemp("lessons"),
-        tmp_path_factory.mktemp("lab"),
-        secrets.token_hex(),
-    )
+    """A server in a folder with a copy of the lessons."""
+    folder, home = tmp_path_factory.mktemp("lessons"), tmp_path_factory.mktemp("lab")
     assert main(["init", str(folder)]) == 0
     for plugin, values in SETTINGS.items():
         path = home / f"lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True)
         path.write_text(json.dumps(values), encoding="utf-8")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    flags = "--no-browser --allow-root --ip=127.0.0.1 --ServerApp.port_retries=0 --expose-app-in-browser"
-    flags += " --LabApp.extension_manager=readonly --LabApp.news_url="
-    settings = {f"JUPYTER_{kind}_DIR": home for kind in ("CONFIG", "DATA", "RUNTIME")} | {
-        "JUPYTER_TOKEN": token
-    }
-    server = subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", f"--port={port}", *flags.split()],
-        cwd=folder,
-        env=os.environ | settings | {"EVIL_PROGRESS": "bar"},
-        stderr=subprocess.DEVNULL,
-    )
-    try:
-        wait_until(lambda: server.poll() is not None or list(home.glob("jpserver-*.json")))
-        yield folder, f"http://127.0.0.1:{port}/lab/tree/{{}}?reset&token={token}"
-    finally:
-        server.terminate()
-        server.wait()
+    flags = "--expose-app-in-browser --LabApp.extension_manager=readonly --LabApp.news_url="
+    with served(f"jupyterlab {flags}", folder, home) as (address, token):
+        yield folder, f"{address}/lab/tree/{{}}?reset&token={token}"
 
 
 def open_notebook(page, lab, name):

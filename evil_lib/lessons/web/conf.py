@@ -31,7 +31,7 @@ html_static_path = ["static"]
 html_css_files = ["site.css"]
 html_js_files = ["tables.js"]
 html_math_renderer = "mathml"
-html_copy_source = html_show_copyright = html_domain_indices = False
+html_copy_source = html_show_copyright = html_domain_indices = html_use_index = False
 html_show_search_summary = False  # a page opened from disk may not fetch another
 
 
