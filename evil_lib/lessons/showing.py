@@ -31,7 +31,8 @@ def show_source(*names: str) -> None:
 
 
 def show_figure(figure: Figure, name: str) -> None:
-    display(Image(render(figure, "png", dpi=100), alt=name.replace("_", " ")))
+    # Colab's IPython 7 has no `alt` argument.
+    display(Image(render(figure, "png", dpi=100), metadata={"alt": name.replace("_", " ")}))
 
 
 def show_flow(method: str) -> None:
