@@ -134,7 +134,8 @@ class Lesson:
         described = data if isinstance(data, str) else f"{data.name} from the {data.source}. {data.recipe}"
         scale = [f"Profile: {self._profile.name}"]
         if "method" in table:
-            scale += filter(None, [self._network, f"{self._steps_taken:,} steps"])
+            steps = int(table.step.max()) if "step" in table else self._steps_taken
+            scale += filter(None, [self._network, f"{steps:,} steps"])
             scale += [text for texts in self._given.values() if len(texts) == 1 for text in texts if text]
         if "selection" in table:
             scale.append(f"selection: {' or '.join(table.selection.dropna().unique())}")

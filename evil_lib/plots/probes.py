@@ -92,7 +92,7 @@ def loss_histograms(samples: pd.DataFrame) -> Figure:
     edges = np.geomspace(LEAST_LOSS, max(10, samples.loss.max()), 31)
     for axes, (moment, rows) in zip(grid, moments, strict=True):
         for aligned, label, colour in zip((True, False), GROUPS.values(), COLOURS, strict=False):
-            losses = rows.loss[rows.aligned == aligned].clip(lower=LEAST_LOSS)
+            losses = rows.loss[rows.aligned == aligned].astype(float).clip(lower=LEAST_LOSS)
             axes.hist(losses, edges, color=colour, alpha=0.55, label=label)
         axes.axvline(rows.threshold.iloc[0], color="black", linestyle="--", label="threshold Δ")
         axes.set(title=moment, xlabel="A sample's loss (the first bar has all smaller ones)", xscale="log")

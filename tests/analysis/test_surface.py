@@ -59,6 +59,8 @@ def test_no_density_shares_its_panel(coloured):
 
 
 def test_a_histogram_counts_every_loss_however_small_or_large():
-    samples = pd.DataFrame({"loss": [0.0, 1e-9, 0.5, 40.0], "aligned": [True, True, True, False]})
+    samples = pd.DataFrame(
+        {"loss": torch.tensor([0.0, 1e-9, 0.5, 40.0]), "aligned": [True, True, True, False]}
+    )
     (axes,) = loss_histograms(samples.assign(moment="late", threshold=0.1)).axes
     assert [sum(bars.datavalues) for bars in axes.containers] == [3, 1]
