@@ -20,12 +20,15 @@ def text_of(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in text_of(page)], ids=lambda p: p.name
 )
-def test_python_examples_run(page, capsys, registry):
+def test_python_examples_run(page, capsys, registry, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}  # a page is read from the top, so an example may build on the last
     for example in re.findall(r"```python\n(.*?)```", text_of(page), re.DOTALL):
-        exec(example, {"__name__": "__main__"})
+        exec(example, names)
     expected = {"README.md": "| sfp | last step", "data.md": "validation", "analyses.md": "density 0.40"}
     expected |= {"comparing.md": "| evil+coral | last step; best of 2", "extending.md": "evil+above-average"}
     expected |= {"rebalance.md": "trust"}
+    expected |= {"trained-model.md": "probability_9"}
     assert expected[page.name] in capsys.readouterr().out
 
 
