@@ -17,7 +17,7 @@ from evil_lib.plots.style import COLOURS, panels, styled
 COLUMNS = 8
 MOST_CLASSES = 20
 OTHERS = "(all others)"
-BLUR = 1 / 36  # of an image's side; it removes the grid that strided convolutions leave in a map
+BLUR = 1 / 16  # of an image's side; single pixels are noisy, and strided convolutions leave a grid
 
 
 @styled
@@ -104,7 +104,7 @@ def saliency(maps: pd.DataFrame) -> Figure:
             axes = line[columns[row.row]]
             evidence = gaussian_filter(row.saliency, BLUR * len(row.saliency)).clip(min=0)
             _picture(axes, _pixels(row.image).mean(2))  # faintly, to find one's way by
-            axes.imshow(evidence, cmap="inferno", vmin=0, vmax=np.quantile(evidence, 0.99) or 1, alpha=0.8)
+            axes.imshow(evidence, cmap="inferno", vmin=0, vmax=np.quantile(evidence, 0.99) or 1, alpha=0.75)
             _answer(axes, row.prediction, row.confidence, row.correct)
     figure.suptitle("Bright pixels speak for the network's answer")
     return figure

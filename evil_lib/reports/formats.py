@@ -98,5 +98,5 @@ def as_csv(table: pd.DataFrame) -> str:
 
 
 def not_a_formula(cell: object) -> object:
-    """A spreadsheet would run text that starts like one."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+    """A spreadsheet would run text that starts like one. A plain number, such as the class -1, is none."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*(?![+-][0-9.]+\Z)[=+@-]", cell) else cell

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from data_prep.support.errors import InputError
-from evil_lib.reports.statistics import BETWEEN_SEEDS
+from evil_lib.reports.statistics import BETWEEN_SEEDS, NO_WIDTH
 
 NOT_RUN = "not run"
 FULL_LEGEND = (
@@ -66,8 +66,8 @@ def paper(table: pd.DataFrame) -> Page:
         body = [[_marked(runs), *(_mean(_on(each, runs)) for each in columns)] for runs in methods.values()]
         header = ["Method", *(places[setting][1] for setting in columns)]
         page += [Grid(family * (len(places) > 1), header, body, len(columns)), *_protocols(methods)]
-    notes = [*table.attrs.get("notes", []), *_marks(rows), PAPER_LEGEND]
-    return [*page, *notes, *_winners(rows, table.index.names)]
+    notes = [note for note in table.attrs.get("notes", []) if note != NO_WIDTH]  # there is no interval here
+    return [*page, *notes, *_marks(rows), PAPER_LEGEND, *_winners(rows, table.index.names)]
 
 
 def _readable(row: Row, levels: Sequence[str], worst: str) -> dict[str, str]:

@@ -12,6 +12,7 @@ import data_prep
 from data_prep.preview import mosaic
 from evil_lib import InputError
 from evil_lib.cli import main
+from evil_lib.reports.formats import as_csv
 from evil_lib.runs import prediction
 
 
@@ -75,6 +76,11 @@ def test_the_command_writes_a_csv_that_gives_the_test_accuracy(trained, tmp_path
     hits = [shown.get(label := Path(path).parent.name, label) == answer for path, answer, *_ in rows]
     assert np.mean(hits) == run.result["test_accuracy"]
     assert np.array_equal(np.array(rows)[:, 2:].astype("float32"), chances(run.predict(root / "studio")))
+
+
+def test_a_class_that_is_a_signed_number_needs_no_apostrophe():
+    table = pd.DataFrame({"prediction": ["-1", "+0.5", "-1+A1", " =1", "@1"]})
+    assert as_csv(table).splitlines()[1:] == ["-1", "+0.5", "'-1+A1", "' =1", "'@1"]
 
 
 def test_unreadable_files_are_named_and_left_out_only_on_request(trained, tmp_path, capsys):
