@@ -18,7 +18,7 @@ FULL_LEGEND = (
 PAPER_LEGEND = "Test accuracy in percent: the mean over seeds ± its standard error."
 MARK = "†"
 USES_GROUPS = f"{MARK} Saw group labels, in training or in model selection. Unmarked rows did not."
-BY_CLASS = "Worst-group accuracy is only by class{}: no test images of one class differ in their group."
+BY_CLASS = "Worst-group accuracy is only by class{}: the test set has no finer groups."
 Row = dict[str, Any]
 
 
