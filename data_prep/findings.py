@@ -41,6 +41,7 @@ class Findings:
     truncated: list[Skipped] = field(default_factory=list)  # used as far as they can be decoded
     groups: str = ""  # what the groups of worst-group accuracy are, as in "class and place"
     ignored_columns: Sequence[str] = ()  # of a table
+    group_names: Sequence[str] = ()  # of the values of `Split.attributes`, if they have names
 
     def add(self, verdicts: Iterable[tuple[str, Verdict]]) -> None:
         for file, verdict in verdicts:

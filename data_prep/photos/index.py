@@ -52,7 +52,7 @@ class ImageIndex:
             label_of = position
         self.domains, domain_of = index_names(rows.domain)
         groups = rows["group" if "group" in rows else "domain"]
-        group_of = index_names(groups)[1]
+        group_names, group_of = index_names(groups)
         self.listed = pd.DataFrame(
             {
                 "label": [label_of[name] for name in rows.label],
@@ -75,6 +75,7 @@ class ImageIndex:
             duplicates=duplicates,
             groups=self.groups(marked) if len(marked) else self.groups(self.rows, "domain"),
             ignored_columns=listing.ignored_columns,
+            group_names=group_names,
         )
         self.findings.add(zip(self.origins, self.scan.verdicts, strict=True))
 

@@ -78,4 +78,10 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
         },
         "reading": {method: reading(row) for method, row in gains.iterrows()},
     }
+    for name, heading in (
+        ("uses_groups", "saw group labels"),
+        ("worst_group_by_class", "groups are only classes"),
+    ):
+        if name in table:
+            columns[heading] = table[name].map({True: "yes", False: "no"})
     return pd.DataFrame(columns, index=summary.index, dtype=object).fillna("")

@@ -139,9 +139,10 @@ def _answers(model: nn.Module, data: Benchmark, samples: Split, rows: Tensor) ->
     logits = logits_of(model, samples)
     predicted = data.scoring.predictions(logits, samples)
     files = {"file": [data.origins[source] for source in samples.sources.tolist()]} if data.origins else {}
+    groups, names = samples.attributes.numpy(), data.findings.group_names
     return pd.DataFrame({"row": rows.numpy(), **files}).assign(
         domain=pd.Categorical.from_codes(samples.domains.numpy(), data.domains),
-        group=samples.attributes.numpy(),
+        group=pd.Categorical.from_codes(groups, names) if names else groups,
         label=pd.Categorical.from_codes(samples.labels.numpy(), data.classes),
         prediction=pd.Categorical.from_codes(predicted.numpy(), data.classes),
         # In double precision, so that confident mistakes do not all tie at 1.

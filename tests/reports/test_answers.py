@@ -73,6 +73,7 @@ def test_files_and_odd_names_reach_the_tables_and_figures_as_they_are(tmp_path):
     runs = [tiny_run(data, "erm", steps=1, network="small-cnn", seed=seed) for seed in (0, 1)]
     found = tables.predictions(runs[0], data)
     assert [file.split("/")[1] for file in found.file] == found.label.tolist()
+    assert tables.accuracies(found, "group").group.tolist() == ["studio"] * 3
     maps = tables.saliency(runs, data, count=3)
     assert maps.row[:3].tolist() == maps.row[3:].tolist()
     assert {"erm\nseed=0", "erm\nseed=1", "is \\$\\cat{\\$"} <= set(texts(plots.saliency(maps)))

@@ -17,6 +17,7 @@ from test_reports import NAME, store, template  # noqa: F401 - fixtures
 from evil_lib import InputError, Run, compare, render, tables
 from evil_lib.cli import main
 from evil_lib.cli.parser import SELECTIONS
+from evil_lib.lessons import show_comparison
 from evil_lib.reports.reading import Selection
 from evil_lib.training.options import RunOptions
 
@@ -123,6 +124,7 @@ def test_every_table_marks_the_runs_that_saw_groups(store, tmp_path):
     for layout, rows in (("full", 3), ("paper", 1)):
         assert re.findall(r"(\w+) † \|", text := render(table, layout=layout)) == ["dro"] * rows
         assert "† Saw group labels" in text and render(table, "latex", layout).count(r"dro \dag{} &") == rows
+    assert show_comparison(runs)["saw group labels"].tolist() == ["no", "yes"] * 3
     assert repr(runs[2]).endswith("it saw group labels")
 
 
