@@ -58,6 +58,14 @@ def test_every_link_leads_somewhere_and_nothing_is_fetched(site):
         assert all(image.get("alt") for image in page.select("img")), path
 
 
+@pytest.mark.parametrize("path", packaged().values(), ids=packaged())
+def test_each_figure_of_a_lesson_is_described(path):
+    for cell in nbformat.read(path, 4).cells:
+        figures = sum("image/png" in output.get("data", {}) for output in cell.get("outputs", []))
+        texts = cell.metadata.get("alt", [])
+        assert figures <= (len(texts) if isinstance(texts, list) else 1), cell.source
+
+
 def test_each_verdict_leads_to_its_cases_and_they_to_a_lesson(site):
     folder, pages, _ = site
     links = {link["href"] for link in pages[folder / "docs/claims.html"].select("td a")}

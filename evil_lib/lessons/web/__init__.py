@@ -20,8 +20,8 @@ def export(out: Path, source: Path | None) -> None:
     make_folder(out)
     with TemporaryDirectory() as temporary:
         staged, built, doctrees = (Path(temporary, name) for name in ("source", "html", "doctrees"))
-        for name, content in sources.items():
-            write_atomically(staged / name, content)
+        for place, content in sources.items():
+            write_atomically(staged / place, content)
         options = ["--quiet", "--conf-dir", Path(__file__).parent, "--doctree-dir", doctrees]
         if build_main([*map(str, [*options, staged, built])]):
             raise InputError("Sphinx could not build the site. Its reason is above.")
