@@ -24,7 +24,10 @@ PAPERS_RATE: dict[str, Any] = {"lr": 5e-5, "schedule": "constant"}
 PERIODS = Search(
     "PACS",
     "evil",
-    [{"network": RESNET_18["network"], "swap_period": steps} for steps in (18, 40, 75, 150)],
+    [
+        {"network": RESNET_18["network"], "precision": "bf16", "swap_period": steps}
+        for steps in (18, 40, 75, 150)
+    ],
     (100, 101),
     "validation_accuracy",
 )
