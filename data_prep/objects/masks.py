@@ -1,4 +1,8 @@
-"""COCO's three ways of writing a mask: polygons, run lengths, and run lengths packed into text."""
+"""COCO's three ways of writing a mask: polygons, run lengths, and run lengths packed into text.
+
+A mask refers to a photo's stored pixels, so its EXIF orientation is ignored. A degenerate polygon among
+sound ones is dropped, and its object is kept.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise

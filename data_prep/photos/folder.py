@@ -1,4 +1,8 @@
-"""Finding the pictures under a folder."""
+"""Finding the pictures under a folder.
+
+Images may lie at any depth, and links are followed unless they lead to a folder above. Whatever starts with
+a dot is skipped, as are system folders such as `__MACOSX`, empty folders and files that are not images.
+"""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Sharpness-aware minimisation (Foret et al., 2021) as a step rule: EVIL's Eq. 23."""
+"""Sharpness-aware minimisation (Foret et al., 2021) as a step rule: EVIL's Eq. 23.
+
+The second pass replays the first one's random draws, and leaves BatchNorm's statistics alone. `clip`
+applies to its gradient. The further phases of DANN and SagNet are plain steps.
+"""
 
 from collections.abc import Callable
 

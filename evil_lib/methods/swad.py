@@ -1,4 +1,9 @@
-"""Stochastic weight averaging, densely (Cha et al., 2021)."""
+"""Stochastic weight averaging, densely (Cha et al., 2021).
+
+If the validation loss falls to the end, the average is of the last segment alone. The authors' code may
+also take in up to three earlier segments, and stops training where the average ends. We average the stored
+weights, apply any final mask, and then measure BatchNorm's statistics again.
+"""
 
 from collections.abc import Sequence
 from statistics import fmean

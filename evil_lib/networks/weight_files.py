@@ -1,4 +1,8 @@
-"""Reading a network's weights from a file: a state dict, or a checkpoint that has one inside."""
+"""Reading a network's weights from a file: a state dict, or a checkpoint that has one inside.
+
+If a checkpoint holds two different networks of the wanted kind, DomainBed's `featurizer` is taken. Any
+other such file is refused.
+"""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Mapping

@@ -1,4 +1,8 @@
-"""CLIP's zero-shot classifier (Radford et al., 2021) as the weights of a linear head."""
+"""CLIP's zero-shot classifier (Radford et al., 2021) as the weights of a linear head.
+
+ImageNet's class ids become OpenCLIP's names. The run takes one step with a learning rate of zero, and is
+stored like any other.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,10 @@
-"""DomainBed's `results.jsonl` as our records, by its own rules of selection."""
+"""DomainBed's `results.jsonl` as our records, by its own rules of selection.
+
+The score is the test domain's "in" split, and validation is the mean of the training domains' "out" splits.
+The oracle sees only each trial's last step. Of several attempts at a run, the latest of those that got
+furthest counts. Validation never selects a checkpoint with NaN or null, and a run whose reported accuracy
+is one is left out. If one trial seed has several seeds, each trial seed is a setting.
+"""
 
 import json
 import math

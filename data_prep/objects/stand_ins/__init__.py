@@ -1,6 +1,8 @@
 """Drawn objects and scenes, for a machine without COCO and Places365.
 
 They are written to the cache in those sets' own layouts, and read back by the same code.
+
+Their areas are stated as in a photo of 640 by 480 pixels, so `min_area` keeps its meaning.
 """
 
 import json

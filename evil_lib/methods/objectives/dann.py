@@ -1,4 +1,7 @@
-"""Domain-adversarial training (Ganin et al., 2016), and its class-conditional form (Li et al., 2018)."""
+"""Domain-adversarial training (Ganin et al., 2016), and its class-conditional form (Li et al., 2018).
+
+Both players move in every step, where DomainBed gives each half of the steps.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""Empirical risk minimisation, and the base of objectives that add a scheduled penalty to it."""
+"""Empirical risk minimisation, and the base of objectives that add a scheduled penalty to it.
+
+A penalty whose full weight is below 1 has that weight from the start. The optimiser begins afresh when the
+weight rises.
+"""
 
 import torch
 from torch import Tensor

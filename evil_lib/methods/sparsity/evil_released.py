@@ -1,4 +1,9 @@
-"""EVIL as its authors' code runs it, with the sparsity the right way round."""
+"""EVIL as its authors' code runs it, with the sparsity the right way round.
+
+Unlike the code, we do not mask GroupNorm's scales, and CORAL prunes too. IRM, REx, DRO and SAM are the same
+as without a mask. Fisher and sensitivity are two different rankings, and every objective can use them. If
+swaps are fewer than 19 steps apart, the mean of the task's gradients still counts 19 times.
+"""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,10 @@
-"""Modular risk minimisation (Zhang et al., 2021): train, search for a subnetwork, and retrain it."""
+"""Modular risk minimisation (Zhang et al., 2021): train, search for a subnetwork, and retrain it.
+
+The search learns a logit for each frozen weight, under a penalty on the logits' sum. Each stage has
+schedules of its own, but an objective's state, such as DRO's weights, carries over. The original keeps the
+weights with positive logits. We keep the highest, so that the density is the stated one, and the mask may
+then hold weights that the search had dropped.
+"""
 
 import math
 from dataclasses import dataclass

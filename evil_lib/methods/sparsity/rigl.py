@@ -1,4 +1,8 @@
-"""RigL (Evci et al., 2020): drop the smallest weights, and grow those with the largest gradient."""
+"""RigL (Evci et al., 2020): drop the smallest weights, and grow those with the largest gradient.
+
+The share that is swapped falls on a cosine, and a swap does not replace that step's update. The first mask
+is by magnitude, which is a random pattern in an untrained network and spares a pretrained one.
+"""
 
 from collections.abc import Mapping
 from functools import partial

@@ -1,4 +1,8 @@
-"""SFP (Wang, Guo et al.): Eq. 8 to 16."""
+"""SFP (Wang, Guo et al.): Eq. 8 to 16.
+
+Under `eta_rule=2e` each flagged sample has its own η, through which no gradient flows. The band of
+`bound=range` is only as wide as one step's change in the mean loss.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal

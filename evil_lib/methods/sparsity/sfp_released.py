@@ -1,4 +1,8 @@
-"""SFP as its authors' code runs it: each sample's top channels, and a penalty on the gates."""
+"""SFP as its authors' code runs it: each sample's top channels, and a penalty on the gates.
+
+A sample uses only its top channels after training too. The code's own forms of IRM, REx and DRO are not
+part of this variant, and its clipping and L2 term are the options `clip` and `weight_decay`.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,4 +1,9 @@
-"""SFP with the truncated SVD of Eq. 12 to 15, on the features that the head reads."""
+"""SFP with the truncated SVD of Eq. 12 to 15, on the features that the head reads.
+
+In training, the head sees a flagged sample along the strongest directions only, and the penalty and the
+threshold go by the losses that result. After training, no image is truncated. With `sparsity=0` no channel
+is pruned, and the truncation still applies.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

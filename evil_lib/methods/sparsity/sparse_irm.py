@@ -1,4 +1,9 @@
-"""SparseIRM (Zhou et al., 2022): keep-probabilities learned with the weights, under one global budget."""
+"""SparseIRM (Zhou et al., 2022): keep-probabilities learned with the weights, under one global budget.
+
+The run starts dense, then trains on soft samples of the mask while the budget shrinks, and ends by
+fine-tuning the likeliest weights. The default `probability_pace` is the authors' learning rate of 0.006 at
+their 1,500 steps. Their code samples to the end, and tests one drawn mask.
+"""
 
 import torch
 from torch import Tensor, nn
