@@ -14,6 +14,7 @@ from evil_lib.studies import (
     readings,
     rebalancing,
     regimes,
+    shortcuts,
 )
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.records import Records
@@ -27,6 +28,7 @@ STUDIES: dict[str, Callable[[Records], Iterator[list[RunSpec]]]] = {
     "comparison": comparison.study,
     "rebalance": rebalancing.on_digits,
     "rebalance-photographs": rebalancing.on_photographs,
+    "shortcuts": shortcuts.study,
     "claims": partial(behind, list(CLAIMS)),
     "pacs": pacs.study,
     "paper": full_scale.study,

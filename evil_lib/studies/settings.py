@@ -99,8 +99,36 @@ SMALL_COUNTERPARTS = {  # what each of those is a larger version of
     **dict.fromkeys((PACS_18, PACS_50), "PACS"),
     **{FULL_ROTATED: "rotated", FULL_COLORED: "colored", FULL_BACKGROUNDS: "full-colored backgrounds"},
 }
+STYLE, SECOND_STYLE, UNBIASED_STYLE = "style bias", "style bias, second pairing", "style bias, unbiased"
+STYLE_DEVELOPMENT = {100: "style bias, development 1", 101: "style bias, development 2"}  # by seed
+SCENES, BAR = "Scene-object", "BAR"
+FINE_TUNED: dict[str, Any] = {"network": "resnet18.tv_in1k", "steps": 300, "batch_size": 16}
+
+
+def styled(lifelike: str, drawn: str, **data: Any) -> Setting:
+    return Setting(
+        "style-bias", {"image_size": 112, "lifelike": lifelike, "drawn": drawn, **data}, FINE_TUNED
+    )
+
+
+SHORTCUTS = {
+    STYLE_DEVELOPMENT[100]: styled("dog,elephant", "giraffe,horse", data_seed=100),
+    STYLE_DEVELOPMENT[101]: styled("dog,giraffe", "elephant,horse", data_seed=101),
+    STYLE: styled("dog,horse", "elephant,giraffe"),
+    UNBIASED_STYLE: styled("dog,horse", "elephant,giraffe", bias=(0.0, 0.0, 0.0)),
+    SECOND_STYLE: styled("elephant,person", "guitar,horse"),
+    # A test has only some eighty objects, so each seed has its own split of them.
+    **{
+        f"{SCENES}, split {seed}": objects("scene-object", 0.9, 0.7).changed(
+            {"image_size": 112, "data_seed": seed}, **FINE_TUNED
+        )
+        for seed in (*range(5), 100)
+    },
+    BAR: Setting("bar", {"image_size": 112}, FINE_TUNED | {"batch_size": 32}),
+}
 SETTINGS = {
     **LARGER,
+    **SHORTCUTS,
     "background 0.8, 0.6": coloured("background", 0.8, 0.6),
     "background unbiased": coloured("background", 0.0, 0.0),
     "digit 1.0, 0.9": coloured("digit", 1.0, 0.9),
