@@ -113,7 +113,8 @@ def styled(lifelike: str, drawn: str, **data: Any) -> Setting:
 
 SHORTCUTS = {
     STYLE_DEVELOPMENT[100]: styled("dog,elephant", "giraffe,horse", data_seed=100),
-    STYLE_DEVELOPMENT[101]: styled("dog,giraffe", "elephant,horse", data_seed=101),
+    # A default must also suit the usual image size, at which a network sees far less.
+    STYLE_DEVELOPMENT[101]: styled("dog,giraffe", "elephant,horse", data_seed=101, image_size=64),
     STYLE: styled("dog,horse", "elephant,giraffe"),
     UNBIASED_STYLE: styled("dog,horse", "elephant,giraffe", bias=(0.0, 0.0, 0.0)),
     SECOND_STYLE: styled("elephant,person", "guitar,horse"),

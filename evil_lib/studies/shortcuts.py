@@ -19,7 +19,13 @@ PLAIN: list[dict[str, Any]] = [
     {"weight_decay": 0.01},
 ]
 BY_WORST_GROUP = {"selection": "worst-group"}
-MARGINS_ALONE = {"evenness": 0, "margin": 1, "smoothing": 0, "contrast_weight": 0, "doubt": False}
+MARGINS_ALONE = {
+    "evenness": 0,
+    "margin": 1,
+    "usual_accuracy": 0,
+    "contrast_weight": 0,
+    "doubt": False,
+}
 
 
 def crossed(firsts: list[dict[str, Any]], *seconds: dict[str, Any]) -> list[dict[str, Any]]:
@@ -31,11 +37,11 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "erm": PLAIN,
     "rebalance": crossed(
         [MARGINS_ALONE],
-        {"smoothing": 0.05},
+        {"margin": 2, "usual_accuracy": 0.8},
+        {"margin": 2, "usual_accuracy": 0.9},
+        {"evenness": 0.5, "margin": 4, "usual_accuracy": 0.85},
+        {"evenness": 0.5, "margin": 4, "usual_accuracy": 0.75},
         {},
-        {"margin": 1.5},
-        {"margin": 2},
-        {"evenness": 0.5, "margin": 1.5, "smoothing": 0.05},
         {"evenness": 0.5, "contrast_weight": 0.5, "doubt": True},
     ),
     "group-balance": crossed(RATES, {}, BY_WORST_GROUP),

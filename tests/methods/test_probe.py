@@ -60,14 +60,14 @@ def test_the_probe_flags_the_exceptions(biased, judged, monkeypatch):
 
 
 def test_the_loss_has_the_log_lifts_as_margins(biased):
-    trainer = tiny_trainer(biased, "rebalance", margin=2, smoothing=0.1, evenness=0, **PROBING)
+    trainer = tiny_trainer(biased, "rebalance", margin=2, usual_accuracy=0, evenness=0, **PROBING)
     trainer.begin()
     guesses, counts, batch = trainer.parts[-1].guesses, torch.zeros(10, 10), trainer.data.batch(0, 8)
     for guess, label in zip(guesses, biased.train.labels, strict=True):
         counts[guess, label] += 1
     logits = trainer.network(batch.images) + 2 * lifts(counts).log()[guesses[batch.rows]]
     trainer.advance()
-    expected = cross_entropy(logits, batch.labels, label_smoothing=0.1)
+    expected = cross_entropy(logits, batch.labels)
     assert trainer.losses[0].item() == pytest.approx(expected.item(), rel=1e-4)
 
 

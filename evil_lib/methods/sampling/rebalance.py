@@ -21,6 +21,7 @@ TEMPERATURE, MIXTURES = 0.1, 26
 TRUST_PACE = 20  # the running mean of the trust spans one such part of the run
 TRUSTED_EPOCHS = 3  # after these, the network starts to agree with wrong labels too
 LEAST_TRUST, MOST_TRUST = 0.01, 0.999
+MARGIN_PACE = 30  # times the gap in accuracy: how far a steered margin would move in a whole run
 LEAST_LIFT = 0.1  # bounds the margins, which must not leave the many usual samples with nothing to teach
 
 
@@ -62,12 +63,15 @@ class Rebalance(Flagging):
         15.0, "Draws of a flagged sample before it counts as memorised", search=(5, 100)
     )
     margin: Weight = option(1.0, "Weight of the groups' log-shares, added to the logits in training")
-    smoothing: ShareBelowOne = option(0.0, "Label smoothing, which keeps the margins at work to the end")
+    usual_accuracy: ShareBelowOne = option(
+        0.0, "If set, the margin is steered, up to `margin`, to hold unflagged samples at this accuracy"
+    )
     contrast_weight: Weight = option(0.5, "Weight of the contrastive term", search=(0.1, 3))
     doubt: bool = option(True, "Weight a flagged sample by the probability that its label is right")
     clashes: ClassVar = {"mixup": "a blend of two images is in no one group"}
     static = True
     trusts: Tensor  # of each sample, when it was last drawn
+    steered_margin: Tensor
     mean_trust: Tensor  # of the flagged samples
     log_sizes: Tensor  # of the groups, in the training set
     log_shares: Tensor  # and in the batches
@@ -79,6 +83,8 @@ class Rebalance(Flagging):
         super().prepare(network)
         self.register_buffer("trusts", torch.zeros(0))
         self.register_buffer("mean_trust", torch.tensor(0.5))
+        if self.usual_accuracy:
+            self.register_buffer("steered_margin", torch.tensor(min(1.0, self.margin)))
         for name in ("contrasting", "judging"):
             self.register_buffer(name, torch.tensor(True), persistent=False)
 
@@ -120,6 +126,18 @@ class Rebalance(Flagging):
         """What the guess alone says of each class, among the drawn samples."""
         return self.log_shares[self.guesses[forward.batch.rows]].log_softmax(1)
 
+    def margin_now(self) -> Tensor | float:
+        return self.steered_margin if self.usual_accuracy else self.margin
+
+    def steer_margin(self, forward: ForwardOutput) -> None:
+        """Too wide a margin teaches the shortcut's opposite, which shows in the samples that follow it."""
+        labels = forward.batch.labels
+        usual = self.guesses[forward.batch.rows] == labels
+        own_logits = forward.logits.detach() - self.steered_margin * self.margins(forward)
+        spare = (own_logits.argmax(1) == labels).float() - self.usual_accuracy
+        change = MARGIN_PACE / self.steps * (spare * usual).sum() / usual.sum().clamp_min(1)
+        self.steered_margin.add_(change).clamp_(0, self.margin)
+
     def trust_in(self, forward: ForwardOutput, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Which samples are flagged, and the trust in each one's label, by logits that ignore the guess."""
         labels, guesses = forward.batch.labels, self.guesses[forward.batch.rows]
@@ -137,9 +155,9 @@ class Rebalance(Flagging):
     def reweigh(self, forward: ForwardOutput) -> ForwardOutput:
         if self.idle:
             return forward
-        margins, margin = self.margins(forward), self.margin
+        margins, margin = self.margins(forward), self.margin_now()
         logits = forward.logits + margin * margins
-        losses = cross_entropy(logits, forward.batch.labels, reduction="none", label_smoothing=self.smoothing)
+        losses = cross_entropy(logits, forward.batch.labels, reduction="none")
         # What the margins do not give, the network learns for itself.
         weights = self.weights(forward, forward.logits - (1 - margin) * margins)
         return replace(forward, logits=logits, losses=losses * weights)
@@ -160,6 +178,8 @@ class Rebalance(Flagging):
         surprise = ((trusts - self.mean_trust) * flagged).sum() / flagged.sum().clamp_min(1)
         pace = min(1.0, TRUST_PACE / self.steps)
         self.mean_trust.add_(pace * surprise).clamp_(LEAST_TRUST, MOST_TRUST)
+        if self.usual_accuracy:
+            self.steer_margin(forward)
 
     def flags(self, labels: Tensor) -> dict[str, Tensor]:
         flags = super().flags(labels)
