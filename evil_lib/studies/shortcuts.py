@@ -19,13 +19,7 @@ PLAIN: list[dict[str, Any]] = [
     {"weight_decay": 0.01},
 ]
 BY_WORST_GROUP = {"selection": "worst-group"}
-MARGINS_ALONE = {
-    "evenness": 0,
-    "margin": 1,
-    "usual_accuracy": 0,
-    "contrast_weight": 0,
-    "doubt": False,
-}
+STEERED = {"margin": 4, "usual_accuracy": 0.8, "contrast_weight": 0, "doubt": False}
 
 
 def crossed(firsts: list[dict[str, Any]], *seconds: dict[str, Any]) -> list[dict[str, Any]]:
@@ -36,13 +30,13 @@ def crossed(firsts: list[dict[str, Any]], *seconds: dict[str, Any]) -> list[dict
 CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "erm": PLAIN,
     "rebalance": crossed(
-        [MARGINS_ALONE],
-        {"margin": 2, "usual_accuracy": 0.8},
-        {"margin": 2, "usual_accuracy": 0.9},
-        {"evenness": 0.5, "margin": 4, "usual_accuracy": 0.85},
-        {"evenness": 0.5, "margin": 4, "usual_accuracy": 0.75},
+        [STEERED],
         {},
-        {"evenness": 0.5, "contrast_weight": 0.5, "doubt": True},
+        {"usual_accuracy": 0.85},
+        {"usual_accuracy": 0.9},
+        {"contrast_weight": 0.5},
+        {"doubt": True},
+        {"margin": 1, "usual_accuracy": 0, "contrast_weight": 0.5, "doubt": True},  # as on digits
     ),
     "group-balance": crossed(RATES, {}, BY_WORST_GROUP),
     "jtt": [
