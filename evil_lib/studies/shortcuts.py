@@ -32,10 +32,10 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "rebalance": crossed(
         [STEERED],
         {},
-        {"usual_accuracy": 0.85},
-        {"usual_accuracy": 0.9},
+        {"usual_accuracy": 0.88},
+        {"evenness": 0.8, "repeats": 50, "margin": 8},
         {"contrast_weight": 0.5},
-        {"doubt": True},
+        {"evenness": 0.8, "repeats": 50, "margin": 8, "usual_accuracy": 0.88},
         {"margin": 1, "usual_accuracy": 0, "contrast_weight": 0.5, "doubt": True},  # as on digits
     ),
     "group-balance": crossed(RATES, {}, BY_WORST_GROUP),
