@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from data_prep.support.options import Options
-from evil_lib.methods import parse_method
+from evil_lib.methods import PARTS, parse_method
+from evil_lib.methods.sparsity.evil import EVIL
 from evil_lib.networks.backbones import is_resnet18_a1
 from evil_lib.networks.catalogue import is_timm
 from evil_lib.randomness import stream
@@ -25,6 +26,7 @@ FOR_PRETRAINED = {"lr": 0.0001, "freeze_bn": True}
 FOR_RESNET18_A1 = {"lr": 0.001}  # tuned; these weights are large, and adapt slowly
 # For `rebalance` with a probe. The study `shortcuts` chose them.
 FOR_PROBE = {"margin": 4.0, "usual_accuracy": 0.8, "contrast_weight": 0.0, "doubt": False}
+PAPERS_PERIOD = 300  # steps between EVIL's swaps
 LR_SPAN = 5  # a search tries learning rates from the default over this to the default times this
 
 
@@ -53,6 +55,9 @@ def with_defaults(kind: str, method: str, options: Mapping[str, Any]) -> dict[st
         return chosen
     if run.zero_shot:
         chosen["steps"] = options.get("steps", 1)  # the fewest that a run has; it moves nothing
+    if issubclass(PARTS[parse_method(method)[0]], EVIL) and "swap_every" not in chosen:
+        # Each swap throws out settled weights, and a pretrained network is slow to make up for them.
+        chosen.setdefault("swap_period", min(PAPERS_PERIOD, max(1, run.steps // 2)))
     a1 = is_resnet18_a1(run.network, run.weights, run.weights and file_hash(run.weights))
     return FOR_PRETRAINED | (FOR_RESNET18_A1 if a1 else {}) | chosen
 

@@ -28,8 +28,7 @@ PERIODS = Search(
         {"network": RESNET_18["network"], "precision": "bf16", "swap_period": steps}
         for steps in (18, 40, 75, 150)
     ],
-    (100, 101),
-    "validation_accuracy",
+    measure="validation_accuracy",
 )
 
 

@@ -15,6 +15,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder
 from data_prep.support.options import refuse_unknown
 from evil_lib.devices import gpu_count
+from evil_lib.methods import parse_method
 from evil_lib.runs.provenance import LIBRARY, source_hash
 from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.runs.store import locked, read_record
@@ -105,7 +106,8 @@ def resolved(planned: RunSpec, loader: Loader) -> RunSpec:
     setting = find_setting(planned.dataset)
     # On a GPU, writing a checkpoint takes as long as some hundred steps.
     faster = {"checkpoint_every": 2500, **setting.on_gpu} if gpu_count() else {}
-    options = {"log_every": 10**6, **faster, **setting.options, **planned.options}
+    own = setting.for_evil if parse_method(planned.method)[0] == "evil" else {}
+    options = {"log_every": 10**6, **faster, **setting.options, **own, **planned.options}
     options.pop("spectrum", None)  # measured after the run
     spec = resolve(loader.load(setting.dataset, setting.data), planned.method, options)
     return replace(spec, dataset=setting.dataset, data_options=dict(setting.data))

@@ -15,6 +15,7 @@ class Setting(NamedTuple):
     options: Mapping[str, Any] = {}
     on_gpu: Mapping[str, Any] = GRAPH  # further options there, for speed
     scale: int = SMALL
+    for_evil: Mapping[str, Any] = {}
 
     def changed(self, data: Mapping[str, Any] = {}, **options: Any) -> "Setting":
         return self._replace(data={**self.data, **data}, options={**self.options, **options})
@@ -37,6 +38,7 @@ ROTATED = Setting("rotated-mnist", {}, {"batch_size": 13})
 DIGITS = coloured("digit", 1.0, 0.9).changed(batch_size=32)
 GLOBAL_MEAN: dict[str, Any] = {"network": "domainbed-cnn", "width": 4}
 PRETRAINED: dict[str, Any] = {"network": "resnet18", "lr": 0.001, "steps": 200}
+OFTEN = {"swap_every": 0.06}  # as on a network that is not pretrained
 # The points of the map of gain over ERM: two benchmarks, and changes to each.
 REGIMES = {
     "full-colored digits": DIGITS,
@@ -52,7 +54,7 @@ REGIMES = {
     "full-colored digits, bias 0.99": DIGITS.changed({"bias": (0.99, 0.99, 0.0)}),
     "full-colored digits, SGD": DIGITS.changed(optimizer="sgd", lr=0.03),
     "full-colored digits, global mean": DIGITS.changed(**GLOBAL_MEAN),
-    "full-colored digits, pretrained": DIGITS.changed(**PRETRAINED),
+    "full-colored digits, pretrained": DIGITS.changed(**PRETRAINED)._replace(for_evil=OFTEN),
     "rotated": ROTATED,
     "rotated, 3,300 images": ROTATED.changed({"digits": "sample"}),
     "rotated, 3,300 images, width 32": ROTATED.changed({"digits": "sample"}, width=32),
@@ -150,7 +152,7 @@ SETTINGS = {
     "objects on scenes": objects("scene-object", 0.9, 0.7),
     "objects on colours, unbiased": objects("colored-object", 0.0, 0.0),
     "objects on scenes, unbiased": objects("scene-object", 0.0, 0.0),
-    "PACS": Setting("pacs", {"test_domain": "cartoon", "image_size": 64}, {"steps": 300}),
+    "PACS": Setting("pacs", {"test_domain": "cartoon", "image_size": 64}, {"steps": 300}, for_evil=OFTEN),
 }
 
 

@@ -5,6 +5,7 @@ import torch
 from safetensors.torch import save_file
 
 from evil_lib import InputError
+from evil_lib.methods.sparsity.evil import swap_steps
 from evil_lib.networks.backbones import A1_FIRST_NORM
 from evil_lib.runs.defaults import configure
 
@@ -32,3 +33,19 @@ def test_a_loop_of_links_is_no_file_of_weights(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path / "loop")
     with pytest.raises(InputError, match="Cannot read the weights"):
         default_rate(weights=str(tmp_path / "loop"))
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "swaps"),
+    [
+        ("evil", {}, [150]),
+        ("evil-random-recall+sam", {"steps": 1000}, [300, 600, 900]),
+        ("evil", {"steps": 5000}, list(range(1200, 5000, 300))),
+        ("evil", {"swap_every": 0.25}, [75, 150, 225]),
+        ("evil", {"swap_period": 100}, [100, 200]),
+        ("evil", {"pretrained": False}, list(range(72, 300, 18))),
+    ],
+)
+def test_a_pretrained_network_swaps_rarely_unless_told_otherwise(method, options, swaps):
+    config = configure("photos", method, options)[0]
+    assert list(swap_steps(next(iter(config.parts.values())), config.run.steps)) == swaps
