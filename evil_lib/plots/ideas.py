@@ -11,7 +11,7 @@ from evil_lib.plots.style import COLOURS, GREY, panels, styled
 BLUE, ORANGE, GREEN = COLOURS[:3]
 CENTRED = {"ha": "center", "va": "center"}
 # A weight joins unit i of one layer to unit j of the next.
-WEIGHTS = set(product(range(3), repeat=2))
+WEIGHTS = set(product(range(3), range(3)))
 KEPT = {(0, 1), (1, 0), (1, 1), (2, 2)}
 REJECTED, RECALLED = (1, 0), (1, 2)
 
@@ -85,7 +85,7 @@ def sfp_idea() -> Figure:
     shrink.bar(range(len(reads)), before, fill=False, edgecolor=GREY, linestyle=":")
     shrink.bar(range(len(reads)), after, color=colours)
     prune.bar(range(len(reads)), after * (reads == "shape"), color=colours)
-    for at in np.flatnonzero(reads == "colour"):
+    for at in np.flatnonzero(reads == "colour").tolist():
         _arrow(shrink, (at, before[at] - 0.05), (at, after[at] + 0.03))
         prune.plot(at, 0.1, "x", color=ORANGE, markersize=13, markeredgewidth=2.5)
     for axes, (at, name) in product((shrink, prune), enumerate(reads)):
