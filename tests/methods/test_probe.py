@@ -1,5 +1,6 @@
 """`rebalance` with a probe as its bias model."""
 
+import copy
 from dataclasses import replace
 
 import pytest
@@ -11,8 +12,11 @@ import data_prep
 import evil_lib
 from evil_lib.methods.linear import LEAST_DEVIATION
 from evil_lib.methods.sampling import probe
-from evil_lib.methods.sampling.rebalance import LEAST_LIFT, lifts
+from evil_lib.methods.sampling.formulas import LEAST_LIFT, lifts
+from evil_lib.methods.sampling.rebalance import MARGIN_PACE
 from evil_lib.runs.defaults import FOR_PROBE, configure
+from evil_lib.training import checkpoints
+from evil_lib.training.loop import Loop
 
 PROBING = {"scout": "probe", "width": 8}
 
@@ -113,3 +117,25 @@ def test_the_probe_is_the_default_for_a_pretrained_network_on_photographs(kind, 
     config = configure(kind, "rebalance", options)[0].flat()
     assert config["scout"] == scout
     assert (FOR_PROBE.items() <= config.items()) == (scout == "probe")
+
+
+@pytest.mark.parametrize(("held", "most"), [(0.01, 1.5), (0.5, 4), (0.99, 4)])
+def test_the_margin_follows_the_accuracy_of_the_unflagged_samples_within_its_bounds(biased, held, most):
+    trainer = tiny_trainer(biased, "rebalance", steps=30, usual_accuracy=held, margin=most, **PROBING)
+    trainer.begin()
+    part, expected = trainer.parts[-1], 1.0
+    for step in range(30):
+        batch = trainer.data.batch(step, 8)
+        hits = copy.deepcopy(trainer.network)(batch.images).argmax(1) == batch.labels
+        gap = hits[part.guesses[batch.rows] == batch.labels].double().mean().item() - held
+        expected = min(max(expected + MARGIN_PACE / 30 * gap, 0), most)
+        trainer.advance()
+        assert part.steered_margin.item() == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_steered_run_resumes_to_the_same_weights(biased):
+    whole, begun, resumed = (tiny_trainer(biased, "rebalance", steps, **PROBING) for steps in (20, 9, 0))
+    checkpoints.restore(Loop(resumed, biased), checkpoints.capture(Loop(begun, biased)))
+    for _ in range(11):
+        resumed.advance()
+    assert same(whole.network, resumed.network)

@@ -15,7 +15,7 @@ import evil_lib
 from evil_lib import InputError
 from evil_lib.methods import method_name
 from evil_lib.methods.sampling.bias_model import BiasModel, churn, generalised, small_bias_model
-from evil_lib.methods.sampling.rebalance import TEMPERATURE, contrast, trust
+from evil_lib.methods.sampling.formulas import TEMPERATURE, contrast, trust
 from evil_lib.training.batches import TrainingSet
 
 QUICK = {"steps": 200, "width": 8, "batch_size": 24}

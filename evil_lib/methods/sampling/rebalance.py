@@ -12,47 +12,17 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.support.options import Positive, Share, ShareBelowOne, Weight, option
 from evil_lib.methods.sampling.flagging import Flagging
+from evil_lib.methods.sampling.formulas import contrast, group_totals, lifts, trust
 from evil_lib.networks.network import Network
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.parts import ForwardOutput
 from evil_lib.training.view import TrainerView
 
-TEMPERATURE, MIXTURES = 0.1, 26
+MIXTURES = 26
 TRUST_PACE = 20  # the running mean of the trust spans one such part of the run
 TRUSTED_EPOCHS = 3  # after these, the network starts to agree with wrong labels too
 LEAST_TRUST, MOST_TRUST = 0.01, 0.999
 MARGIN_PACE = 30  # times the gap in accuracy: how far a steered margin would move in a whole run
-LEAST_LIFT = 0.1  # bounds the margins, which must not leave the many usual samples with nothing to teach
-
-
-def group_totals(guesses: Tensor, labels: Tensor, values: Tensor, class_count: int) -> Tensor:
-    """`values` summed over each group: a row a guess, and a column a label."""
-    totals = torch.bincount(guesses * class_count + labels, values, minlength=class_count**2)
-    return totals.view(class_count, class_count)
-
-
-def lifts(drawn: Tensor) -> Tensor:
-    """How many times as likely each guess makes each label. A group gains about one sample, as a prior."""
-    prior = (drawn.sum(0) + 1) / (drawn.sum(0) + 1).sum()
-    padded = drawn + len(prior) * prior
-    return (padded / padded.sum(1, keepdim=True) / prior).clamp_min(LEAST_LIFT)
-
-
-def trust(logits: Tensor, labels: Tensor, log_prior: Tensor, noise: Tensor) -> Tensor:
-    """The probability that a label is right, if the share `noise` of all labels was changed at random."""
-    chance = (logits + log_prior).softmax(1).gather(1, labels[:, None])[:, 0]
-    right, changed = (1 - noise) * chance, noise * (1 - chance) / (logits.shape[1] - 1)
-    return right / (right + changed).clamp_min(1e-30)
-
-
-def contrast(features: Tensor, labels: Tensor, guesses: Tensor, weights: Tensor) -> Tensor:
-    """Draws together the samples that share a label but not a guess, against the rest of the batch."""
-    products = features @ features.T
-    lengths = products.diagonal().clamp_min(1e-12).sqrt()
-    itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
-    closeness = (products / lengths.outer(lengths) / TEMPERATURE).masked_fill(itself, -1e4).log_softmax(1)
-    partners = ((labels[:, None] == labels) & (guesses[:, None] != guesses)) * weights
-    return -(weights * (closeness * partners).sum(1) / partners.sum(1).clamp_min(1)).mean()
 
 
 class Rebalance(Flagging):
@@ -183,4 +153,6 @@ class Rebalance(Flagging):
 
     def flags(self, labels: Tensor) -> dict[str, Tensor]:
         flags = super().flags(labels)
+        if self.probing and not self.doubt:  # the trust was made for a margin of 1
+            return flags
         return flags | {"trust": self.trusts[flags["row"]]}
