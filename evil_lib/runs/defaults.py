@@ -24,9 +24,10 @@ FOR_DATA: dict[str, dict[str, Any]] = {
 }
 FOR_PRETRAINED = {"lr": 0.0001, "freeze_bn": True}
 FOR_RESNET18_A1 = {"lr": 0.001}  # tuned; these weights are large, and adapt slowly
-# For `rebalance` with a probe. The study `shortcuts` chose them.
-FOR_PROBE = {"margin": 4.0, "usual_accuracy": 0.8, "contrast_weight": 0.0, "doubt": False}
 PAPERS_PERIOD = 300  # steps between EVIL's swaps
+# For `rebalance` with a probe; docs/rebalance.md has the runs behind them.
+FOR_PROBE: dict[str, Any] = {"evenness": 0.8, "repeats": 50.0, "margin": 8.0, "usual_accuracy": 0.85}
+FOR_PROBE |= {"contrast_weight": 0.0, "doubt": False}
 LR_SPAN = 5  # a search tries learning rates from the default over this to the default times this
 
 

@@ -104,6 +104,8 @@ SMALL_COUNTERPARTS = {  # what each of those is a larger version of
 STYLE, SECOND_STYLE, UNBIASED_STYLE = "style bias", "style bias, second pairing", "style bias, unbiased"
 STYLE_DEVELOPMENT = {100: "style bias, development 1", 101: "style bias, development 2"}  # by seed
 SCENES, BAR = "Scene-object", "BAR"
+SMALL_STYLE, SMALL_SCENES, SMALL_BAR = (f"{name}, 64 px" for name in (STYLE, SCENES, BAR))
+QUICKER: dict[str, Any] = {"network": "resnet18", "batch_size": 16, "precision": "bf16"}
 FINE_TUNED: dict[str, Any] = {"network": "resnet18.tv_in1k", "steps": 300, "batch_size": 16}
 
 
@@ -127,6 +129,9 @@ SHORTCUTS = {
         )
         for seed in (*range(5), 100)
     },
+    SMALL_STYLE: Setting("style-bias", {}, QUICKER),
+    SMALL_SCENES: objects("scene-object", 0.9, 0.7).changed(**QUICKER),
+    SMALL_BAR: Setting("bar", {}, QUICKER),
     BAR: Setting("bar", {"image_size": 112}, FINE_TUNED | {"batch_size": 32}),
 }
 SETTINGS = {

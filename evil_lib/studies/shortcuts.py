@@ -19,25 +19,23 @@ PLAIN: list[dict[str, Any]] = [
     {"weight_decay": 0.01},
 ]
 BY_WORST_GROUP = {"selection": "worst-group"}
-STEERED = {"margin": 4, "usual_accuracy": 0.8, "contrast_weight": 0, "doubt": False}
 
 
 def crossed(firsts: list[dict[str, Any]], *seconds: dict[str, Any]) -> list[dict[str, Any]]:
     return [first | second for first, second in product(firsts, seconds)]
 
 
-# Six for each method. Those of `rebalance` are designs, and the best is its default.
+# Six for each method. Those of `rebalance` choose nothing: they show what its pieces add.
 CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "erm": PLAIN,
-    "rebalance": crossed(
-        [STEERED],
+    "rebalance": [
         {},
-        {"usual_accuracy": 0.88},
-        {"evenness": 0.8, "repeats": 50, "margin": 8},
+        {"usual_accuracy": 0.9},
+        {"usual_accuracy": 0.8, "evenness": 0.5, "repeats": 15},
+        {"usual_accuracy": 0, "margin": 1},
         {"contrast_weight": 0.5},
-        {"evenness": 0.8, "repeats": 50, "margin": 8, "usual_accuracy": 0.88},
-        {"margin": 1, "usual_accuracy": 0, "contrast_weight": 0.5, "doubt": True},  # as on digits
-    ),
+        {"doubt": True},
+    ],
     "group-balance": crossed(RATES, {}, BY_WORST_GROUP),
     "jtt": [
         {"lr": lr, "jtt_length": length, "jtt_weight": weight}
@@ -80,10 +78,8 @@ ERM_ON_SCENES = Search(f"{SCENES}, split 100", "erm", PLAIN)
 
 def options_of(setting: str, name: str, records: Records) -> dict[str, Any]:
     """`rebalance` has its defaults everywhere. Away from styles, the rest train as the ERM of the scenes."""
-    if name == DEFAULT_ERM:
+    if name == DEFAULT_ERM or name.endswith("rebalance"):
         return {}
-    if name.endswith("rebalance"):
-        return dict(SEARCHES["rebalance"].best(records))
     options = dict(SEARCHES[name.removesuffix("+inferred-domains")].best(records))
     if setting in (SCENES, BAR):
         own = {key: options[key] for key in options if key not in ("lr", "optimizer", "weight_decay")}
