@@ -42,11 +42,12 @@ RESNET_50 = {
     "lr": 5e-5,
     "batch_size": 32,
     "score_samples": 32,
+    "swap_period": 300,
 }
 PAPER_NETWORKS: dict[str, dict[str, Any]] = {
     "objects": {"network": "sfp-vgg", "lr": 2e-4, "batch_size": 128},
     "photos": RESNET_50,
-    "domain-net": {"steps": 15_000},
+    "domain-net": {"steps": 15_000, "warmup": 0.06667},  # the paper's 1,000 steps of warm-up
     **{name: {"network": "clip-vit-b16", "lr": 1e-5} for name in ("iwildcam", "fmow", "imagenet")},
 }
 FEW_OBJECTS = {"train_per_class": 100, "validation_per_class": 20, "test_per_class": 30}

@@ -125,7 +125,9 @@ def test_every_profile_trains_and_takes_a_hessian(coloured, profile):
 )
 def test_the_paper_profile_has_the_papers_networks(coloured, name, network):
     data = replace(coloured, name=name, kind="photos")
-    run = resolve(data, "evil", find_profile("paper").options_for(data)).config.run
+    config = resolve(data, "evil", find_profile("paper").options_for(data)).config
+    run, evil = config.run, config.parts["evil"]
+    assert (int(evil.warmup * run.steps), evil.swap_period) == (1000, 300)
     assert (run.network, run.pretrained, run.steps) == (
         network,
         True,
