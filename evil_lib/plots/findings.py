@@ -40,7 +40,7 @@ def verdicts(cases: pd.DataFrame) -> Figure:
     axes.set(xlabel="Cases, counted", ylabel="", xticks=[], xlim=(0, 1), ylim=(len(claims) - 0.5, -0.5))
     overall = axes.secondary_yaxis("right")
     overall.set_yticks(range(len(claims)), claims.overall, fontsize="small")
-    figure.legend(loc="outside lower center", ncols=3)
+    figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 

@@ -53,8 +53,14 @@ def retuning(setting: str, records: Records) -> Search:
     return Search(setting, "erm", candidates, measure="balanced_validation_accuracy")
 
 
+def playoff(setting: str, records: Records) -> Search:
+    """One seed may favour a worse ERM by chance, so its choice must also beat the usual one over five."""
+    search = retuning(setting, records)
+    return search._replace(candidates=[search.candidates[0], search.best(records)], seeds=papers.SEEDS)
+
+
 def baseline(setting: str, records: Records, seeds: range = papers.SEEDS) -> list[RunSpec]:
-    return over_seeds(setting, "erm", seeds, **retuning(setting, records).best(records))
+    return over_seeds(setting, "erm", seeds, **playoff(setting, records).best(records))
 
 
 def wins(records: Records) -> list[Reading]:
@@ -69,7 +75,7 @@ def study(records: Records) -> Iterator[list[RunSpec]]:
         yield from papers.tuning_stages(setting, methods, records)
     trials = (run for setting in settings for run in retuning(setting, records).runs())
     yield [*trials, *(run for each in READINGS for run in each.runs(records))]
-    yield [run for setting in settings for run in baseline(setting, records)]
+    yield [run for setting in settings for run in playoff(setting, records).runs()]
     yield [
         run
         for win in wins(records)

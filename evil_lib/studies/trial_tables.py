@@ -33,7 +33,7 @@ def further_readings(records: Records) -> Rows:
         yield (
             setting,
             "`erm`",
-            spelt(readings.retuning(setting, records).best(records)),
+            spelt(readings.playoff(setting, records).best(records)),
             spread(records, erm),
             "",
             "",

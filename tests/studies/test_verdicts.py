@@ -35,8 +35,8 @@ def test_a_claims_verdict_from_its_cases():
     h, f, i, n = "holds", "does not hold", "inconclusive", "not run"
     cases = [[h, h, i], [f, i], [h, f, i, i, i], [h, i, i], [f, n, n], [i, n, n], [n], []]
     assert list(map(overall, cases)) == [h, f, "mixed", i, f, i, n, n]
-    finer = [[h, SMALLER], [SMALLER, NOT_SEEN], [NOT_SEEN, i], [NOT_SEEN, f]]
-    assert list(map(overall, finer)) == [SMALLER, "mixed", NOT_SEEN, f]
+    finer = [[h, h, SMALLER], [h, SMALLER], [SMALLER, NOT_SEEN], [NOT_SEEN, i], [NOT_SEEN, f]]
+    assert list(map(overall, finer)) == [h, SMALLER, "mixed", NOT_SEEN, f]
 
 
 @pytest.mark.parametrize(("longer", "verdict"), [(0.904, "holds"), (0.91, "inconclusive")])

@@ -55,7 +55,7 @@ class Claim(NamedTuple):
         cases = [case.weigh(records) for case in planned]
         missing = records.lacks(run for case in planned for run in case.needs(records))
         needs = f"{len(missing)} more runs: evil study {self.id} --out DIR" if missing else self.beyond_reach
-        words = {key: overall(case[key] for case in cases if not case["aside"]) for key in worded("")}
+        words = worded(overall(case["finding"] for case in cases if not case["aside"]))
         counted = (each for each in planned if isinstance(each, Contrast) and not each.aside)
         measured = [each for each in counted if not records.lacks(each.needs(records))]
         about = {"id": self.id, "claim": self.text, "where": self.where, **words}

@@ -25,7 +25,9 @@ def overall(cases: Iterable[str]) -> str:
         return MIXED
     if counts[INCONCLUSIVE] > seen + missing:
         return INCONCLUSIVE
-    return next(word for word in (SMALLER, HOLDS, FAILS, NOT_SEEN) if counts[word])
+    if seen:
+        return HOLDS if counts[HOLDS] > counts[SMALLER] else SMALLER
+    return FAILS if counts[FAILS] else NOT_SEEN
 
 
 def worded(finding: str) -> dict[str, str]:
