@@ -118,4 +118,4 @@ def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
         chances = {name: predict(run.model, images).softmax(1) for name, run in runs.items()}
         return toys.guesses(images, digit, chances)
 
-    sliders(draw, "One digit in ten colours", digit=(range(10), 3), example=(range(1, 21), 1))
+    sliders(draw, "One digit in ten colours", digit=(range(10), 3), example=(range(1, 21), 3))

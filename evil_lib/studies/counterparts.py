@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evil_lib.reports.formats import NOT_RUN, markdown
 from evil_lib.runs.spec import RunSpec
-from evil_lib.studies import baselines, regimes
+from evil_lib.studies import baselines, regimes, trial_tables
 from evil_lib.studies.claims.evil import DEPTHS, PAIRED_ON_PACS, under_evil
 from evil_lib.studies.papers import BENCHMARKS, GRID, ROTATED, SPARSITIES, at_sparsity, search, tuned
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
@@ -92,6 +92,8 @@ def further_studies(records: Records) -> Iterator[str]:
         yield f"## The map's wins, on fresh seeds\n\n{regimes.confirmations(records)}\n"
     if regimes.confirmed_wins(records):
         yield f"## The controls of the wins that held\n\n{regimes.win_controls(records)}\n"
+    for title, larger in trial_tables.with_records(records):
+        yield f"## {title}\n\n{larger(records)}\n"
     if any(map(records.of, baselines.study(records))):
         tables = (table(records) for table in (baselines.sfp_baseline, baselines.evil_baseline))
         yield "## The published baselines\n\n" + "\n\n".join(tables) + "\n"

@@ -51,14 +51,14 @@ def searched(records: Records, searches: Iterable[Search], marked: bool = True) 
         yield search.setting.removesuffix(TUNING), f"`{search.method}`", "; ".join(results)
 
 
-@table("Test accuracy (%)", "ERM", "EVIL", "SFP", "`rebalance`", "Unbiased data")
+@table("Test accuracy (%)", "ERM", "SFP", "`rebalance`", "Unbiased data")
 def headline(records: Records) -> Rows:
     for label, setting in {
         "Coloured background, bias 0.8 and 0.6 (SFP's setting)": MILD,
         "Coloured digit, bias 1.0 and 0.9": STRONG,
         "Coloured digit, bias 0.99": EXTREME,
     }.items():
-        runs = [compared.tuned(setting, method, records) for method in ("erm", "evil", "sfp", "rebalance")]
+        runs = [compared.tuned(setting, method, records) for method in ("erm", "sfp", "rebalance")]
         seeds, unbiased = rebalancing.COMPARED[setting]
         ceiling = runs_of(unbiased or setting, "erm", records, seeds)
         yield label, *(records.percent(each) for each in (*runs, ceiling))

@@ -1,13 +1,13 @@
 """The tables of the methods' further readings, of PACS, and of the papers' own scale."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evil_lib.runs.spec import RunSpec
-from evil_lib.studies import full_scale, pacs, readings
+from evil_lib.studies import full_scale, pacs, papers, readings
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
 from evil_lib.studies.records import Records
 from evil_lib.studies.settings import FULL_BACKGROUNDS, PACS_50, PACS_DOMAINS, SMALL_COUNTERPARTS, folds_of
-from evil_lib.studies.tables import Rows, searched, spelt, spread, table
+from evil_lib.studies.tables import Rows, Table, searched, spelt, spread, table
 
 GAIN = "Gain over ERM [95% interval]"
 PAPERS_ROW = {"evil-released": "evil", "sfp-released": "sfp", full_scale.MOD: "mrm"}
@@ -21,6 +21,17 @@ def by_fold(records: Records, runs: Sequence[RunSpec], folds: Sequence[str]) -> 
     """The mean test accuracy with each domain left out, and the average of those."""
     means = [records.percent(run for run in runs if run.dataset == fold) for fold in folds]
     return [*means, None if records.lacks(runs) else records.percent(runs)]
+
+
+@table("Data", "Method", "Weights kept (%)", "ERM (%)", "The method (%)", GAIN)
+def own_ground(records: Records) -> Rows:
+    for label, setting, method in (
+        ("Digits at six angles", papers.ROTATED, "evil"),
+        ("Digits on coloured backgrounds", papers.BACKGROUNDS, "sfp"),
+    ):
+        runs, erm = (papers.tuned(setting, each, records) for each in (method, "erm"))
+        scores = records.percent(runs, "density"), records.percent(erm), records.percent(runs)
+        yield label, method.upper(), *scores, records.gain(runs, erm)
 
 
 @table("Data", "Method", "Options", "Test (%) ± sd", GAIN, "On fresh seeds")
@@ -107,3 +118,13 @@ def papers_scale(records: Records) -> Rows:
                     else (records.gain(runs, erm), f"{printed - theirs['erm']:+.1f}")
                 )
                 yield benchmark, named(method), len(runs), records.percent(runs), printed, *gains
+
+
+def with_records(records: Records) -> Iterator[tuple[str, Table]]:
+    """The larger scales' tables, with their titles, as far as they have been run."""
+    if records.of(next(full_scale.study(records))):
+        yield from (("At the papers' scale", papers_scale), (PACS_50, pacs_resnet50))
+    if records.of(pacs.RATES.runs()):
+        yield f"{pacs.PACS_18}: the trials", pacs_tuning
+    if records.of(pacs.runs("erm", records)):
+        yield from ((pacs.PACS_18, pacs_resnet18), (f"The controls, on {pacs.ANALYSED}", pacs_controls))

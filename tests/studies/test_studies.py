@@ -53,8 +53,9 @@ def test_every_planned_run_has_valid_options():
         assert Config.resolve(run.method, options).method == run.method
 
 
-@pytest.mark.parametrize("study", catalogue.STUDIES)
+@pytest.mark.parametrize("study", sorted(catalogue.STUDIES.keys() - {"pacs", "paper", "shortcuts"}))
 def test_every_run_of_a_study_is_shipped(study):
+    """But for the three that need a GPU or many hours, as the docs say."""
     records = Records()
     assert not [run for stage in catalogue.STUDIES[study](records) for run in stage if not records.get(run)]
 
