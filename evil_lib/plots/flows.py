@@ -21,7 +21,7 @@ FLOWS = {
             "Probe the pruned": "Can they tell the\ndomain? (Eq. 2)",
             "Swap": "Reject and recall by\nleast gradient (Eq. 3)",
         },
-        (4, 2, "at intervals, with ever fewer weights"),
+        (4, 2, "at intervals, swapping fewer each time"),
     ),
     "sfp": Flow(
         {

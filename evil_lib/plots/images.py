@@ -81,7 +81,7 @@ def shortcut(table: pd.DataFrame) -> Figure:
     paired_bars(bars, scores, ("coloured as in training", "random colours"))
     ylabel = "Accuracy of ERM" if set(scores.method) == {"erm"} else "Accuracy"
     bars.set(xlim=(-0.5, len(bars.get_xticks()) - 0.5), ylim=(0, 1.2))
-    bars.set(xlabel="Share of each training domain in its class's colour", ylabel=ylabel)
+    bars.set(xlabel="Bias ratio of the training domains", ylabel=ylabel)
     bars.set_yticks(np.linspace(0, 1, 5))
     bars.legend(ncols=2, loc="upper center")
     return figure

@@ -63,7 +63,12 @@ def cases(claim: dict[str, Any]) -> str:
     title = f"**{claim['id']}: {claim['finding']}.** {claim['claim']} ({claim['where']})."
     if claim["finding"] == NOT_RUN:
         return f"{title} It needs {claim['needs']}."
-    header = ["Case", "Our effect [95% interval], against the paper's", "Verdict"]
+    trained = any("setting" in case for case in claim["cases"])
+    header = [
+        "Case",
+        "Our effect [95% interval], against the paper's" if trained else "What we find",
+        "Verdict",
+    ]
     paragraphs = [f"{title} Scale: {claim['scale']}. Cases: {tally(claim)}."]
     for heading, group in grouped(claim).items():
         if rows := [[case["case"], case["found"], case["finding"]] for case in group if case["found"]]:
