@@ -4,11 +4,16 @@ The head, the losses and penalties, mask scores, evaluation and the analyses sta
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.nn.functional import linear, unfold
+from torch.overrides import TorchFunctionMode
+
+SMALL_MAP = 16  # positions
 
 
 class Accelerator:
@@ -27,8 +32,24 @@ class Accelerator:
         if self.compiled and not any(layer._forward_hooks for layer in module.modules()):
             torch.compiler.cudagraph_mark_step_begin()
             call = self.compiled
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+        products = SmallMapsAsProducts() if self.device.type == "cpu" and not self.compiled else nullcontext()
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16), products:
             return call(module, dict(weights), *inputs).float()
+
+
+class SmallMapsAsProducts(TorchFunctionMode):
+    """On a CPU, a bfloat16 convolution of a small map spends most of its time rearranging the weights.
+    A matrix product with the map's patches gives the same sums, and reads the weights as they lie."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.conv2d and len(args) == 7:  # as `nn.Conv2d` calls it
+            maps, weight, bias, stride, padding, dilation, groups = args
+            plain = groups == 1 and maps.ndim == 4 and all(isinstance(each, tuple) for each in args[3:6])
+            if plain and maps.shape[2:].numel() <= SMALL_MAP:
+                patches = unfold(maps, weight.shape[2:], dilation, padding, stride).mT
+                rows = (maps.shape[2] + 2 * padding[0] - dilation[0] * (weight.shape[2] - 1) - 1) // stride[0]
+                return linear(patches, weight.flatten(1), bias).mT.unflatten(2, (rows + 1, -1))
+        return func(*args, **kwargs or {})
 
 
 def _call(module: nn.Module, weights: dict[str, Tensor], *inputs: Any) -> Tensor:
