@@ -15,7 +15,6 @@ from evil_lib.studies import (
     rebalancing,
     regimes,
     shortcuts,
-    shortcuts_on_a_cpu,
 )
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.records import Records
@@ -30,7 +29,6 @@ STUDIES: dict[str, Callable[[Records], Iterator[list[RunSpec]]]] = {
     "rebalance": rebalancing.on_digits,
     "rebalance-photographs": rebalancing.on_photographs,
     "shortcuts": shortcuts.study,
-    "shortcuts-on-a-cpu": shortcuts_on_a_cpu.study,
     "claims": partial(behind, list(CLAIMS)),
     "pacs": pacs.study,
     "paper": full_scale.study,

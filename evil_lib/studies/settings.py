@@ -104,38 +104,34 @@ SMALL_COUNTERPARTS = {  # what each of those is a larger version of
     **dict.fromkeys((PACS_18, PACS_50), "PACS"),
     **{FULL_ROTATED: "rotated", FULL_COLORED: "colored", FULL_BACKGROUNDS: "full-colored backgrounds"},
 }
-STYLE, SECOND_STYLE, UNBIASED_STYLE = "style bias", "style bias, second pairing", "style bias, unbiased"
+STYLE, UNBIASED_STYLE = "style bias", "style bias, unbiased"
 STYLE_DEVELOPMENT = {100: "style bias, development 1", 101: "style bias, development 2"}  # by seed
 SCENES, BAR = "Scene-object", "BAR"
-SMALL_STYLE, SMALL_SCENES, SMALL_BAR = (f"{name}, 64 px" for name in (STYLE, SCENES, BAR))
-QUICKER: dict[str, Any] = {"network": "resnet18", "batch_size": 16, "precision": "bf16"}
-FINE_TUNED: dict[str, Any] = {"network": "resnet18.tv_in1k", "steps": 300, "batch_size": 16}
+FINE_TUNED: dict[str, Any] = {
+    "network": "resnet18.tv_in1k",
+    "steps": 300,
+    "batch_size": 16,
+    "precision": "bf16",
+}
 
 
 def styled(lifelike: str, drawn: str, **data: Any) -> Setting:
-    return Setting(
-        "style-bias", {"image_size": 112, "lifelike": lifelike, "drawn": drawn, **data}, FINE_TUNED
-    )
+    return Setting("style-bias", {"lifelike": lifelike, "drawn": drawn, **data}, FINE_TUNED)
 
 
 SHORTCUTS = {
     STYLE_DEVELOPMENT[100]: styled("dog,elephant", "giraffe,horse", data_seed=100),
-    # A default must also suit the usual image size, at which a network sees far less.
-    STYLE_DEVELOPMENT[101]: styled("dog,giraffe", "elephant,horse", data_seed=101, image_size=64),
+    STYLE_DEVELOPMENT[101]: styled("dog,giraffe", "elephant,horse", data_seed=101),
     STYLE: styled("dog,horse", "elephant,giraffe"),
     UNBIASED_STYLE: styled("dog,horse", "elephant,giraffe", bias=(0.0, 0.0, 0.0)),
-    SECOND_STYLE: styled("elephant,person", "guitar,horse"),
     # A test has only some eighty objects, so each seed has its own split of them.
     **{
         f"{SCENES}, split {seed}": objects("scene-object", 0.9, 0.7).changed(
-            {"image_size": 112, "data_seed": seed}, **FINE_TUNED
+            {"data_seed": seed}, **FINE_TUNED
         )
         for seed in (*range(5), 100)
     },
-    SMALL_STYLE: Setting("style-bias", {}, QUICKER),
-    SMALL_SCENES: objects("scene-object", 0.9, 0.7).changed(**QUICKER),
-    SMALL_BAR: Setting("bar", {}, QUICKER),
-    BAR: Setting("bar", {"image_size": 112}, FINE_TUNED | {"batch_size": 32}),
+    BAR: Setting("bar", {}, FINE_TUNED | {"batch_size": 32}),
 }
 SETTINGS = {
     **LARGER,

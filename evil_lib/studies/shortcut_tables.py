@@ -4,7 +4,7 @@ from statistics import stdev
 
 from evil_lib.reports.statistics import Effect, differences
 from evil_lib.studies.records import Records
-from evil_lib.studies.settings import BAR, SCENES, SECOND_STYLE, STYLE, UNBIASED_STYLE
+from evil_lib.studies.settings import BAR, SCENES, STYLE, UNBIASED_STYLE
 from evil_lib.studies.shortcuts import COMPARED, DEFAULT_ERM, ERM_ON_SCENES, SEARCHES, runs_of
 from evil_lib.studies.tables import Rows, searched, table
 
@@ -36,9 +36,9 @@ def compared(setting: str, measure: str, records: Records) -> Rows:
         )
 
 
-@table("Data", "Method", "Group labels", "Worst group (%) ± sd", GAIN, "Test (%)")
+@table("Method", "Group labels", "Worst group (%) ± sd", GAIN, "Test (%)")
 def shortcuts_style(records: Records) -> Rows:
-    return ((setting, *row) for setting in (STYLE, SECOND_STYLE) for row in compared(setting, WORST, records))
+    return compared(STYLE, WORST, records)
 
 
 @table("Data", "Method", "Group labels", "Test (%) ± sd", GAIN)

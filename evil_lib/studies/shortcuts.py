@@ -1,62 +1,34 @@
 """Shortcuts in photographs: tuning on two pairings of classes, and then the test on other data."""
 
 from collections.abc import Iterator, Mapping
-from itertools import product
 from typing import Any
 
 from evil_lib.runs.spec import RunSpec
 from evil_lib.studies.records import Records, over_seeds
-from evil_lib.studies.settings import BAR, SCENES, SECOND_STYLE, STYLE, STYLE_DEVELOPMENT, UNBIASED_STYLE
+from evil_lib.studies.settings import BAR, SCENES, STYLE, STYLE_DEVELOPMENT, UNBIASED_STYLE
 from evil_lib.studies.tuning import Search
 
 SEEDS = range(5)
 DEFAULT_ERM = "erm at its defaults"
 RATES: list[dict[str, Any]] = [{}, {"lr": 3e-5}, {"lr": 1e-5}]
-PLAIN: list[dict[str, Any]] = [
-    *RATES,
-    {"lr": 3e-4},
-    {"optimizer": "sgd", "lr": 0.001},
-    {"weight_decay": 0.01},
-]
-BY_WORST_GROUP = {"selection": "worst-group"}
-
-
-def crossed(firsts: list[dict[str, Any]], *seconds: dict[str, Any]) -> list[dict[str, Any]]:
-    return [first | second for first, second in product(firsts, seconds)]
-
-
-# Six for each method. Those of `rebalance` choose nothing: they show what its pieces add.
+HIGHER_RATES: list[dict[str, Any]] = [{}, {"lr": 3e-5}, {"lr": 3e-4}]  # pruning leaves more to relearn
+# Three for each method. Those of `rebalance` choose nothing: they show what its pieces add.
 CANDIDATES: dict[str, list[dict[str, Any]]] = {
-    "erm": PLAIN,
-    "rebalance": [
-        {},
-        {"usual_accuracy": 0.9},
-        {"usual_accuracy": 0.8, "evenness": 0.5, "repeats": 15},
-        {"usual_accuracy": 0, "margin": 1},
-        {"contrast_weight": 0.5},
-        {"doubt": True},
-    ],
-    "group-balance": crossed(RATES, {}, BY_WORST_GROUP),
+    "erm": RATES,
+    "rebalance": [{}, {"usual_accuracy": 0, "margin": 1}, {"evenness": 0.5, "repeats": 15}],
+    "group-balance": RATES,
     "jtt": [
         {"lr": lr, "jtt_length": length, "jtt_weight": weight}
-        for lr, length in ((1e-4, 0.05), (3e-5, 0.15), (1e-5, 0.15))
-        for weight in (20, 50)
+        for lr, length, weight in ((1e-4, 0.05, 20), (3e-5, 0.15, 20), (1e-5, 0.15, 50))
     ],
-    "lff": crossed(RATES, {}, {"lff_q": 1}),
-    "dro": crossed(RATES, {"over": "groups"}, {"over": "groups", "dro_eta": 0.1, **BY_WORST_GROUP}),
-    "dfr": crossed(RATES, {"dfr_decay": 0.03}, {"dfr_decay": 1}),
-    "evil": crossed([{}, {"lr": 3e-5}, {"lr": 3e-4}], {}, {"alpha": 0.05}),
-    "sfp": crossed([{}, {"lr": 3e-5}, {"lr": 3e-4}], {}, {"eta": 0.5}),
+    "lff": RATES,
+    "dro": [rate | {"over": "groups"} for rate in RATES],
+    "dfr": [{"dfr_decay": 0.03}, {"dfr_decay": 1}, {"lr": 1e-5, "dfr_decay": 1}],
+    "evil": HIGHER_RATES,
+    "sfp": HIGHER_RATES,
 }
-EVERY = ("erm", DEFAULT_ERM, *list(CANDIDATES)[1:])
-COMPARED = {
-    STYLE: (*EVERY, "evil+rebalance", "sfp+rebalance"),
-    UNBIASED_STYLE: ("erm", DEFAULT_ERM, "rebalance"),
-    SCENES: EVERY,
-    # It has neither groups nor domains. `group-balance` then balances the classes.
-    BAR: ("erm", DEFAULT_ERM, "rebalance", "group-balance", "jtt", "lff", "evil+inferred-domains", "sfp"),
-    SECOND_STYLE: ("erm", "rebalance", "group-balance", "jtt", "lff"),
-}
+PAIR = ("erm", DEFAULT_ERM, "rebalance")
+COMPARED = {STYLE: (*PAIR, *list(CANDIDATES)[2:]), UNBIASED_STYLE: PAIR, SCENES: PAIR, BAR: PAIR}
 
 
 class OverPairings(Search):
@@ -73,25 +45,21 @@ SEARCHES = {
     for method, candidates in CANDIDATES.items()
 }
 # What is best for the worst group of a style may be a poor way to learn ten classes.
-ERM_ON_SCENES = Search(f"{SCENES}, split 100", "erm", PLAIN)
+ERM_ON_SCENES = Search(f"{SCENES}, split 100", "erm", HIGHER_RATES)
 
 
-def options_of(setting: str, name: str, records: Records) -> dict[str, Any]:
-    """`rebalance` has its defaults everywhere. Away from styles, the rest train as the ERM of the scenes."""
-    if name == DEFAULT_ERM or name.endswith("rebalance"):
+def options_of(setting: str, name: str, records: Records) -> Mapping[str, Any]:
+    """`rebalance` has its defaults everywhere. BAR is never tuned on, and takes the ERM of the scenes."""
+    if name in (DEFAULT_ERM, "rebalance"):
         return {}
-    options = dict(SEARCHES[name.removesuffix("+inferred-domains")].best(records))
-    if setting in (SCENES, BAR):
-        own = {key: options[key] for key in options if key not in ("lr", "optimizer", "weight_decay")}
-        options = own | dict(ERM_ON_SCENES.best(records))
-    return options | ({"batch_size": 16, "scout": "probe"} if name.endswith("inferred-domains") else {})
+    return (ERM_ON_SCENES if setting in (SCENES, BAR) else SEARCHES[name]).best(records)
 
 
 def runs_of(setting: str, name: str, records: Records) -> list[RunSpec]:
     method, options = "erm" if name == DEFAULT_ERM else name, options_of(setting, name, records)
     if setting != SCENES:
         return over_seeds(setting, method, SEEDS, **options)
-    return [RunSpec(f"{SCENES}, split {seed}", method, options | {"seed": seed}) for seed in SEEDS]
+    return [RunSpec(f"{SCENES}, split {seed}", method, {**options, "seed": seed}) for seed in SEEDS]
 
 
 def study(records: Records) -> Iterator[list[RunSpec]]:
