@@ -45,7 +45,7 @@ SEARCHES = {
     for method, candidates in CANDIDATES.items()
 }
 # What is best for the worst group of a style may be a poor way to learn ten classes.
-ERM_ON_SCENES = Search(f"{SCENES}, split 100", "erm", HIGHER_RATES)
+ERM_ON_SCENES = Search(f"{SCENES}, split 100", "erm", [*HIGHER_RATES, {"lr": 1e-3}])
 
 
 def options_of(setting: str, name: str, records: Records) -> Mapping[str, Any]:
