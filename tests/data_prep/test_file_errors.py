@@ -1,5 +1,6 @@
 """Every reader, with each of its folders and files closed to the user or made a loop of links."""
 
+import codecs
 import os
 import tempfile
 from contextlib import contextmanager
@@ -74,6 +75,7 @@ def root(monkeypatch):
 @contextmanager
 def as_a_user():
     """No folder is closed to root."""
+    codecs.lookup("idna")  # a download imports it late, and Python's own folder may be closed to that user
     before = os.geteuid()
     os.seteuid(before or NOBODY)
     try:
