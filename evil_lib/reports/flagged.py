@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from html import escape
 from importlib.util import find_spec
+from math import ceil
 from typing import Any
 
 import pandas as pd
@@ -22,6 +23,7 @@ from evil_lib.runs.run import Run
 from evil_lib.runs.store import FORMAT
 
 COLUMNS, SHOWN, TILE, CAPTION, LINE, FONT_SIZE = 10, 30, 84, 32, 12, 11
+GAP, WIDEST = 4, 2 * TILE
 TABLE, PICTURE = "flagged.csv", "flagged.png"
 
 
@@ -43,16 +45,18 @@ class Flagged:
 
     def picture(self) -> bytes:
         """A PNG of the first images, each above its label and the bias model's guess."""
-        rows = max(1, -(-len(self.images) // COLUMNS))
-        sheet = Image.new("RGB", (COLUMNS * (TILE + 4), rows * (TILE + CAPTION)), "white")
-        for place, (image, row) in enumerate(zip(self.images, self.table.itertuples(), strict=False)):
-            tile = Image.new("RGB", (TILE, TILE + CAPTION), "white")  # it clips a long name
+        shown = self.table.head(len(self.images)).itertuples()
+        captions = [(self._legible("", row.label), self._legible("guess: ", row.guess)) for row in shown]
+        lengths = [ceil(font.getlength(text)) for lines in captions for text, font in lines]
+        width, rows = min(WIDEST, max([TILE, *lengths])), max(1, ceil(len(self.images) / COLUMNS))
+        sheet = Image.new("RGB", (COLUMNS * (width + GAP), rows * (TILE + CAPTION)), "white")
+        for place, (image, lines) in enumerate(zip(self.images, captions, strict=False)):
+            tile = Image.new("RGB", (width, TILE + CAPTION), "white")  # it clips a very long name
             pixels = Image.fromarray(mosaic(image[None], rows=1)[:-1, :-1].numpy())
             tile.paste(pixels.resize((TILE, TILE), Image.Resampling.NEAREST))
-            for line, (start, name) in enumerate((("", row.label), ("guess: ", row.guess))):
-                text, font = self._legible(start, name)
+            for line, (text, font) in enumerate(lines):
                 ImageDraw.Draw(tile).text((0, TILE + 1 + line * LINE), text, "black", font)
-            sheet.paste(tile, (place % COLUMNS * (TILE + 4), place // COLUMNS * (TILE + CAPTION)))
+            sheet.paste(tile, (place % COLUMNS * (width + GAP), place // COLUMNS * (TILE + CAPTION)))
         return as_png(sheet)
 
     def _legible(self, start: str, name: str) -> tuple[str, Any]:

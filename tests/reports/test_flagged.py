@@ -69,6 +69,13 @@ def test_a_name_is_drawn_if_the_font_has_it_and_else_numbered(coloured):
         assert drawn("\U0002b740\u0e01\U00013000") == drawn("class 0") != drawn("кот")
 
 
+def test_a_long_name_is_drawn_to_its_end(coloured):
+    run = tiny_run(coloured, "jtt")
+    endings = [tuple(f"{name} elephant or {end}" for name in coloured.classes) for end in ("dog", "fox")]
+    first, second = (evil_lib.flagged(run, replace(coloured, classes=each)).picture() for each in endings)
+    assert first != second
+
+
 def test_a_bias_model_that_makes_no_mistake(tmp_path):
     data = data_prep.load(image_folder(tmp_path / "photos"), image_size=16)
     run = tiny_run(data, "rebalance", network="small-cnn", steps=60)
