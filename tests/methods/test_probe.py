@@ -127,7 +127,8 @@ def test_the_margin_follows_the_accuracy_of_the_unflagged_samples_within_its_bou
     for step in range(30):
         batch = trainer.data.batch(step, 8)
         hits = copy.deepcopy(trainer.network)(batch.images).argmax(1) == batch.labels
-        gap = hits[part.guesses[batch.rows] == batch.labels].double().mean().item() - held
+        usual = hits[part.guesses[batch.rows] == batch.labels]
+        gap = usual.double().mean().item() - held if len(usual) else 0
         expected = min(max(expected + MARGIN_PACE / 30 * gap, 0), most)
         trainer.advance()
         assert part.steered_margin.item() == pytest.approx(expected, abs=1e-4)

@@ -65,7 +65,12 @@ def pictures(coloured):
     steps = pd.DataFrame({"step": ["cut"], "name": NAME, "image": [np.zeros((3, 4, 4))]})
     on_domains = pd.concat([scores.assign(test_domain=NAME), scores.assign(test_domain="art")])
     mask = torch.ones(2, 2, dtype=torch.bool)
+    answers = steps.assign(label=NAME, prediction=NAME, confidence=0.9, correct=False)
+    maps = answers.assign(run=NAME, row=0, saliency=[np.eye(4)])
     return {
+        "confusion": (plots.confusion, answers),
+        "mistakes": (plots.mistakes, answers),
+        "saliency": (plots.saliency, maps),
         "comparison": (plots.comparison, scores),
         "summary": (plots.comparison, tables.summarise(on_domains.assign(method="erm"))),
         "evil_training": (plots.evil_training, pd.concat([named, tables.events(runs)]).assign(method=NAME)),

@@ -152,7 +152,7 @@ def stand_in_runs(monkeypatch, attempt, count):
 
 
 def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypatch):
-    def attempt(name, folder, _):
+    def attempt(name, folder, *_):
         """Waits until both GPUs have had two processes, so they must run at once."""
         log = folder / os.environ["CUDA_VISIBLE_DEVICES"]
         earlier = {int(line.split()[0]) for line in log.read_text("utf-8").splitlines()} - {os.getpid()}
@@ -180,7 +180,7 @@ def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypa
 
 
 def test_a_worker_that_dies_between_two_runs_fails_neither(tmp_path, monkeypatch):
-    def attempt(name, folder, _):
+    def attempt(name, folder, *_):
         (folder / name).write_text(str(os.getpid()), "utf-8")
 
     def wait_and_kill(busy, *limit, **settings):

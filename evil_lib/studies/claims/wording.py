@@ -9,7 +9,7 @@ HOLDS, FAILS, MIXED, INCONCLUSIVE, NOT_RUN = "holds", "does not hold", "mixed", 
 SMALLER, NOT_SEEN = "same direction, smaller", "not seen at this scale"
 
 
-def judge(effect: Effect, published: float, papers_scale: bool) -> str:
+def judge(effect: Effect, published: float, papers_scale: bool = True) -> str:
     """`effect` is positive in the claimed direction, and `published` is the size that the paper reports."""
     if effect.high >= published:
         return HOLDS if effect.low > 0 else INCONCLUSIVE
