@@ -21,7 +21,7 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         {"lr": lr, "jtt_length": length, "jtt_weight": weight}
         for lr, length, weight in ((1e-4, 0.05, 20), (3e-5, 0.15, 20), (1e-5, 0.15, 50))
     ],
-    "lff": RATES,
+    "lff": [*RATES, {"lr": 1e-5, "lff_q": 0.2}],  # a fourth, since at every rate it learns the opposite
     "dro": [rate | {"over": "groups"} for rate in RATES],
     "dfr": [{"dfr_decay": 0.03}, {"dfr_decay": 1}, {"lr": 1e-5, "dfr_decay": 1}],
     "evil": HIGHER_RATES,

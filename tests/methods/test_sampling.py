@@ -149,6 +149,15 @@ def test_a_scout_leaves_the_networks_start_alone(coloured):
         assert same(trainer.network, plain.network)
 
 
+@pytest.mark.parametrize(("precision", "kind"), [("float32", torch.float32), ("bf16", torch.bfloat16)])
+def test_lffs_twin_has_the_runs_precision(coloured, precision, kind):
+    trainer, seen = tiny_trainer(coloured, "lff", precision=precision), []
+    first = next(each for each in trainer.parts[-1].twin.modules() if isinstance(each, torch.nn.Conv2d))
+    first.register_forward_hook(lambda _layer, _inputs, output: seen.append(output.dtype))
+    trainer.advance()
+    assert seen == [kind]
+
+
 def test_lff_is_its_algorithm_1(coloured):
     trainer = tiny_trainer(coloured, "lff", schedule="constant")
     networks = [copy.deepcopy(trainer.network) for _ in range(2)]

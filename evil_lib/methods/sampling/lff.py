@@ -11,6 +11,7 @@ from data_prep.support.options import Positive, option
 from evil_lib.methods.sampling.bias_model import generalised
 from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
+from evil_lib.training.acceleration import Accelerator
 from evil_lib.training.parts import ForwardOutput, Part
 
 
@@ -32,7 +33,8 @@ class LfF(Part):
         self.twin = copy.deepcopy(network).train()
 
     def reweigh(self, forward: ForwardOutput) -> ForwardOutput:
-        with throwaway_buffers(self.twin):  # it is never evaluated
+        call = Accelerator(forward.logits.device, self.run.precision, compiled=False).call
+        with throwaway_buffers(self.twin), self.twin.featurizer.using(call=call):  # it is never evaluated
             logits = self.twin(forward.batch.images)
         self.twin_losses = cross_entropy(logits, forward.batch.labels, reduction="none")
         return replace(forward, losses=forward.losses * relative_difficulty(self.twin_losses, forward.losses))
