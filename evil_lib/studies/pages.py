@@ -4,12 +4,12 @@ import re
 from functools import partial
 
 from data_prep.support.options import refuse_unknown
-from evil_lib.studies import counterparts, tables
+from evil_lib.studies import counterparts, shortcut_tables, tables  # noqa: F401
 from evil_lib.studies.claims.listing import claims
 from evil_lib.studies.records import Records
 
 TABLES: dict[str, tables.Table] = {
-    **tables.TABLES,  # `counterparts` imports the other modules that list their tables there
+    **tables.TABLES,  # importing `counterparts` and `shortcut_tables` lists the others there
     "claims": claims,
     "evil-headline": partial(counterparts.headline, "EVIL Table 1", ["erm", "evil", "sam", "evil+sam"]),
     "sfp-headline": partial(counterparts.headline, "SFP Table 1", ["erm", "sfp", "unbiased"]),

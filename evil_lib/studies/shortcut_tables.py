@@ -1,15 +1,14 @@
 """The tables of the study `shortcuts`."""
 
-from statistics import stdev
+from statistics import fmean, stdev
 
 from evil_lib.reports.statistics import Effect, differences
 from evil_lib.studies.records import Records
 from evil_lib.studies.settings import BAR, SCENES, STYLE, UNBIASED_STYLE
-from evil_lib.studies.shortcuts import COMPARED, DEFAULT_ERM, ERM_ON_SCENES, SEARCHES, runs_of
+from evil_lib.studies.shortcuts import COMPARED, ERM_ON_SCENES, SEARCHES, runs_of
 from evil_lib.studies.tables import Rows, searched, table
 
 WORST, MEAN = "worst_group_accuracy", "test_accuracy"
-GAIN = "Gain over ERM [95% interval]"
 
 
 def points(setting: str, name: str, measure: str, records: Records) -> dict[int, float]:
@@ -22,32 +21,37 @@ def lead(setting: str, name: str, rival: str, measure: str, records: Records) ->
     return Effect.of(paired.values()) if len(paired) > 1 else None
 
 
-def compared(setting: str, measure: str, records: Records) -> Rows:
-    """A row a method: its name, if it saw groups, the measure, its gain, and the other measure."""
-    for name in COMPARED[setting]:
-        runs, values = runs_of(setting, name, records), points(setting, name, measure, records).values()
-        marked = any(record.get("uses_groups") for record in records.of(runs))
+def spread(setting: str, name: str, measure: str, records: Records) -> str | None:
+    values = points(setting, name, measure, records).values()
+    return f"{fmean(values):.1f} ± {stdev(values):.1f}" if len(values) > 1 else None
+
+
+@table("Method", "Group labels", "Test (%)", "Worst group (%) ± sd", "Gain over ERM", "Lead of `rebalance`")
+def shortcuts_style(records: Records) -> Rows:
+    for name in COMPARED[STYLE]:
+        runs = runs_of(STYLE, name, records)
         yield (
-            "`erm`, not tuned" if name == DEFAULT_ERM else f"`{name}`",
-            "**yes**" if marked else "no",
-            f"{records.percent(runs, measure):.1f} ± {stdev(values):.1f}" if len(values) > 1 else None,
-            "" if name == "erm" else lead(setting, name, "erm", measure, records),
-            records.percent(runs, MEAN if measure == WORST else WORST),
+            f"`{name}`",
+            "**yes**" if any(record.get("uses_groups") for record in records.of(runs)) else "no",
+            records.percent(runs),
+            spread(STYLE, name, WORST, records),
+            "" if name == "erm" else lead(STYLE, name, "erm", WORST, records),
+            "" if name == "rebalance" else lead(STYLE, "rebalance", name, WORST, records),
         )
 
 
-@table("Method", "Group labels", "Worst group (%) ± sd", GAIN, "Test (%)")
-def shortcuts_style(records: Records) -> Rows:
-    return compared(STYLE, WORST, records)
-
-
-@table("Data", "Method", "Group labels", "Test (%) ± sd", GAIN)
+@table("Data", "ERM's options", "ERM (%) ± sd", "`rebalance` (%) ± sd", "Gain [95% interval]")
 def shortcuts_others(records: Records) -> Rows:
-    return (
-        (data, *row[:-1]) for data in (UNBIASED_STYLE, SCENES, BAR) for row in compared(data, MEAN, records)
-    )
+    for data in (SCENES, BAR, UNBIASED_STYLE):
+        for rival in COMPARED[data][:-1]:
+            yield (
+                data,
+                "tuned" if rival == "erm" else "defaults",
+                *(spread(data, name, MEAN, records) for name in (rival, "rebalance")),
+                lead(data, "rebalance", rival, MEAN, records),
+            )
 
 
-@table("Data", "Method", "Worst group (%)")
+@table("Data", "Method", "Development score (%)")
 def shortcuts_tuning(records: Records) -> Rows:
     return searched(records, [*SEARCHES.values(), ERM_ON_SCENES])

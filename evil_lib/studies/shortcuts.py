@@ -12,23 +12,23 @@ SEEDS = range(5)
 DEFAULT_ERM = "erm at its defaults"
 RATES: list[dict[str, Any]] = [{}, {"lr": 3e-5}, {"lr": 1e-5}]
 HIGHER_RATES: list[dict[str, Any]] = [{}, {"lr": 3e-5}, {"lr": 3e-4}]  # pruning leaves more to relearn
-# Three for each method. Those of `rebalance` choose nothing: they show what its pieces add.
 CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "erm": RATES,
-    "rebalance": [{}, {"usual_accuracy": 0, "margin": 1}, {"evenness": 0.5, "repeats": 15}],
     "group-balance": RATES,
     "jtt": [
         {"lr": lr, "jtt_length": length, "jtt_weight": weight}
         for lr, length, weight in ((1e-4, 0.05, 20), (3e-5, 0.15, 20), (1e-5, 0.15, 50))
     ],
     "lff": [*RATES, {"lr": 1e-5, "lff_q": 0.2}],  # a fourth, since at every rate it learns the opposite
-    "dro": [rate | {"over": "groups"} for rate in RATES],
-    "dfr": [{"dfr_decay": 0.03}, {"dfr_decay": 1}, {"lr": 1e-5, "dfr_decay": 1}],
     "evil": HIGHER_RATES,
     "sfp": HIGHER_RATES,
 }
-PAIR = ("erm", DEFAULT_ERM, "rebalance")
-COMPARED = {STYLE: (*PAIR, *list(CANDIDATES)[2:]), UNBIASED_STYLE: PAIR, SCENES: PAIR, BAR: PAIR}
+# The rate that suits the scenes may not suit BAR, so on those two ERM also runs at its defaults.
+COMPARED = {
+    STYLE: ("erm", "evil", "sfp", "jtt", "lff", "rebalance", "group-balance", "dro", "dfr"),
+    UNBIASED_STYLE: ("erm", "rebalance"),
+    **dict.fromkeys((SCENES, BAR), ("erm", DEFAULT_ERM, "rebalance")),
+}
 
 
 class OverPairings(Search):
@@ -52,7 +52,10 @@ def options_of(setting: str, name: str, records: Records) -> Mapping[str, Any]:
     """`rebalance` has its defaults everywhere. BAR is never tuned on, and takes the ERM of the scenes."""
     if name in (DEFAULT_ERM, "rebalance"):
         return {}
-    return (ERM_ON_SCENES if setting in (SCENES, BAR) else SEARCHES[name]).best(records)
+    if name == "dro":
+        return {"over": "groups", **SEARCHES["group-balance"].best(records)}
+    search = SEARCHES["erm" if name == "dfr" else name]
+    return (ERM_ON_SCENES if setting in (SCENES, BAR) else search).best(records)
 
 
 def runs_of(setting: str, name: str, records: Records) -> list[RunSpec]:
