@@ -12,7 +12,7 @@ from evil_lib.runs.store import Record, write_record
 
 SUMMARY = "summary.json"
 # Images and Lanczos steps behind a Hessian's spectrum. A photograph costs far more than a digit.
-HESSIAN_SIZES = {"digits": (1000, 40), "objects": (1000, 40), "photos": (192, 12)}
+HESSIAN_SIZES = {"digits": (1000, 40), "objects": (1000, 40), "photos": (96, 12)}
 
 
 def summarise(run: Run, data: Benchmark, folder: Path, spectrum: bool) -> None:

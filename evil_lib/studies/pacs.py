@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 from evil_lib.runs.spec import RunSpec
@@ -18,8 +17,9 @@ COMPARED = ("erm", "evil", VARIANT, "magnitude-mask")
 CONTROLS = ("evil-class-labels", "rigl", "evil-random-recall", "evil-shuffled-domains")
 WITH_SPECTRUM = ("erm", "evil", "sam", "evil+sam", "random-mask")
 PROBED = (*WITH_SPECTRUM, "magnitude-mask", "mrm", "sparseirm")
-PROBES: dict[str, Any] = {"probes": ["gradient-variance", "sharpness"], "probe_samples": 384}
+PROBES: dict[str, Any] = {"probes": ["gradient-variance", "sharpness"], "probe_samples": 192}
 PAPERS_RATE: dict[str, Any] = {"lr": 5e-5, "schedule": "constant"}
+PAPERS_PERIOD: dict[str, Any] = {"swap_period": 300}
 # The period of a run with the library's defaults for photographs.
 PERIODS = Search(
     "PACS",
@@ -33,31 +33,23 @@ PERIODS = Search(
 
 
 def search(method: str, candidates: Iterable[Mapping[str, Any]]) -> Search:
-    return Search(TUNED_ON, method, list(candidates), measure="validation_accuracy")
+    return Search(TUNED_ON, method, list(candidates), SEEDS[:1], "validation_accuracy")
 
 
-RATES = search(
-    "erm",
-    [{"lr": lr, "schedule": "cosine"} for lr in (3e-5, 1e-4, 3e-4)]
-    + [PAPERS_RATE | {"lr": lr} for lr in (2e-5, 5e-5, 1e-4)],
-)
+RATES = search("erm", [{"lr": lr} for lr in (5e-5, 1e-4, 2e-4)])
 
 
 def searches(name: str, records: Records) -> list[Search]:
-    """Six trials for each name. A pruned network has more to relearn, so it also tries a higher rate."""
+    """Three trials for each name. A pruned network has more to relearn, so it also tries a higher rate."""
     usual = dict(RATES.best(records))
-    rates = [usual, usual | {"lr": round(3 * usual["lr"], 7)}]
+    higher, overall = {"lr": 2 * usual["lr"]}, usual | {"ranking": "global"}
     if name == "evil":
-        periods = ({"swap_period": steps} for steps in (60, 300))
-        return [search(name, (a | b for a, b in product([*rates, PAPERS_RATE], periods)))]
+        return [search(name, [PAPERS_PERIOD | rate for rate in (PAPERS_RATE, usual, higher)])]
     if name == "magnitude-mask":
-        masks: list[dict[str, Any]] = [{}, {"ranking": "global"}, {"sparsity": 0.4}]
-        return [search(name, (a | b for a, b in product(rates, masks)))]
+        return [search(name, [usual, higher, overall])]
     if name == VARIANT:
-        by_size, overall = {"reject": "magnitude"}, {"ranking": "global"}
-        changes = [{"reject": "sensitivity"}, by_size, overall, by_size | overall, by_size | rates[1]]
-        ours = search("evil", (usual | {"swap_period": 300} | change for change in changes))
-        return [ours, search("evil-released", [usual | {"sparsity": 0.4}])]
+        rejections = (PAPERS_PERIOD | overall | {"reject": rule} for rule in ("magnitude", "sensitivity"))
+        return [search("evil", rejections), search("evil-released", [usual | {"sparsity": 0.4}])]
     return [RATES]
 
 
@@ -75,7 +67,9 @@ def runs(name: str, records: Records, seeds: range = SEEDS) -> list[RunSpec]:
     method, options = chosen(name, records)
     analyses = (PROBES if name in PROBED else {}) | ({"spectrum": True} if name in WITH_SPECTRUM else {})
     return [
-        replace(run, options=run.options | analyses) if run.dataset == ANALYSED and seeds == SEEDS else run
+        replace(run, options=run.options | analyses)
+        if run.dataset == ANALYSED and seeds != FRESH_SEEDS
+        else run
         for run in over_folds(PACS_18, method, seeds, **options)
     ]
 
@@ -96,12 +90,11 @@ def wins(records: Records) -> list[str]:
 
 
 def study(records: Records) -> Iterator[list[RunSpec]]:
-    yield RATES.runs()
+    yield [*RATES.runs(), *search("evil", [PAPERS_PERIOD | PAPERS_RATE]).runs()]  # these wait for no choice
     trials = (run for name in COMPARED for each in searches(name, records) for run in each.runs())
     yield [*plateau(records), *trials, *PERIODS.runs()]
     yield [
-        *(run for name in WITH_SPECTRUM for run in analysed(name, records)),  # the longest first
-        *(run for name in COMPARED for run in runs(name, records)),
-        *(run for name in (*PROBED, *CONTROLS) for run in analysed(name, records)),
+        *(run for seed in SEEDS for name in COMPARED for run in runs(name, records, range(seed, seed + 1))),
+        *(run for name in (*CONTROLS, *PROBED) for run in analysed(name, records)),
     ]
     yield [run for win in wins(records) for name in ("erm", win) for run in runs(name, records, FRESH_SEEDS)]

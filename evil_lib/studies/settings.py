@@ -67,12 +67,8 @@ EVIL_ON_PACS = EVIL_RECIPE | {"network": "resnet50.tv_in1k", "lr": 5e-5}
 SFP_RECIPE: dict[str, Any] = {"network": "sfp-vgg", "steps": 360, "batch_size": 5000, "log_every": 36}
 SFP_RECIPE |= {"optimizer": "sgd", "lr": 0.01, "weight_decay": 0.2, "clip": 1}
 SFP_RECIPE |= {"schedule": "step", "lr_drops": (1 / 3, 1 / 2), "lr_factor": 0.25}
-RESNET_18: dict[str, Any] = {
-    "network": "resnet18.tv_in1k",
-    "steps": 1000,
-    "log_every": 200,
-    "precision": "bf16",
-}
+# In float32, because a CPU without bf16 instructions could not add to its records.
+RESNET_18: dict[str, Any] = {"network": "resnet18.tv_in1k", "steps": 1000, "batch_size": 8, "log_every": 250}
 PACS_DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
 PACS_18, PACS_50 = "PACS with ResNet-18", "PACS with ResNet-50"
 FULL_ROTATED, FULL_COLORED, FULL_BACKGROUNDS = "Rotated MNIST", "Colored MNIST", "Full-colored MNIST"
@@ -83,7 +79,7 @@ def left_out_in_turn(benchmark: str, setting: Setting, domains: Iterable[str]) -
 
 
 LARGER = {
-    **left_out_in_turn(PACS_18, Setting("pacs", {"image_size": 72}, RESNET_18, GRAPH, MIDDLE), PACS_DOMAINS),
+    **left_out_in_turn(PACS_18, Setting("pacs", {"image_size": 64}, RESNET_18, GRAPH, MIDDLE), PACS_DOMAINS),
     **left_out_in_turn(
         PACS_50, Setting("pacs", {"image_size": 224}, EVIL_ON_PACS, HALF_PRECISION, PAPERS_OWN), PACS_DOMAINS
     ),
