@@ -53,8 +53,10 @@ def _compare(grid: Sequence[Axes], table: pd.DataFrame, runs: Rows) -> None:
         axes.plot(100 * dots, dots.index, "o", color=COLOURS[0], alpha=0.5)
         axes.plot(percent[column], table.index, "|", color="black", markersize=14, markeredgewidth=1.5)
         axes.set(xlabel=label, title="Seeds and their mean" if len(dots) else "The mean over seeds")
-    if not table.worst_group_accuracy.any():  # or the axis would run below zero
-        worst.set(xlim=(-0.5, 10))
+    if not table.worst_group_accuracy.any():
+        worst.set(xlim=(-0.5, 10))  # or the axis would run below zero
+        note = "In every run, some\ngroup has no\nright answer."
+        worst.text(0.55, 0.5, note, ha="center", va="center", color=GREY, transform=worst.transAxes)
     others = percent[table.method != baseline]
     gain.axvline(0, color=GREY, linewidth=0.8)
     gain.hlines(others.index, others.difference_low, others.difference_high, color=COLOURS[1])

@@ -73,7 +73,7 @@ def shipped(records: Records) -> dict[str, Drawing]:
     return {
         "verdicts": Drawing("claims", findings.verdicts, partial(all_cases, records)),
         "gain_map": Drawing("map", findings.gain_map, partial(all_gains, records)),
-        "evil_on_pacs": drawing("pacs", {name: pacs.runs(name, records) for name in pacs.COMPARED}, folds),
+        "evil_on_pacs": drawing("pacs", pacs.finished(pacs.COMPARED, records), folds),
         "methods_comparison": drawing("comparison", methods),
         "rebalance_strong_bias": rebalanced(STRONG),
         "rebalance_extreme_bias": rebalanced(EXTREME),
@@ -94,7 +94,7 @@ def shipped(records: Records) -> dict[str, Drawing]:
 
 def table_of(runs: Mapping[str, Sequence[RunSpec]], plot: Plot, records: Records) -> Noted | None:
     """`runs` are by their label in the figure."""
-    if any(map(records.lacks, runs.values())):
+    if not all(runs.values()) or any(map(records.lacks, runs.values())):
         return None
     found = [(label, record) for label in runs for record in records.of(runs[label])]
     table = pd.DataFrame(

@@ -1,6 +1,6 @@
 """EVIL on photographs: a pretrained ResNet-18, with each domain of PACS left out in turn."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -63,7 +63,7 @@ def chosen(name: str, records: Records) -> tuple[str, dict[str, Any]]:
     return best.method if name == VARIANT else name, dict(best.best(records))
 
 
-def runs(name: str, records: Records, seeds: range = SEEDS) -> list[RunSpec]:
+def runs(name: str, records: Records, seeds: Sequence[int] = SEEDS) -> list[RunSpec]:
     method, options = chosen(name, records)
     analyses = (PROBES if name in PROBED else {}) | ({"spectrum": True} if name in WITH_SPECTRUM else {})
     return [
@@ -72,6 +72,12 @@ def runs(name: str, records: Records, seeds: range = SEEDS) -> list[RunSpec]:
         else run
         for run in over_folds(PACS_18, method, seeds, **options)
     ]
+
+
+def finished(names: Sequence[str], records: Records) -> dict[str, list[RunSpec]]:
+    """Each name's runs, for the seeds that all of them have on every fold."""
+    seeds = [seed for seed in SEEDS if not any(records.lacks(runs(name, records, [seed])) for name in names)]
+    return {name: runs(name, records, seeds) for name in names}
 
 
 def analysed(name: str, records: Records) -> list[RunSpec]:
@@ -94,7 +100,7 @@ def study(records: Records) -> Iterator[list[RunSpec]]:
     trials = (run for name in COMPARED for each in searches(name, records) for run in each.runs())
     yield [*plateau(records), *trials, *PERIODS.runs()]
     yield [
-        *(run for seed in SEEDS for name in COMPARED for run in runs(name, records, range(seed, seed + 1))),
+        *(run for seed in SEEDS for name in COMPARED for run in runs(name, records, [seed])),
         *(run for name in (*CONTROLS, *PROBED) for run in analysed(name, records)),
     ]
     yield [run for win in wins(records) for name in ("erm", win) for run in runs(name, records, FRESH_SEEDS)]

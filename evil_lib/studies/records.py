@@ -66,11 +66,11 @@ class Records:
         values = [record[measure] for record in self.of(runs) if measure in record]
         return 100 * fmean(values) if values else None
 
-    def gain(self, runs: Iterable[RunSpec], baseline: Iterable[RunSpec]) -> Effect | None:
-        """In points of test accuracy. None without two pairs."""
-        ours, theirs = (
-            self.by_pair(each, lambda record: 100 * record["test_accuracy"]) for each in (runs, baseline)
-        )
+    def gain(
+        self, runs: Iterable[RunSpec], baseline: Iterable[RunSpec], measure: str = "test_accuracy"
+    ) -> Effect | None:
+        """In points. None without two pairs."""
+        ours, theirs = (self.by_pair(each, lambda record: 100 * record[measure]) for each in (runs, baseline))
         paired = differences(ours, theirs)
         return Effect.of(paired.values()) if len(paired) > 1 else None
 

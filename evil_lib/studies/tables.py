@@ -29,9 +29,9 @@ def table(*header: str) -> Callable[[Callable[[Records], Rows]], Table]:
     return listed
 
 
-def spread(records: Records, runs: Sequence[RunSpec]) -> str | None:
-    values = list(records.by_seed(runs).values())
-    return f"{records.percent(runs):.1f} ± {100 * stdev(values):.1f}" if len(values) > 1 else None
+def spread(records: Records, runs: Sequence[RunSpec], measure: str = "test_accuracy") -> str | None:
+    values = list(records.by_seed(runs, measure).values())
+    return f"{records.percent(runs, measure):.1f} ± {100 * stdev(values):.1f}" if len(values) > 1 else None
 
 
 def spelt(options: Mapping[str, Any]) -> str:

@@ -34,36 +34,26 @@ def own_ground(records: Records) -> Rows:
         yield label, method.upper(), *scores, records.gain(runs, erm)
 
 
-@table("Data", "Method", "Options", "Test (%) ± sd", GAIN, "On fresh seeds")
+@table("Data", "Method", "Options", "Test (%) ± sd", GAIN)
 def further_readings(records: Records) -> Rows:
     for setting in dict.fromkeys(each.setting for each in readings.READINGS):
-        erm, fresh = (
-            readings.baseline(setting, records),
-            readings.baseline(setting, records, readings.FRESH_SEEDS),
-        )
-        yield (
-            setting,
-            "`erm`",
-            spelt(readings.playoff(setting, records).best(records)),
-            spread(records, erm),
-            "",
-            "",
-        )
+        erm = readings.baseline(setting, records)
+        fresh = readings.baseline(setting, records, readings.FRESH_SEEDS)
+        options = spelt(readings.playoff(setting, records).best(records))
+        yield setting, "`erm`", options, spread(records, erm), ""
         for reading in (each for each in readings.READINGS if each.setting == setting):
-            runs, again = (
-                reading.runs(records),
-                records.gain(reading.runs(records, readings.FRESH_SEEDS), fresh),
-            )
-            scores = spread(records, runs), records.gain(runs, erm), again or ""
-            yield "", named(reading.method), spelt(reading.changes), *scores
+            runs = reading.runs(records)
+            gain = records.gain(runs, erm)
+            again = records.gain(reading.runs(records, readings.FRESH_SEEDS), fresh)
+            gains = f"{gain}; on fresh seeds, {again}" if again else gain
+            yield "", named(reading.method), spelt(reading.changes), spread(records, runs), gains
 
 
 @table("Test accuracy (%)", *PACS_DOMAINS, "Average", GAIN)
 def pacs_resnet18(records: Records) -> Rows:
-    erm = pacs.runs("erm", records)
-    for name in pacs.COMPARED:
-        runs = pacs.runs(name, records)
-        gain = "" if name == "erm" else records.gain(runs, erm)
+    compared = pacs.finished(pacs.COMPARED, records)
+    for name, runs in compared.items():
+        gain = "" if name == "erm" else records.gain(runs, compared["erm"])
         yield named(name), *by_fold(records, runs, folds_of(pacs.PACS_18)), gain
 
 
@@ -126,5 +116,7 @@ def with_records(records: Records) -> Iterator[tuple[str, Table]]:
         yield from (("At the papers' scale", papers_scale), (PACS_50, pacs_resnet50))
     if records.of(pacs.RATES.runs()):
         yield f"{pacs.PACS_18}: the trials", pacs_tuning
-    if records.of(pacs.runs("erm", records)):
-        yield from ((pacs.PACS_18, pacs_resnet18), (f"The controls, on {pacs.ANALYSED}", pacs_controls))
+    if pacs.finished(pacs.COMPARED, records)["erm"]:
+        yield pacs.PACS_18, pacs_resnet18
+    if records.of(pacs.analysed(pacs.CONTROLS[0], records)):
+        yield f"The controls, on {pacs.ANALYSED}", pacs_controls

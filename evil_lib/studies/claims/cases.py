@@ -110,6 +110,8 @@ class Contrast:
         found = f"{effect:.2f} {self.unit} over {effect.seeds} {pairs}, against {self.published:+.2f}"
         if isinstance(self.published, Assumed):
             found += " (assumed)"
+        if effect.high < 0 and not self.allowance:
+            found += "; the opposite of the claim"
         if not (plateaued := self.has_plateaued(records)):
             found += "; ERM has not plateaued here"
         finding = judge(effect, self.published, self.scale == PAPERS_OWN) if plateaued else INCONCLUSIVE

@@ -84,11 +84,13 @@ def improves(records: Records) -> Iterator[Contrast]:
         for method in PAIRED_ON_PACS if setting == "PACS" else PAIRED:
             gain = published_gain("EVIL Table 1", column, under_evil(method), method)
             yield versus(records, f"EVIL with {method}", setting, under_evil(method), method, gain)
-    for method, runs in (("erm", pacs.runs), ("sam", pacs.analysed)):
+    for method, (ours, theirs) in {
+        "erm": [*pacs.finished(("evil", "erm"), records).values()],
+        "sam": [pacs.analysed(name, records) for name in ("evil+sam", "sam")],
+    }.items():
         gain = published_gain("EVIL Table 1", "PACS", under_evil(method), method)
-        yield Contrast(
-            f"EVIL with {method}", runs(under_evil(method), records), [runs(method, records)], gain
-        )
+        if ours:
+            yield Contrast(f"EVIL with {method}", ours, [theirs], gain)
     for benchmark in full_scale.EVIL_BENCHMARKS:
         gain = published_gain("EVIL Table 1", EVIL_COLUMNS[SMALL_COUNTERPARTS[benchmark]], "evil", "erm")
         for label, method in (("EVIL with erm", "evil"), ("EVIL as released, with erm", "evil-released")):
@@ -139,7 +141,7 @@ def domain_knowledge(records: Records) -> Iterator[Contrast]:
 
 def at_papers_alpha(records: Records) -> dict[str, list[RunSpec]]:
     """Tuning may choose swaps so small that it cannot matter what they recall."""
-    swapping = ("evil", *(name for name in OTHER_RECALLS if name.startswith("evil-")))
+    swapping = ("evil", *(name for name in OTHER_RECALLS if name.startswith("evil-")), "evil-largest-recall")
     runs = {method: tuned(ROTATED, method, records, alpha=0.2) for method in swapping}
     return runs | {"magnitude-mask": tuned(ROTATED, "magnitude-mask", records)}
 

@@ -20,6 +20,7 @@ PLURALS = {
     INCONCLUSIVE: "inconclusive",
     NOT_RUN: "not run",
 }
+FOLDED = "<details><summary>{} Click to see.</summary>\n\n{}\n\n</details>"
 
 
 def verdicts(records: Records, ids: Sequence[str] = ()) -> list[dict[str, Any]]:
@@ -72,8 +73,9 @@ def cases(claim: dict[str, Any]) -> str:
     paragraphs = [f"{title} Scale: {claim['scale']}. Cases: {tally(claim)}."]
     for heading, group in grouped(claim).items():
         if rows := [[case["case"], case["found"], case["finding"]] for case in group if case["found"]]:
-            paragraphs += [heading, markdown(header, rows)]
-    return "\n\n".join(filter(None, paragraphs))
+            shown = markdown(header, rows)
+            paragraphs.append(FOLDED.format(heading, shown) if heading else shown)
+    return "\n\n".join(paragraphs)
 
 
 @table("Id", "Where", "Claim", "Verdict", "Cases", "Scale")
