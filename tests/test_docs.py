@@ -9,7 +9,7 @@ from evil_lib.studies.pages import TABLES, refreshed
 from evil_lib.studies.records import Records
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-AWAITING_RUNS = ("pacs-", "papers-scale")
+AWAITING_RUNS = {"pacs-controls", "pacs-resnet50", "papers-scale"}
 SUBMODULES = ("analysis", "sparsity", "penalties", "theory", "tables", "plots", "lessons", "lessons.play")
 PUBLIC = ["data_prep", "data_prep.objects", "evil_lib", *(f"evil_lib.{name}" for name in SUBMODULES)]
 
@@ -56,9 +56,12 @@ def test_the_page_of_methods_has_every_part_with_its_defaults():
 
 def test_the_tables_of_results_are_those_of_the_records():
     text, records = "".join(map(text_of, PAGES)), Records()
-    assert set(re.findall(r"<!-- table: (\S+) -->", text)) >= {
-        name for name, table in TABLES.items() if not name.startswith(AWAITING_RUNS)
+    lessons = "".join(map(text_of, (ROOT / "notebooks").glob("*.ipynb")))
+    shown = text + text_of(ROOT / "figures" / "tables.md")
+    unshown = {
+        name for name, table in TABLES.items() if f'"{name}\\"' not in lessons and table(records) not in shown
     }
+    assert unshown <= AWAITING_RUNS
     assert refreshed(text, records) == text, "run: make tables"
 
 

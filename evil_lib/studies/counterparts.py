@@ -2,16 +2,25 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evil_lib.reports.formats import NOT_RUN, markdown
 from evil_lib.runs.spec import RunSpec
-from evil_lib.studies import baselines, regimes, trial_tables
+from evil_lib.studies import (
+    baselines,
+    comparison,
+    readings,
+    rebalancing,
+    regimes,
+    shortcut_tables,
+    shortcuts,
+    tables,
+    trial_tables,
+)
 from evil_lib.studies.claims.evil import DEPTHS, PAIRED_ON_PACS, under_evil
 from evil_lib.studies.papers import BENCHMARKS, GRID, ROTATED, SPARSITIES, at_sparsity, search, tuned
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
 from evil_lib.studies.records import Records
-from evil_lib.studies.tables import searched
 
 HEADING = """# The papers' tables, and ours
 
@@ -20,7 +29,26 @@ are from far smaller networks and runs, so compare the differences within a colu
 `evil claims` gives the scale, the intervals, and the command that runs what is missing. The papers' figures
 are in evil_lib/studies/published.json. In SFP's table, `mrm` is the real MRM for us; the paper's
 code has a penalty on all samples there.
+
+The later sections have the details behind the manual's pages on results and on rebalancing, which give each
+study's method. In a list of trials, the bold one was chosen. Precision and recall compare a method's flags
+with the images whose colour is not their class's.
 """
+# A section's study, and its tables.
+DETAILS: dict[str, tuple[Any, ...]] = {
+    "The published baselines": (baselines.study, baselines.sfp_baseline, baselines.evil_baseline),
+    "Other readings and settings": (readings.study, trial_tables.further_readings),
+    "Rebalance beside JTT and LfF": (rebalancing.on_digits, tables.rebalance_baselines),
+    "What each piece of rebalance adds": (rebalancing.on_digits, tables.rebalance_designs),
+    "Inferred domains": (rebalancing.on_digits, tables.inferred_domains),
+    "Rebalance from scratch on objects": (rebalancing.on_photographs, tables.rebalance_photographs),
+    "Tuning the rivals of rebalance": (
+        shortcuts.study,
+        tables.rebalance_tuning,
+        shortcut_tables.shortcuts_tuning,
+    ),
+    "Tuning at the default scale": (comparison.study, tables.tuning),
+}
 
 
 class Counterpart(NamedTuple):
@@ -83,7 +111,7 @@ def runs_behind(records: Records) -> list[RunSpec]:
 
 def tuning(records: Records) -> str:
     searches = (search(setting, part, records) for setting in (*BENCHMARKS, *SFP_COLUMNS) for part in GRID)
-    rows = searched(records, (each for each in searches if records.of(each.runs())))
+    rows = tables.searched(records, (each for each in searches if records.of(each.runs())))
     return f"## Our tuning\n\n{markdown(['Data', 'Method', 'Balanced validation accuracy (%)'], rows)}\n"
 
 
@@ -94,9 +122,9 @@ def further_studies(records: Records) -> Iterator[str]:
         yield f"## The controls of the wins that held\n\n{regimes.win_controls(records)}\n"
     for title, larger in trial_tables.with_records(records):
         yield f"## {title}\n\n{larger(records)}\n"
-    if any(map(records.of, baselines.study(records))):
-        tables = (table(records) for table in (baselines.sfp_baseline, baselines.evil_baseline))
-        yield "## The published baselines\n\n" + "\n\n".join(tables) + "\n"
+    for title, (study, *shown) in DETAILS.items():
+        if any(map(records.of, study(records))):
+            yield "\n\n".join([f"## {title}", *(table(records) for table in shown)]) + "\n"
 
 
 def counterparts(records: Records) -> str:

@@ -11,7 +11,6 @@ from evil_lib.studies.records import Records
 TABLES: dict[str, tables.Table] = {
     **tables.TABLES,  # importing `counterparts` and `shortcut_tables` lists the others there
     "claims": claims,
-    "evil-headline": partial(counterparts.headline, "EVIL Table 1", ["erm", "evil", "sam", "evil+sam"]),
     "sfp-headline": partial(counterparts.headline, "SFP Table 1", ["erm", "sfp", "unbiased"]),
 }
 MARKED = re.compile(r"^(<!-- table: (\S+) -->\n)(?:\n*(?:\|.*\n)+)?", re.MULTILINE)

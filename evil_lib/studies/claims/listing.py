@@ -78,7 +78,7 @@ def cases(claim: dict[str, Any]) -> str:
     return "\n\n".join(paragraphs)
 
 
-@table("Id", "Where", "Claim", "Verdict", "Cases", "Scale")
+@table("Id", "Where", "Claim", "Verdict", "Scale")
 def claims(records: Records) -> Rows:
     for each in verdicts(records):
-        yield each["id"], each["where"], each["claim"], f"**{each['finding']}**", tally(each), each["scale"]
+        yield each["id"], each["where"], each["claim"], f"**{each['finding']}**", each["scale"]
