@@ -38,7 +38,7 @@ with the images whose colour is not their class's.
 DETAILS: dict[str, tuple[Any, ...]] = {
     "The published baselines": (baselines.study, baselines.sfp_baseline, baselines.evil_baseline),
     "Other readings and settings": (readings.study, trial_tables.further_readings),
-    "Rebalance beside JTT and LfF": (rebalancing.on_digits, tables.rebalance_baselines),
+    "Rebalance beside JTT and LfF, over three seeds": (rebalancing.on_digits, tables.rebalance_baselines),
     "What each piece of rebalance adds": (rebalancing.on_digits, tables.rebalance_designs),
     "Inferred domains": (rebalancing.on_digits, tables.inferred_domains),
     "Rebalance from scratch on objects": (rebalancing.on_photographs, tables.rebalance_photographs),
