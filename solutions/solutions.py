@@ -8,10 +8,10 @@ from torch import Tensor
 # Lesson 0
 
 
-def case_verdict(low: float, high: float, published: float) -> str:
-    """A real gain can still refute a claim of a larger one."""
+def verdict_at_our_scale(low: float, high: float, published: float) -> str:
+    """A real gain can still fall short of the published one."""
     if high < published:
-        return "does not hold"
+        return "same direction, smaller" if low > 0 else "not seen at this scale"
     return "holds" if low > 0 else "inconclusive"
 
 

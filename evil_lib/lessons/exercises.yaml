@@ -1,5 +1,24 @@
 # For each exercise: a hint, and cases with their answers and the answers that a common slip gives.
-case_verdict:
+verdict_at_our_scale:
+  hint: "Ask whether the interval is above zero, and whether it reaches the published effect."
+  cases:
+    - given: [0.5, 3.0, 2.0]
+      answer: "holds"
+    - given: [0.5, 1.0, 2.0]
+      answer: "same direction, smaller"
+      slips:
+        holds: "This gain is real, but the claim is about its size too."
+    - given: [-1.0, 3.0, 2.0]
+      answer: "inconclusive"
+    - given: [-1.0, 1.0, 2.0]
+      answer: "not seen at this scale"
+      slips:
+        does not hold: "That verdict is kept for exact results, and for the paper's own scale."
+    - given: [3.0, 4.0, 2.0]
+      answer: "holds"
+      slips:
+        same direction, smaller: "An interval that lies beyond the published effect reaches it too."
+case_verdict:  # asked only by the notebooks of release 0.1
   hint: "Ask first whether the interval reaches the published effect, and then whether it is above zero."
   cases:
     - given: [0.5, 3.0, 2.0]

@@ -80,7 +80,11 @@ def palette(names: Iterable[Any]) -> dict[Any, Any]:
 
 def curve(axes: Axes, table: pd.DataFrame, x: str, y: str, **look: Any) -> None:
     """The mean over seeds, in a band from the lowest seed to the highest."""
-    sns.lineplot(table, x=x, y=y, errorbar=("pi", 100), err_kws={"linewidth": 0}, ax=axes, **look)
+    # Left to itself, seaborn would take a geometric mean on a logarithmic axis.
+    seeds = table.dropna(subset=y).groupby(x)[y]
+    sns.lineplot(seeds.mean().reset_index(), x=x, y=y, errorbar=None, ax=axes, **look)
+    low, high = seeds.min(), seeds.max()
+    axes.fill_between(low.index, low, high, color=look["color"], alpha=0.2, linewidth=0)
 
 
 def curves_by_method(axes: Axes, table: pd.DataFrame, y: str) -> None:

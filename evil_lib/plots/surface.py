@@ -23,7 +23,7 @@ def valleys(shift: float) -> Figure:
         in_test = curvature * shift**2 / 2
         axes.plot(weight, curvature * weight**2 / 2, color=COLOURS[0], label="training loss")
         axes.plot(weight, curvature * (weight - shift) ** 2 / 2, "--", color=COLOURS[1], label="test loss")
-        axes.plot([0, 0], [0, in_test], "o-", color="black", label="the weight that training finds")
+        axes.plot([0, 0], [0, in_test], "o-", color="black", label="the price of the shift")
         title = f"{name} (curvature {curvature}): test loss {in_test:.3g}"
         axes.set(title=title, xlabel="The weight", ylabel="Loss", ylim=(-0.15, 3.2))
     grid[0].legend(loc="upper center")
@@ -46,7 +46,7 @@ def surfaces(table: pd.DataFrame) -> Figure:
         centre, random = plane.iloc[len(plane) // 2], rows[rows.direction == "random"]
         below.plot(centre, color=COLOURS[1], label="in the sharpest direction")
         below.plot(random.x, random.rise, "--", color=COLOURS[0], label="in a random direction")
-        below.set(xlabel="Move (above: in the\nsharpest direction)", ylabel="Rise of the loss")
+        below.set(xlabel="Distance moved", ylabel="Rise of the loss")
         above.label_outer()
         below.label_outer()
     figure.colorbar(filled, ax=grid[:count].tolist(), label="Rise of the loss")

@@ -52,7 +52,7 @@ def linear_model(table: pd.DataFrame) -> Figure:
     layouts = {
         6: ("p_i", "Share of ID samples, $p_i$", "Learning speed, ID minus OOD"),
         7: ("step", "Step", "Loss, OOD minus ID"),
-        12: ("rank", "Singular values kept, ϑ", "Loss gap before ÷ gap after"),
+        12: ("rank", "Singular values kept", "Loss gap before ÷ gap after"),
     }
     titles = {6: "Speed of learning", 7: "Gap in loss", 12: "Effect of pruning"}
     for axes, (equation, (x, xlabel, ylabel)) in zip(grid, layouts.items(), strict=True):
@@ -68,6 +68,6 @@ def linear_model(table: pd.DataFrame) -> Figure:
             axes.plot(rows.groupby(x).predicted.mean(), "--", color=colour if equation == 7 else "black")
         axes.set(title=f"{titles[equation]} (Eq. {equation})", xlabel=xlabel, ylabel=ylabel)
     grid[2].set_yscale("log")
-    grid[0].plot([], [], "--", color=GREY, label="the paper's formula (for Eq. 12, its floor)")
+    grid[0].plot([], [], "--", color=GREY, label="the paper's prediction (for Eq. 12, at least 1)")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure

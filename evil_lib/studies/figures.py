@@ -66,7 +66,9 @@ def shipped(records: Records) -> dict[str, Drawing]:
         return drawing("rebalance", runs | {"unbiased data": runs_of("digit unbiased", "erm", records)})
 
     methods = {name: comparison.tuned(TUNED_ON, name, records) for name in comparison.COMPARED[TUNED_ON]}
-    levels = {f"evil, {at}%": papers.at_sparsity(ROTATED, "evil", at, records) for at in papers.SPARSITIES}
+    levels = {
+        f"evil, {at}% pruned": papers.at_sparsity(ROTATED, "evil", at, records) for at in papers.SPARSITIES
+    }
     starts = {name: papers.from_first_mask(name, records) for name in evil.FIRST_MASKS}
     pairs = (each for method in evil.FURTHER_OBJECTIVES for each in (method, evil.under_evil(method)))
     variance = largest("E4", plots.gradient_variance, "gradient-variance", *evil.MASKS)

@@ -29,7 +29,8 @@ def shortcuts_others(records: Records) -> Rows:
         for rival in COMPARED[data][:-1]:
             erm, ours = (runs_of(data, name, records) for name in (rival, "rebalance"))
             scores = spread(records, erm), spread(records, ours), records.gain(ours, erm)
-            yield data, "tuned" if rival == "erm" else "defaults", *scores
+            tuned = "tuned on scenes" if data == BAR else "tuned"
+            yield data, tuned if rival == "erm" else "defaults", *scores
 
 
 @table("Data", "Method", "Development score (%)")

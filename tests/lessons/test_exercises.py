@@ -26,7 +26,8 @@ def named(name, function):
 def test_each_lesson_has_two_or_three_and_every_exercise_is_in_one():
     names = [list(stubs(path)) for path in packaged().values()]
     assert {len(each) for each in names} <= {2, 3}
-    assert sorted(name for each in names for name in each) == sorted(exercises())
+    released = ["case_verdict"]  # in the notebooks of release 0.1
+    assert sorted(name for each in [*names, released] for name in each) == sorted(exercises())
 
 
 @pytest.mark.parametrize("path", packaged().values(), ids=packaged())
