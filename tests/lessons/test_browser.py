@@ -171,7 +171,8 @@ def test_a_lesson_is_run_saved_and_reopened(page, lab, path):
     assert not [each for each in outputs if each.output_type == "error" or each.get("name") == "stderr"]
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     toys = [each.data for each in outputs if WIDGET in each.get("data", {})]
-    assert len(toys) >= any("play." in cell.source for cell in notebook.cells if cell.cell_type == "code")
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    assert len(toys) >= len(re.findall(r"^play\.", code, re.MULTILINE))
     assert all("image/png" in toy for toy in toys)
 
     open_notebook(page, lab, path.name)
@@ -208,6 +209,7 @@ def test_the_site_reads_offline_and_cuts_nothing_off(page, site, width):
     for path in sorted(site.rglob("*.html")):
         page.goto(path.as_uri())
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)"), path.name
+        page.evaluate("document.querySelectorAll('article details').forEach(fold => fold.open = true)")
         if found := page.evaluate(CUT_OFF):
             cut[path.name] = found
         screenshot(page, f"site-{width}-{path.stem}", whole=False)
