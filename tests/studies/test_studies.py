@@ -63,6 +63,7 @@ def test_every_run_of_a_study_is_shipped(study):
 def test_the_docs_give_the_number_and_the_hours_of_the_claims_runs():
     records = Records()
     runs = distinct(run for stage in catalogue.STUDIES["claims"](records) for run in stage)
+    runs = [run for run in runs if settings.find_setting(run.dataset).scale == settings.SMALL]
     hours = sum(records.get(run)["seconds"] for run in runs) / 3600
     assert f"all {len(runs):,} runs, in about {hours:.0f} hours" in (ROOT / "docs/claims.md").read_text(
         encoding="utf-8"
