@@ -75,7 +75,7 @@ def shipped(records: Records) -> dict[str, Drawing]:
     return {
         "verdicts": Drawing("claims", findings.verdicts, partial(all_cases, records)),
         "gain_map": Drawing("map", findings.gain_map, partial(all_gains, records)),
-        "evil_on_pacs": drawing("pacs", pacs.finished(pacs.COMPARED, records), folds),
+        "evil_on_pacs": drawing("pacs", pacs.compared(records), folds),
         "methods_comparison": drawing("comparison", methods),
         "rebalance_strong_bias": rebalanced(STRONG),
         "rebalance_extreme_bias": rebalanced(EXTREME),
@@ -96,7 +96,7 @@ def shipped(records: Records) -> dict[str, Drawing]:
 
 def table_of(runs: Mapping[str, Sequence[RunSpec]], plot: Plot, records: Records) -> Noted | None:
     """`runs` are by their label in the figure."""
-    if not all(runs.values()) or any(map(records.lacks, runs.values())):
+    if not runs or any(map(records.lacks, runs.values())):
         return None
     found = [(label, record) for label in runs for record in records.of(runs[label])]
     table = pd.DataFrame(

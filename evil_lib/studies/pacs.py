@@ -80,6 +80,11 @@ def finished(names: Sequence[str], records: Records) -> dict[str, list[RunSpec]]
     return {name: runs(name, records, seeds) for name in names}
 
 
+def compared(records: Records) -> dict[str, list[RunSpec]]:
+    """Those that have finished a seed."""
+    return finished([name for name in COMPARED if finished([name], records)[name]], records)
+
+
 def analysed(name: str, records: Records) -> list[RunSpec]:
     return [run for run in runs(name, records) if run.dataset == ANALYSED]
 

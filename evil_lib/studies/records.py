@@ -67,7 +67,7 @@ class Records:
         return 100 * fmean(values) if values else None
 
     def gain(
-        self, runs: Iterable[RunSpec], baseline: Iterable[RunSpec], measure: str = "test_accuracy"
+        self, runs: Iterable[RunSpec], baseline: Iterable[RunSpec], *, measure: str = "test_accuracy"
     ) -> Effect | None:
         """In points. None without two pairs."""
         ours, theirs = (self.by_pair(each, lambda record: 100 * record[measure]) for each in (runs, baseline))

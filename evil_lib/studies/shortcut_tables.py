@@ -18,8 +18,8 @@ def shortcuts_style(records: Records) -> Rows:
             "**yes**" if any(record.get("uses_groups") for record in records.of(runs)) else "no",
             records.percent(runs),
             spread(records, runs, WORST),
-            "" if name == "erm" else records.gain(runs, erm, WORST),
-            "" if name == "rebalance" else records.gain(ours, runs, WORST),
+            "" if name == "erm" else records.gain(runs, erm, measure=WORST),
+            "" if name == "rebalance" else records.gain(ours, runs, measure=WORST),
         )
 
 

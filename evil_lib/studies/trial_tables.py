@@ -51,9 +51,8 @@ def further_readings(records: Records) -> Rows:
 
 @table("Test accuracy (%)", *PACS_DOMAINS, "Average", GAIN)
 def pacs_resnet18(records: Records) -> Rows:
-    compared = pacs.finished(pacs.COMPARED, records)
-    for name, runs in compared.items():
-        gain = "" if name == "erm" else records.gain(runs, compared["erm"])
+    for name, runs in pacs.compared(records).items():
+        gain = "" if name == "erm" else records.gain(runs, pacs.runs("erm", records))
         yield named(name), *by_fold(records, runs, folds_of(pacs.PACS_18)), gain
 
 
@@ -116,7 +115,7 @@ def with_records(records: Records) -> Iterator[tuple[str, Table]]:
         yield from (("At the papers' scale", papers_scale), (PACS_50, pacs_resnet50))
     if records.of(pacs.RATES.runs()):
         yield f"{pacs.PACS_18}: the trials", pacs_tuning
-    if pacs.finished(pacs.COMPARED, records)["erm"]:
+    if pacs.compared(records):
         yield pacs.PACS_18, pacs_resnet18
     if records.of(pacs.analysed(pacs.CONTROLS[0], records)):
         yield f"The controls, on {pacs.ANALYSED}", pacs_controls

@@ -4,7 +4,7 @@ import pytest
 from study_helpers import made_up
 
 from evil_lib.reports.statistics import Effect
-from evil_lib.studies import full_scale, settings
+from evil_lib.studies import full_scale, pacs, settings
 from evil_lib.studies.claims import CLAIMS, listing
 from evil_lib.studies.claims.cases import Contrast, plateau_runs
 from evil_lib.studies.claims.wording import judge, overall, worded
@@ -100,3 +100,22 @@ def test_programs_still_read_the_five_verdicts():
     claims = listing.verdicts(Records(), ["E5", "E8", "E10", "S6"])
     verdicts = {each["verdict"] for claim in claims for each in (claim, *claim["cases"])}
     assert verdicts <= {"holds", "does not hold", "mixed", "inconclusive", "not run"}
+
+
+def test_pacs_compares_only_the_methods_and_seeds_that_have_every_fold(tmp_path):
+    empty = Records(tmp_path)
+    runs = [
+        *pacs.runs("erm", empty)[:8],
+        *pacs.runs("evil", empty)[:7],
+        *pacs.runs("magnitude-mask", empty)[:3],
+    ]
+    compared = pacs.compared(made_up(tmp_path, [(run, {"validation_accuracy": 0.0}) for run in runs]))
+    assert compared == {"erm": runs[:4], "evil": runs[8:12]}
+    assert pacs.compared(empty) == {}
+
+
+def test_a_notebook_names_a_reversed_effect_and_folds_the_cases_that_do_not_count():
+    shown, *folded = listing.cases(CLAIMS["E9"].weigh(Records())).split("<details>")
+    assert "magnitude-mask" not in shown
+    (row,) = (line for line in "".join(folded).splitlines() if "the opposite of the claim" in line)
+    assert "At α = 0.2, against magnitude-mask" in row
