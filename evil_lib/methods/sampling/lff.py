@@ -33,7 +33,7 @@ class LfF(Part):
         self.twin = copy.deepcopy(network).train()
 
     def reweigh(self, forward: ForwardOutput) -> ForwardOutput:
-        call = Accelerator(forward.logits.device, self.run.precision, compiled=False).call
+        call = Accelerator(self.twin, forward.logits.device, self.run.precision, compiled=False).call
         with throwaway_buffers(self.twin), self.twin.featurizer.using(call=call):  # it is never evaluated
             logits = self.twin(forward.batch.images)
         self.twin_losses = cross_entropy(logits, forward.batch.labels, reduction="none")
