@@ -32,9 +32,7 @@ def in_pairs(benchmark: str, methods: Iterable[str], seeds: Iterable[int] = SEED
 
 
 def finished(benchmark: str, methods: Sequence[str], records: Records) -> list[list[RunSpec]]:
-    """Each method's runs, for the seeds that all of them have on every fold."""
-    seeds = [seed for seed in SEEDS if not records.lacks(in_pairs(benchmark, methods, [seed]))]
-    return [runs(benchmark, method, seeds) for method in methods]
+    return records.finished([runs(benchmark, method) for method in methods])
 
 
 def wins(records: Records) -> Iterator[tuple[str, str]]:

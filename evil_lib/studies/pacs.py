@@ -75,9 +75,7 @@ def runs(name: str, records: Records, seeds: Sequence[int] = SEEDS) -> list[RunS
 
 
 def finished(names: Sequence[str], records: Records) -> dict[str, list[RunSpec]]:
-    """Each name's runs, for the seeds that all of them have on every fold."""
-    seeds = [seed for seed in SEEDS if not any(records.lacks(runs(name, records, [seed])) for name in names)]
-    return {name: runs(name, records, seeds) for name in names}
+    return dict(zip(names, records.finished([runs(name, records) for name in names]), strict=True))
 
 
 def compared(records: Records) -> dict[str, list[RunSpec]]:

@@ -5,7 +5,7 @@ whatever differs from the setting's. Those three are the key to its record.
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -48,6 +48,11 @@ class Records:
 
     def lacks(self, runs: Iterable[RunSpec]) -> list[RunSpec]:
         return distinct(run for run in runs if not self.get(run))
+
+    def finished(self, plans: Sequence[Sequence[RunSpec]]) -> list[list[RunSpec]]:
+        """Each plan's runs, without the seeds for which any plan lacks a run."""
+        unfinished = {run.options["seed"] for plan in plans for run in self.lacks(plan)}
+        return [[run for run in plan if run.options["seed"] not in unfinished] for plan in plans]
 
     def of(self, runs: Iterable[RunSpec]) -> list[Record]:
         return [record for run in runs if (record := self.get(run))]
