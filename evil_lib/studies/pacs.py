@@ -12,6 +12,7 @@ from evil_lib.studies.tuning import Search
 # A domain's validation images are in no fold's test set, so one fold can tune for all.
 TUNED_ON, ANALYSED = f"{PACS_18}, sketch", f"{PACS_18}, art_painting"
 SEEDS, FRESH_SEEDS = range(3), range(3, 6)
+LONGEST = 4  # times the usual steps: does EVIL's gap to ERM close in a longer run?
 VARIANT = "EVIL's best variant"
 COMPARED = ("erm", "evil", VARIANT, "magnitude-mask")
 CONTROLS = ("evil-class-labels", "rigl", "evil-random-recall", "evil-shuffled-domains")
@@ -87,10 +88,15 @@ def analysed(name: str, records: Records) -> list[RunSpec]:
     return [run for run in runs(name, records) if run.dataset == ANALYSED]
 
 
+def lengthened(name: str, times: int, records: Records) -> list[RunSpec]:
+    """That name's best trial, for so many times the usual steps."""
+    method, options = chosen(name, records)
+    steps = {"steps": times * RESNET_18["steps"]} if times > 1 else {}
+    return over_seeds(TUNED_ON, method, RATES.seeds, **options, **steps)
+
+
 def plateau(records: Records) -> list[RunSpec]:
-    """The tuned ERM, for the usual steps and for twice as many."""
-    best, longer = dict(RATES.best(records)), {"steps": 2 * RESNET_18["steps"]}
-    return [run for each in (best, best | longer) for run in over_seeds(TUNED_ON, "erm", RATES.seeds, **each)]
+    return [*lengthened("erm", 1, records), *lengthened("erm", 2, records)]
 
 
 def wins(records: Records) -> list[str]:
@@ -104,6 +110,7 @@ def study(records: Records) -> Iterator[list[RunSpec]]:
     yield [*plateau(records), *trials, *PERIODS.runs()]
     yield [
         *(run for seed in SEEDS for name in COMPARED for run in runs(name, records, [seed])),
+        *(run for name in ("evil", "erm") for run in lengthened(name, LONGEST, records)),
         *(run for name in (*CONTROLS, *PROBED) for run in analysed(name, records)),
     ]
     yield [run for win in wins(records) for name in ("erm", win) for run in runs(name, records, FRESH_SEEDS)]
