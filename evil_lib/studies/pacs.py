@@ -12,7 +12,8 @@ from evil_lib.studies.tuning import Search
 # A domain's validation images are in no fold's test set, so one fold can tune for all.
 TUNED_ON, ANALYSED = f"{PACS_18}, sketch", f"{PACS_18}, art_painting"
 SEEDS, FRESH_SEEDS = range(3), range(3, 6)
-LONGEST = 4  # times the usual steps: does EVIL's gap to ERM close in a longer run?
+# In multiples of the usual steps. A gap in a short run may only show which method learns faster.
+LENGTHS = {"erm": (1, 2, 4), "evil": (1, 4)}
 VARIANT = "EVIL's best variant"
 COMPARED = ("erm", "evil", VARIANT, "magnitude-mask")
 CONTROLS = ("evil-class-labels", "rigl", "evil-random-recall", "evil-shuffled-domains")
@@ -110,7 +111,7 @@ def study(records: Records) -> Iterator[list[RunSpec]]:
     yield [*plateau(records), *trials, *PERIODS.runs()]
     yield [
         *(run for seed in SEEDS for name in COMPARED for run in runs(name, records, [seed])),
-        *(run for name in ("evil", "erm") for run in lengthened(name, LONGEST, records)),
+        *(run for name in LENGTHS for times in LENGTHS[name] for run in lengthened(name, times, records)),
         *(run for name in (*CONTROLS, *PROBED) for run in analysed(name, records)),
     ]
     yield [run for win in wins(records) for name in ("erm", win) for run in runs(name, records, FRESH_SEEDS)]

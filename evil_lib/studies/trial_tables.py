@@ -65,6 +65,14 @@ def pacs_controls(records: Records) -> Rows:
         yield named(name), spread(records, runs), *gains
 
 
+@table("Method", "Steps", "Validation (%)", "Test (%)")
+def pacs_lengths(records: Records) -> Rows:
+    for name, lengths in pacs.LENGTHS.items():
+        for record in records.of(run for times in lengths for run in pacs.lengthened(name, times, records)):
+            scores = (100 * record[f"{part}_accuracy"] for part in ("validation", "test"))
+            yield named(name), f"{record['config']['steps']:,}", *scores
+
+
 @table("Method", "Validation accuracy (%)")
 def pacs_tuning(records: Records) -> Rows:
     for name in pacs.COMPARED:

@@ -114,6 +114,14 @@ def test_pacs_compares_only_the_methods_and_seeds_that_have_every_fold(tmp_path)
     assert pacs.compared(empty) == {}
 
 
+def test_a_lengthened_run_of_pacs_is_the_best_trial_with_only_its_steps_changed():
+    records = Records()
+    for name in pacs.LENGTHS:
+        usual, longer = (records.of(pacs.lengthened(name, times, records))[0] for times in (1, 4))
+        assert longer["config"] == usual["config"] | {"steps": 4 * usual["config"]["steps"]}
+        assert usual["validation_accuracy"] == max(pacs.searches(name, records)[0].scores(records))
+
+
 def test_a_notebook_names_a_reversed_effect_and_folds_the_cases_that_do_not_count():
     shown, *folded = listing.cases(CLAIMS["E9"].weigh(Records())).split("<details>")
     assert "magnitude-mask" not in shown
