@@ -60,9 +60,9 @@ def pacs_resnet18(records: Records) -> Rows:
 def pacs_controls(records: Records) -> Rows:
     erm, evil = (pacs.analysed(name, records) for name in ("erm", "evil"))
     for name in ("erm", "evil", *pacs.CONTROLS, "magnitude-mask", "random-mask", "sam", "evil+sam"):
-        runs = pacs.analysed(name, records)
-        gains = ("" if a == b else records.gain(a, b) for a, b in ((runs, erm), (evil, runs)))
-        yield named(name), spread(records, runs), *gains
+        if not records.lacks(runs := pacs.analysed(name, records)):
+            gains = ("" if a == b else records.gain(a, b) for a, b in ((runs, erm), (evil, runs)))
+            yield named(name), spread(records, runs), *gains
 
 
 @table("Method", "Steps", "Validation (%)", "Test (%)")

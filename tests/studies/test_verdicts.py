@@ -125,5 +125,6 @@ def test_a_lengthened_run_of_pacs_is_the_best_trial_with_only_its_steps_changed(
 def test_a_notebook_names_a_reversed_effect_and_folds_the_cases_that_do_not_count():
     shown, *folded = listing.cases(CLAIMS["E9"].weigh(Records())).split("<details>")
     assert "magnitude-mask" not in shown
-    (row,) = (line for line in "".join(folded).splitlines() if "the opposite of the claim" in line)
-    assert "At α = 0.2, against magnitude-mask" in row
+    digits, photos = (line for line in "".join(folded).splitlines() if "the opposite of the claim" in line)
+    assert "At α = 0.2, against magnitude-mask" in digits
+    assert "Against magnitude-mask, on PACS" in photos
