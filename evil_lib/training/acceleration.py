@@ -18,10 +18,13 @@ MANY_WEIGHTS = 2**20  # in float32, a layer with fewer gains nothing as a produc
 
 
 class Accelerator:
-    def __init__(self, network: nn.Module, device: torch.device, precision: str, compiled: bool) -> None:
+    def __init__(
+        self, network: nn.Module, device: torch.device, precision: str, compiled: bool, recorded: bool = False
+    ) -> None:
         self.device, self.bf16 = device, precision == "bf16"
         # On a GPU this mode records CUDA graphs, which spare a small network its launch overhead.
-        mode = "reduce-overhead" if device.type == "cuda" else None
+        # They cannot lie within the graph of a whole step.
+        mode = "reduce-overhead" if device.type == "cuda" and not recorded else None
         self.compiled: Callable[..., Tensor] | None = (
             torch.compile(_call, mode=mode, dynamic=False) if compiled else None
         )

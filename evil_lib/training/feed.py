@@ -12,6 +12,7 @@ from torch import Tensor
 from evil_lib.devices import fill
 from evil_lib.training.augmentation import transform
 from evil_lib.training.batches import Batch, TrainingSet, read_ahead
+from evil_lib.training.options import MachineOptions
 from evil_lib.training.timeline import Timeline
 
 BLOCK = 64  # steps
@@ -26,10 +27,16 @@ class Inputs(NamedTuple):
 
 class Feed:
     def __init__(
-        self, data: TrainingSet, timeline: Timeline, rates: Callable[[int], list[float]], recorded: bool
+        self,
+        data: TrainingSet,
+        timeline: Timeline,
+        rates: Callable[[int], list[float]],
+        machine: MachineOptions,
     ) -> None:
         self.data, self.timeline, self.rates = data, timeline, rates
-        self.fixed_shapes = recorded or data.device.type != "cpu"
+        self.fixed_shapes = machine.graph or data.device.type != "cpu"
+        compiled = machine.compile and data.device.type == "cuda"
+        self.transform = torch.compile(transform, dynamic=False) if compiled else transform
         self.tables: dict[str, Tensor] = {}
         self.line = torch.zeros(1, dtype=torch.long, device=data.device)
         self.steps, self.upcoming = range(0), 0
@@ -53,7 +60,7 @@ class Feed:
         line = {name: table.index_select(0, self.line)[0] for name, table in self.tables.items()}
         batch = self.data.gather(line["rows"], self.pixels)
         if self.data.augmented:
-            batch = batch._replace(images=transform(batch.images, line["draws"], self.fixed_shapes))
+            batch = batch._replace(images=self.transform(batch.images, line["draws"], self.fixed_shapes))
         return Inputs(batch, line["times"][0], line["times"][1], line["rates"])
 
     def _fill(self, steps: range) -> None:

@@ -10,7 +10,7 @@ import torch
 from evil_lib.networks.masked import Masks
 from evil_lib.training.parts import is_static
 from evil_lib.training.step import Step
-from evil_lib.training.tracing import Obstacles, Tape
+from evil_lib.training.tracing import Obstacles, Tape, watched_by
 
 WARM_UPS = 2  # eager steps before a recording: one makes the optimiser's state, and the next is examined
 
@@ -56,7 +56,7 @@ class Graph:
 
     def warm_up(self, obstacles: Obstacles | None) -> None:
         before = self.shape(), self.featurizer.mask_buffers
-        with self.own_stream(), obstacles or nullcontext():
+        with self.own_stream(), watched_by(obstacles) if obstacles else nullcontext():
             self.step.take()
         if (self.shape(), self.featurizer.mask_buffers) != before:
             self.give_up("it replaces a buffer or a mask, where it must write in place with copy_")

@@ -88,14 +88,9 @@ class MachineOptions(Options):
 
     device: str = option("auto", "`auto` is CUDA if there is one, and otherwise `cpu`; `mps` is untested")
     checkpoint_every: Count = option(250, "Steps between checkpoints")
-    compile: bool = option(False, "Compile the featurizer's training pass; on a GPU, into CUDA graphs")
+    compile: bool = option(False, "Compile the featurizer's training pass, and on a GPU the augmentation")
     fused: bool = option(False, "Use the fused optimiser on a GPU too, as on a CPU")
     graph: bool = option(False, "Record the whole step once and replay it; on a GPU, as a CUDA graph")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.graph and self.compile:
-            raise InputError("graph and compile each make CUDA graphs, which cannot be nested. Keep one.")
 
     def torch_device(self) -> torch.device:
         gpus = [f"cuda:{index}" for index in range(gpu_count())]

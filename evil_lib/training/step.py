@@ -37,8 +37,10 @@ class Step:
         self.network, self.parts, self.timeline, self.device = network, parts, timeline, data.device
         (self.objective,) = (part for part in parts if isinstance(part, Objective))
         self.optimizers = Optimizers(network, parts, timeline, machine)
-        self.feed = Feed(data, timeline, self.optimizers.rates, machine.graph)
-        self.accelerator = Accelerator(network, self.device, timeline.options.precision, machine.compile)
+        self.feed = Feed(data, timeline, self.optimizers.rates, machine)
+        self.accelerator = Accelerator(
+            network, self.device, timeline.options.precision, machine.compile, machine.graph
+        )
         # Kept on the device, so that a step need not wait to read its own loss.
         self.losses = self.optimizers.weights[0].new_zeros(timeline.options.steps)
         self.number = 0

@@ -1,6 +1,7 @@
 """Watching a step's tensor operations: for what no graph can hold, and to replay them on a CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,13 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 def _tensors(values: Any) -> list[Tensor]:
     return [value for value in tree_leaves(values) if isinstance(value, Tensor)]
+
+
+@contextmanager
+def watched_by(mode: TorchDispatchMode) -> Iterator[None]:
+    """Compiled code would hide its operations, so in here it runs as it was written."""
+    with torch.compiler.set_stance("force_eager"), mode:
+        yield
 
 
 class Obstacles(TorchDispatchMode):
@@ -57,7 +65,7 @@ class Tape(TorchDispatchMode):
     @classmethod
     def of(cls, work: Callable[[], object]) -> Self:
         """Does the work once, too."""
-        with cls() as tape:
+        with watched_by(tape := cls()):
             work()
         return tape
 

@@ -1,6 +1,7 @@
 """What a GPU needs of the step, as far as a machine without one can tell."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from threading import Event
 from types import SimpleNamespace
 
@@ -83,10 +84,13 @@ def test_two_passes_are_not_compiled(coloured):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
-def test_a_compiled_run_follows_the_eager_one_through_mask_changes(coloured, device):
+@pytest.mark.parametrize("graph", [False, True])
+def test_a_compiled_run_follows_the_eager_one_through_mask_changes(coloured, device, graph):
     options = {"steps": 8, "optimizer": "sgd", "device": device, "swap_every": 0.25, "log_every": 1}
     method = "evil-random-recall"  # EVIL recalls among near ties, which a compiler's rounding reorders
-    eager, compiled = (tiny_run(coloured, method, compile=each, **options) for each in (False, True))
+    data = replace(coloured, augment=True)
+    eager = tiny_run(data, method, **options)
+    compiled = tiny_run(data, method, compile=True, graph=graph, **options)
     assert compiled.result["provenance"]["compile"]
     assert compiled.history.loss.tolist() == pytest.approx(eager.history.loss.tolist(), rel=0.01)
 

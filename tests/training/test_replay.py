@@ -203,9 +203,12 @@ def test_dropout_is_not_frozen(coloured):
         assert alike(*both(coloured, "erm", network="leaky"))
 
 
-def test_graphs_are_not_nested(coloured):
-    with pytest.raises(InputError, match="Keep one"):
-        tiny_run(coloured, "erm", graph=True, compile=True)
+@pytest.mark.slow
+@pytest.mark.usefixtures("registry")
+def test_compiling_hides_no_obstacle(coloured):
+    evil_lib.register("leaky")(lambda _: nn.Sequential(nn.Flatten(), nn.Linear(2352, 8), nn.Dropout()))
+    with pytest.warns(UserWarning, match="draws random numbers"):
+        tiny_run(coloured, "erm", network="leaky", graph=True, compile=True)
 
 
 def test_seeds_that_train_together_end_as_they_do_alone(coloured, tmp_path, monkeypatch):
