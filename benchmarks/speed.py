@@ -114,7 +114,9 @@ def step(arguments: argparse.Namespace, other: Any) -> Iterator[Row]:
     cases = {"MNIST": ("colored-mnist", PROTOCOL, arguments.domainbed, 100 if GPU else 3)}
     cases["ResNet-50"] = ("photos", RESNET | {"batch_size": RESNET_BATCH}, None, 10 if GPU else 1)
     if GPU:
-        cases["ResNet-50 in bf16"] = ("photos", cases["ResNet-50"][1] | {"precision": "bf16"}, None, 10)
+        half = cases["ResNet-50"][1] | {"precision": "bf16"}
+        cases["ResNet-50 in bf16"] = ("photos", half, None, 10)
+        cases["Compiled ResNet-50 in bf16"] = ("photos", half | {"compile": True}, None, 10)
     for label, (name, options, checkout, times) in cases.items():
         ours = trainer_for(name, "erm", options | arguments.options)
         other.apply(baseline_step, (name, checkout, 2))

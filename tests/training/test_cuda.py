@@ -8,6 +8,7 @@ from device_helpers import STEADY, at_step, gpu
 from helpers import TINY, image_folder, tiny_run, tiny_trainer
 
 import data_prep
+from evil_lib import analysis
 from evil_lib.methods import BUILT_IN
 from evil_lib.reports.compare import run_all
 
@@ -75,3 +76,31 @@ def test_seeds_that_share_the_gpu_end_as_they_do_alone(coloured, tmp_path):
     options = {"device": "cuda", "graph": True, "checkpoint_every": 7}
     for seed, run in enumerate(run_all(coloured, ["evil"], 4, out=tmp_path, **TINY | options)):
         assert_close(run.model, tiny_run(coloured, "evil", seed=seed, **options).model)
+
+
+@pytest.mark.parametrize("method", ["evil+irm", "sfp"])
+def test_a_recorded_run_resumes_where_it_stopped(coloured, tmp_path, method):
+    def stop(row):
+        if row["step"] == 14:
+            raise KeyboardInterrupt
+
+    options = {"device": "cuda", "graph": True, "checkpoint_every": 6}
+    with pytest.raises(KeyboardInterrupt):
+        tiny_run(coloured, method, out=tmp_path, on_log=stop, **options)
+    resumed = tiny_run(coloured, method, out=tmp_path, **options)
+    assert_close(resumed.model, tiny_run(coloured, method, **options).model)
+
+
+def test_the_analyses_find_on_cuda_what_they_find_on_the_cpu(coloured):
+    sample, model = coloured.train.sample(32), tiny_run(coloured, "evil").model
+
+    def measured(device):
+        given = model.to(device), sample.inputs, sample.labels
+        variances = analysis.gradient_variance(*given, sample.domains).values()
+        return [
+            analysis.sharpness(*given),
+            analysis.hessian_spectrum(*given, iterations=6).top[0],
+            *variances,
+        ]
+
+    assert measured("cuda") == pytest.approx(measured("cpu"), rel=0.05)
