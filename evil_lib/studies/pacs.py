@@ -16,6 +16,7 @@ SEEDS, FRESH_SEEDS = range(3), range(3, 6)
 LENGTHS = {"erm": (1, 2, 4), "evil": (1, 4)}
 VARIANT = "EVIL's best variant"
 COMPARED = ("erm", "evil", VARIANT, "magnitude-mask")
+TUNED = (*COMPARED, "sparseirm")
 CONTROLS = ("evil-class-labels", "rigl", "evil-random-recall", "evil-shuffled-domains")
 WITH_SPECTRUM = ("erm", "evil", "sam", "evil+sam", "random-mask")
 PROBED = (*WITH_SPECTRUM, "magnitude-mask", "mrm", "sparseirm")
@@ -52,6 +53,10 @@ def searches(name: str, records: Records) -> list[Search]:
     if name == VARIANT:
         rejections = (PAPERS_PERIOD | overall | {"reject": rule} for rule in ("magnitude", "sensitivity"))
         return [search("evil", rejections), search("evil-released", [usual | {"sparsity": 0.4}])]
+    if name == "sparseirm":  # IRM's usual weight brings this network down to chance before any pruning
+        pace, adapting = {"probability_pace": 50.0}, {"freeze_bn": False}
+        changes = (pace, adapting, pace | adapting)
+        return [search(name, [usual | {"irm_weight": 1.0} | change for change in changes])]
     return [RATES]
 
 
@@ -107,7 +112,7 @@ def wins(records: Records) -> list[str]:
 
 def study(records: Records) -> Iterator[list[RunSpec]]:
     yield [*RATES.runs(), *search("evil", [PAPERS_PERIOD | PAPERS_RATE]).runs()]  # these wait for no choice
-    trials = (run for name in COMPARED for each in searches(name, records) for run in each.runs())
+    trials = (run for name in TUNED for each in searches(name, records) for run in each.runs())
     yield [*plateau(records), *trials, *PERIODS.runs()]
     yield [
         *(run for seed in SEEDS for name in COMPARED for run in runs(name, records, [seed])),

@@ -75,7 +75,7 @@ def pacs_lengths(records: Records) -> Rows:
 
 @table("Method", "Validation accuracy (%)")
 def pacs_tuning(records: Records) -> Rows:
-    for name in pacs.COMPARED:
+    for name in pacs.TUNED:
         method, _ = pacs.chosen(name, records)
         for search in pacs.searches(name, records):
             ((*_, trials),) = searched(records, [search], marked=search.method == method)
