@@ -24,7 +24,7 @@ test-slow: $(INSTALLED)
 gpu: $(INSTALLED)
 	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "There is no CUDA device.")'
 	$(BIN)/python -m pytest -m 'gpu and not slow' tests/training; tested=$$?; \
-	EVIL_PROGRESS=off $(BIN)/python benchmarks/speed.py graph step methods seeds swap --methods evil --digits sample \
+	EVIL_PROGRESS=off $(BIN)/python benchmarks/speed.py graph methods seeds swap step --methods evil --digits sample \
 		--set graph=true --record benchmarks/records $(if $(DOMAINBED),--domainbed '$(DOMAINBED)') && exit $$tested
 
 lab: $(INSTALLED)

@@ -59,7 +59,8 @@ def pacs_resnet18(records: Records) -> Rows:
 @table("Method", "Test (%) ± sd", GAIN, "EVIL's gain over it")
 def pacs_controls(records: Records) -> Rows:
     erm, evil = (pacs.analysed(name, records) for name in ("erm", "evil"))
-    for name in ("erm", "evil", *pacs.CONTROLS, "magnitude-mask", "random-mask", "sam", "evil+sam"):
+    others = ("magnitude-mask", "random-mask", "mrm", "sparseirm", "sam", "evil+sam")
+    for name in ("erm", "evil", *pacs.CONTROLS, *others):
         if not records.lacks(runs := pacs.analysed(name, records)):
             gains = ("" if a == b else records.gain(a, b) for a, b in ((runs, erm), (evil, runs)))
             yield named(name), spread(records, runs), *gains

@@ -53,9 +53,9 @@ def test_every_planned_run_has_valid_options():
         assert Config.resolve(run.method, options).method == run.method
 
 
-@pytest.mark.parametrize("study", sorted(catalogue.STUDIES.keys() - {"pacs", "paper"}))
+@pytest.mark.parametrize("study", sorted(catalogue.STUDIES.keys() - {"paper"}))
 def test_every_run_of_a_study_is_shipped(study):
-    """But for the two that need a GPU or many hours, as the docs say."""
+    """But for the one that needs a GPU, as the docs say."""
     records = Records()
     assert not [run for stage in catalogue.STUDIES[study](records) for run in stage if not records.get(run)]
 
