@@ -7,7 +7,6 @@ TUNING = ", tuning"
 SMALL, MIDDLE, PAPERS_OWN = range(3)  # scales
 GRAPH: dict[str, Any] = {"graph": True}
 HALF_PRECISION = GRAPH | {"precision": "bf16"}
-COMPILED = HALF_PRECISION | {"compile": True}
 
 
 class Setting(NamedTuple):
@@ -82,7 +81,7 @@ def left_out_in_turn(benchmark: str, setting: Setting, domains: Iterable[str]) -
 LARGER = {
     **left_out_in_turn(PACS_18, Setting("pacs", {"image_size": 64}, RESNET_18, GRAPH, MIDDLE), PACS_DOMAINS),
     **left_out_in_turn(
-        PACS_50, Setting("pacs", {"image_size": 224}, EVIL_ON_PACS, COMPILED, PAPERS_OWN), PACS_DOMAINS
+        PACS_50, Setting("pacs", {"image_size": 224}, EVIL_ON_PACS, HALF_PRECISION, PAPERS_OWN), PACS_DOMAINS
     ),
     **left_out_in_turn(
         FULL_ROTATED,
