@@ -1,8 +1,9 @@
 """What every dataset becomes: three splits of images, with their classes and domains."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, Literal
 
 import pandas as pd
@@ -10,8 +11,12 @@ import torch
 from torch import Tensor
 
 from data_prep.findings import Findings
+from data_prep.photos.decode import LATEST, Reading
 from data_prep.photos.stream import Images, read
 from data_prep.scoring import Scoring
+
+
+EARLIER_DEFAULTS = {"preparation": 1, "train_domains": 4}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,16 +80,27 @@ class Benchmark:
     test: Split
     has_shortcut: bool  # whether attribute k is tied to class k in training
     kind: Literal["digits", "objects", "photos"] = "digits"  # decides the default network
-    augment: bool = False  # whether training batches are augmented
+    augment: bool | Literal["shift"] = False  # of training batches; True is DomainBed's recipe
     further: Mapping[str, Split] = field(default_factory=dict)  # `ood_validation` and `id_test`, if any
     scoring: Scoring = field(default_factory=Scoring)
     findings: Findings = field(default_factory=Findings)
     origins: Sequence[str] = ()  # the file behind each of `Split.sources`, if there are files
     pixel_hash: str = ""  # of the images of all sources; if set, the fingerprint need not read them
+    reading: Reading = LATEST  # how a run on it prepares new images
+    again: Callable[..., "Benchmark"] | None = None  # repeats the call that built it, with further options
+    unset: Sequence[str] = ()  # the options that the call left open, and whose default has changed
 
     @property
     def splits(self) -> dict[str, Split]:
         return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    def as_in(self, record: Mapping[str, Any]) -> "Benchmark":
+        """This data with the preparation that a stored run had, where ours was only the default."""
+        theirs = EARLIER_DEFAULTS | record["config"]
+        changed = {name: theirs[name] for name in self.unset if theirs[name] != self.options.get(name)}
+        if not (changed and self.again) or record["data"].get("source") != self.source:
+            return self
+        return self.again(**changed)
 
     def summary(self) -> pd.DataFrame:
         """One row a split and domain: its size, and the share of images whose colour gives the class."""
@@ -97,6 +113,15 @@ class Benchmark:
                     row["bias_aligned"] = (split.attributes == split.labels)[members].double().mean().item()
                 rows.append(row)
         return pd.DataFrame(rows)
+
+    def repeatable(self, call: Callable[..., "Benchmark"], given: Mapping[str, Any]) -> "Benchmark":
+        """With what `as_in` needs. `call` built it with the options `given`."""
+        usual = [name for name, value in EARLIER_DEFAULTS.items() if self.options.get(name, value) != value]
+        unset = [name for name in usual if name not in given]
+        return replace(self, again=partial(call, **given), unset=unset) if unset else self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"again": None}  # it may hold the user's arrays, or an open stream
 
     def fingerprint(self) -> str:
         """A hash of every image, label and group."""
@@ -111,7 +136,8 @@ class Benchmark:
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
         groups = f" {self.findings.about_groups()}" if self.kind == "photos" else ""
-        return f"{self.name} from the {self.source}: {sizes} images. {self.recipe}{groups}".rstrip()
+        described = f"{self.name} from the {self.source}: {sizes} images. {self.recipe}{groups}".rstrip()
+        return f"{described} {self.findings.about_left_out()}".rstrip()
 
     def _repr_html_(self) -> str:
         from data_prep.preview import preview_html

@@ -61,7 +61,7 @@ def load(name: Source, **options: Any) -> Benchmark:
     ('train-1', 'train-2', 'test')
     """
     with _opened(name, options) as (dataset, chosen):
-        return dataset.build(chosen)
+        return dataset.build(chosen).repeatable(partial(load, name), options)
 
 
 def inspect(name: Source, **options: Any) -> Inventory:

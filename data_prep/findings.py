@@ -25,23 +25,27 @@ class Skipped(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """On one image file."""
+    """On one image."""
 
     digest: str = ""  # of its decoded pixels; empty if it cannot be used
     mode: str = ""
     problem: str = ""
+    levels: Sequence[float] = ()  # the range of its values, if it has more than eight bits
+    thumbnail: str = ""  # by which its copies are found
 
 
 @dataclass(frozen=True)
 class Findings:
     skipped: list[Skipped] = field(default_factory=list)  # no samples: hidden files, crowds, tiny objects
     unreadable: list[Skipped] = field(default_factory=list)  # left out only if the user says so
-    duplicates: Sequence[Sequence[str]] = ()  # sets of equal pictures that span domains or splits
+    duplicates: Sequence[Sequence[str]] = ()  # sets of copies of one picture that span domains or splits
     converted: Counter[str] = field(default_factory=Counter)  # how many had each mode other than RGB
     truncated: list[Skipped] = field(default_factory=list)  # used as far as they can be decoded
     groups: str = ""  # what the groups of worst-group accuracy are, as in "class and place"
     ignored_columns: Sequence[str] = ()  # of a table
     group_names: Sequence[str] = ()  # of the values of `Split.attributes`, if they have names
+    subjects: str = ""  # what tells whose images they are, as in "patient_id"
+    left_out: list[Skipped] = field(default_factory=list)  # so that no split shares with a later one
 
     def add(self, verdicts: Iterable[tuple[str, Verdict]]) -> None:
         for file, verdict in verdicts:
@@ -65,12 +69,23 @@ class Findings:
         if_any = {
             "truncated": [entry.item for entry in self.truncated],
             "groups": self.groups,
+            "subjects": self.subjects,
+            "left_out": dict(Counter(entry.reason for entry in self.left_out)),
             "ignored_columns": list(self.ignored_columns),
         }
         return {
             "skipped": dict(Counter(entry.reason for entry in self.skipped)),
             "unreadable": [entry.item for entry in self.unreadable],
         } | {name: value for name, value in if_any.items() if value}
+
+    def about_left_out(self) -> str:
+        """
+        >>> Findings(left_out=[Skipped("a.png", "copies of test images")]).about_left_out()
+        'Left out of training: 1 (copies of test images), such as a.png.'
+        """
+        reasons = Counter(entry.reason for entry in self.left_out)
+        counts = " and ".join(f"{count:,} ({reason})" for reason, count in reasons.items())
+        return f"Left out of training: {counts}, such as {self.left_out[0].item}." if counts else ""
 
     def about_groups(self) -> str:
         """

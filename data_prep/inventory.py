@@ -54,6 +54,7 @@ class Inventory:
             "skipped": [entry._asdict() for entry in findings.skipped],
             "converted": dict(findings.converted),
             "groups": findings.groups,
+            "subjects": findings.subjects,
             "ignored_columns": list(findings.ignored_columns),
         }
 
@@ -69,6 +70,8 @@ class Inventory:
             "Unreadable": first_few(findings.unreadable),
             "Truncated, and used as far as they go": first_few(findings.truncated),
             "Duplicates across domains or splits": first_few([*map(" = ".join, findings.duplicates)]),
+            "Left out of training": _by_reason(findings.left_out),
+            "Images stay in one split if they share": [findings.subjects] if findings.subjects else [],
             "Skipped": _by_reason(findings.skipped),
             "Converted to RGB": [f"{count:,} from mode {mode}" for mode, count in findings.converted.items()],
         }

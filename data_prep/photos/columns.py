@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
-from data_prep.photos.index import PhotoOptions
+from data_prep.photos.index import NO_COLUMN, OwnOptions, PhotoOptions
 from data_prep.photos.names import folded, printable
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.options import option
@@ -29,7 +29,15 @@ HEADINGS = {
     "group": ("group", "place a background attribute spurious confounder"),
     "split": ("split", "partition subset set usage"),
 }
-NO_COLUMN = ("", "none")
+# Whose image it is, from the widest: a patient may have several lesions. "id" or the like may follow.
+SUBJECTS = (
+    "patient pat pt subject subj participant person individual volunteer donor animal speaker signer writer "
+    "case lesion specimen slide wsi study studyinstance exam series seriesinstance video vid clip sequence seq"
+).split()
+UNKNOWN = {"", "-", "?", "-1", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown"}
+SUBJECT_HEADING = re.compile(
+    f"(?:anon|anonymized)?({'|'.join(SUBJECTS)})(?:id|uid|uuid|no|nr|num|number|name|code|key|index|idx)?"
+)
 
 
 class NoLabelsError(InputError):
@@ -37,7 +45,7 @@ class NoLabelsError(InputError):
 
 
 @dataclass(frozen=True)
-class TableOptions(PhotoOptions):
+class TableOptions(OwnOptions):
     path_column: str | None = option(None, "The heading of a table's files; found by name if unset")
     label_column: str | None = option(None, "The heading of its classes")
     domain_column: str | None = option(None, "The heading of its domains, or none")
@@ -55,10 +63,12 @@ class TableOptions(PhotoOptions):
     def columns(self) -> dict[str, str]:
         """The headings that the user chose, by role."""
         chosen = {role: getattr(self, f"{role}_column") for role in HEADINGS}
+        if self.names_subjects:
+            chosen["subject"] = self.subject_column
         return {role: heading for role, heading in chosen.items() if heading is not None}
 
 
-TABLE_OPTIONS = {entry.name for entry in fields(TableOptions)} - set(PhotoOptions.names())
+TABLE_OPTIONS = {entry.name for entry in fields(TableOptions)} - {*PhotoOptions.names(), "preparation"}
 
 
 def plain(heading: str) -> str:
@@ -108,7 +118,9 @@ def find_columns(
                 f"Keep one, or choose with {role}_column."
             )
     columns = {role: places[0] for role, places in found.items()}
-    if needed not in columns and len(rest := unused(headings, columns)) == 1:
+    rest = unused(headings, columns)
+    rest = [at for at in rest if not SUBJECT_HEADING.fullmatch(plain(headings[at]))] or rest
+    if needed not in columns and len(rest) == 1:
         columns[needed] = rest[0]
     for role in ("path", needed):
         if role not in columns:
@@ -116,6 +128,22 @@ def find_columns(
                 f"{owner} has no {role} column. Name one with {role}_column: {', '.join(shown)}."
             )
     return columns
+
+
+def subject_columns(headings: Sequence[str], columns: Mapping[str, int], options: OwnOptions) -> list[int]:
+    """The places of the columns that say whose image it is, the widest first."""
+    if not options.finds_subjects or "subject" in columns:
+        return [columns["subject"]] if options.finds_subjects else []
+    # A subject may also be the group. As the label or the domain, it is what the user splits by.
+    free = [at for at in range(len(headings)) if at == columns.get("group") or at not in columns.values()]
+    matches = {at: SUBJECT_HEADING.fullmatch(plain(headings[at])) for at in free}
+    return [at for _, at in sorted((SUBJECTS.index(match[1]), at) for at, match in matches.items() if match)]
+
+
+def subject_of(cells: Sequence[str]) -> str:
+    """The first cell that is known. An image with none stands alone."""
+    known = (f"{at} {cell}" for at, cell in enumerate(cells) if folded(cell) not in UNKNOWN)
+    return next(known, "").removesuffix(".0")
 
 
 def unused(headings: Sequence[str], columns: Mapping[str, int]) -> list[int]:

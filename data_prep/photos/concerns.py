@@ -7,14 +7,15 @@ from collections.abc import Iterator
 import pandas as pd
 
 from data_prep.findings import BY_CLASS, first_few
-from data_prep.photos.folder import MISPLACED
+from data_prep.photos.depth import Scale
+from data_prep.photos.folder import BROKEN_LINK, MISPLACED
 from data_prep.photos.index import ImageIndex
 from data_prep.photos.listing import OWN_SOURCES
 from data_prep.photos.names import folded, lookalikes, printable, spelt
 from data_prep.photos.split_names import split_called, split_in
 
 
-def concerns(index: ImageIndex, parts: dict[str, pd.DataFrame], groups_chosen: bool) -> Iterator[str]:
+def concerns(index: ImageIndex, parts: dict[str, pd.DataFrame], scale: Scale | None, groups_chosen: bool) -> Iterator[str]:
     findings = index.findings
     yield from index.listing.concerns
     yield from _of_names(index)
@@ -37,9 +38,17 @@ def concerns(index: ImageIndex, parts: dict[str, pd.DataFrame], groups_chosen: b
     if unseen := sorted(set(parts["test"].label) - set(parts["train"].label)):
         lacking = first_few([repr(index.classes[label]) for label in unseen])
         yield f"no training image has the test's class {', '.join(lacking)}."
-    if leaked := int(parts["test"].digest.isin(parts["train"].digest).sum()):
+    if leaked := int(parts["test"].picture.isin(parts["train"].picture).sum()):  # by its publisher
         listed = " `evil inspect` lists them." if findings.duplicates and index.listing.pixels is None else ""
         yield f"{leaked:,} of the test images are also training images.{listed}"
+    if findings.left_out:
+        yield f"its splits overlap. {findings.about_left_out()}"
+    if scale:
+        ranges = (verdict.levels for verdict in index.scan.verdicts if verdict.levels)
+        if blank := sum(low > scale[1] or high < scale[0] for low, high, _ in ranges):
+            yield f"{blank:,} images lie outside the range of the training images, and are all black or white."
+    if broken := [entry.item for entry in findings.skipped if entry.reason == BROKEN_LINK]:
+        yield f"links to nothing are left out: {len(broken):,}, such as {broken[0]}."
     if misplaced := [entry.item for entry in findings.skipped if entry.reason == MISPLACED]:
         yield f"images that have no class are not used: {len(misplaced):,}, such as {misplaced[0]}."
     if cut := findings.truncated:

@@ -1,17 +1,20 @@
-"""The one place where an image file becomes pixels."""
+"""The one place where an image becomes pixels."""
 
+import re
+import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from data_prep.findings import MISSING, Verdict
+from data_prep.photos import copies, depth
 
 MOST_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
@@ -25,12 +28,34 @@ SUFFIXES = frozenset(
     for suffix in suffixes.split()
 )
 END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b""}  # what a decoder needs to finish
+DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # as Pillow calls a file's layout
+EXTRA_SAMPLES = 338  # the TIFF tag that says what a fourth band is
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class UnreadableImageError(Exception):
     """Its message is the reason, in a few words."""
+
+
+class Reading(NamedTuple):
+    """How images become pixels. A run stores it, so that it predicts as it was trained.
+
+    The first edition is that of the published sets and of older runs. It decodes a large JPEG at a fraction
+    of its size, guesses white for each deep image, and takes any fourth band for transparency.
+    """
+
+    edition: int
+    scale: depth.Scale | None = None  # of deep images; until it is known, each is read on its own
+
+    @staticmethod
+    def of(data: Mapping[str, Any]) -> "Reading":
+        """From the `data` of a run's record."""
+        stored = data.get("reading", {"edition": 1, "scale": None})
+        return Reading(stored["edition"], stored["scale"] and tuple(stored["scale"]))
+
+
+FIRST, LATEST = Reading(1), Reading(2)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -52,18 +77,25 @@ def is_picture(path: str) -> bool:
 
 
 def open_rgb(
-    path: str | Path, at_least: int | None = None, upright: bool = True, lenient: bool = False
+    path: str | Path,
+    at_least: int | None = None,
+    upright: bool = True,
+    lenient: bool = False,
+    reading: Reading = FIRST,
 ) -> tuple[Image.Image, Verdict]:
     """The picture in 8-bit RGB, and on white where it is transparent.
 
-    With `at_least`, a large JPEG is decoded at a fraction of its size, but no smaller than that.
-    With `lenient`, a truncated JPEG or PNG is decoded as far as it goes.
+    In the first edition, with `at_least`, a large JPEG is decoded at a fraction of its size, but no smaller
+    than that. With `lenient`, a truncated JPEG or PNG is decoded as far as it goes.
     """
     too_large = f"larger than the limit of {MOST_PIXELS // 10**6} megapixels"
     try:
         with _open(path) as image:
             if image.width * image.height > MOST_PIXELS:  # known from the header, before any decoding
                 raise UnreadableImageError(f"{image.width} x {image.height} is {too_large}")
+            if reading.edition > 1:
+                rgb, levels = pillow_rgb(image, reading)
+                return rgb, Verdict(mode=image.mode, levels=levels)
             if at_least:
                 image.draft(None, (at_least, at_least))
             problem = _load(image, lenient)
@@ -81,12 +113,79 @@ def open_rgb(
         raise UnreadableImageError(getattr(error, "strerror", None) or f"damaged: {error}") from error
 
 
-def decode(path: str | Path, size: int, border: int = 0, lenient: bool = False) -> tuple[np.ndarray, Verdict]:
+def decode(
+    path: str | Path, size: int, border: int = 0, lenient: bool = False, reading: Reading = FIRST
+) -> tuple[np.ndarray, Verdict]:
     """Pixels of shape (3, size, size), squeezed to a square as DomainBed does."""
-    image, verdict = open_rgb(path, at_least=None if border else 2 * size, lenient=lenient)
+    image, verdict = open_rgb(path, None if border else 2 * size, lenient=lenient, reading=reading)
     if 0 < 2 * border < min(image.size):
         image = ImageOps.crop(image, border)
-    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)).transpose(2, 0, 1), verdict
+    return squeezed(image, (size, size), verdict, reading)
+
+
+def squeezed(
+    image: Image.Image, size: tuple[int, int], verdict: Verdict, reading: Reading
+) -> tuple[np.ndarray, Verdict]:
+    """The pixels with their channels first, and the verdict with what is needed to find copies."""
+    if reading == LATEST:
+        verdict = verdict._replace(thumbnail=copies.thumbnail(image))
+    return np.asarray(image.resize(size, Image.Resampling.BILINEAR)).transpose(2, 0, 1), verdict
+
+
+def pillow_rgb(image: Image.Image, reading: Reading) -> tuple[Image.Image, Sequence[float]]:
+    """The image upright and in 8-bit RGB, and its levels if it is deep. The given image is not changed."""
+    if reading.edition == 1:
+        return _to_rgb(image), ()
+    bytewise = _high_and_low_bytes(image)
+    upright = bytewise[0] if bytewise else _upright(image)
+    if image.format == "TIFF" and upright.mode == "RGBA":
+        # Programs mark infrared as transparency too. Real transparency is mostly all or nothing.
+        partial = np.isin(upright.getchannel("A"), (0, 255), invert=True).mean()
+        if partial > (0.5 if EXTRA_SAMPLES in getattr(image, "tag_v2", ()) else 0):
+            raise UnreadableImageError("its fourth band may not be transparency; save it with three bands")
+    if bytewise:
+        high, low = (np.asarray(each)[..., :3].astype(np.uint16) for each in bytewise)
+        rgb, levels = array_rgb(256 * high + low, reading.scale)
+        if upright.mode == "RGBA":
+            rgb.putalpha(upright.getchannel("A"))
+        return _to_rgb(rgb), levels
+    if upright.mode.startswith(("I", "F")):
+        return array_rgb(np.asarray(upright)[..., None], reading.scale)
+    return _to_rgb(upright), ()
+
+
+def array_rgb(values: np.ndarray, scale: depth.Scale | None) -> tuple[Image.Image, Sequence[float]]:
+    """As `pillow_rgb`, for an array with its channels last."""
+    levels = None
+    if values.dtype != np.uint8:
+        if not (levels := depth.levels_of(values)):
+            raise UnreadableImageError("every value is nan or infinite")
+        values = depth.eight_bits(values, scale or depth.fitted_scale(levels))
+    if values.shape[2] == 2:  # Colored MNIST's red and green
+        values = np.pad(values, ((0, 0), (0, 0), (0, 1)))
+    return _to_rgb(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)), levels or ()
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    with suppress(Exception):  # damaged metadata is no reason to refuse sound pixels
+        return ImageOps.exif_transpose(image) or image
+    return image
+
+
+def _high_and_low_bytes(image: Any) -> list[Image.Image]:
+    """Pillow keeps only the high byte of 16-bit colour. Told the wrong byte order, it keeps the low one."""
+    if not (getattr(image, "fp", None) and (layout := DEEP_COLOUR.search(str(image.tile)))):
+        return []
+    little = layout[0][-1] == "L" or (layout[0][-1] == "N" and sys.byteorder == "little")
+    halves = []
+    for name in (layout[0], layout[0][:-1] + ("B" if little else "L")):
+        half: Any = Image.open(image.fp, formats=[image.format])
+        for at, tile in enumerate(half.tile):
+            values = (*tile[:3], name if isinstance(tile[3], str) else (name, *tile[3][1:]))
+            half.tile[at] = tile._make(values) if hasattr(tile, "_make") else values
+        halves.append(_upright(half))
+    return halves
 
 
 def _open(path: str | Path) -> ImageFile.ImageFile:
@@ -122,6 +221,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """As the first edition does."""
     values = np.asarray(image).astype(np.float32)
     # 32-bit files do not say what white is, so it is the first usual value that holds every pixel.
     whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))

@@ -17,11 +17,12 @@ from data_prep.support.errors import InputError
 SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
 MISPLACED = "an image outside domain/class/"
 NO_IMAGE = "not an image"
+BROKEN_LINK = "a link to nothing, or in a loop"
 
 
-def classed(root: Path, skipped: list[Skipped]) -> Iterator[tuple[str, ...]]:
+def classed(root: Path, skipped: list[Skipped], skip_broken: bool) -> Iterator[tuple[str, ...]]:
     """Those of `walk` that lie in a domain and a class."""
-    for parts in walk(root, skipped):
+    for parts in walk(root, skipped, skip_broken):
         if len(parts) < 3:
             skipped.append(Skipped(printable("/".join(parts)), MISPLACED))
         else:
@@ -29,9 +30,12 @@ def classed(root: Path, skipped: list[Skipped]) -> Iterator[tuple[str, ...]]:
 
 
 def walk(
-    folder: Path, skipped: list[Skipped], parts: tuple[str, ...] = (), above: tuple[Path, ...] = ()
+    folder: Path, skipped: list[Skipped], skip_broken: bool = False, parts: tuple[str, ...] = (), above: tuple[Path, ...] = ()
 ) -> Iterator[tuple[str, ...]]:
-    """The path of each picture under `folder`, in pieces. All else is added to `skipped`."""
+    """The path of each picture under `folder`, in pieces. All else is added to `skipped`.
+
+    A broken link near the top may have been a whole domain or class, so only `skip_broken` passes over it.
+    """
 
     def skip(reason: str, *name: str) -> None:
         skipped.append(Skipped(printable("/".join((*parts, *name))), reason))
@@ -47,11 +51,13 @@ def walk(
         if entry.name.startswith(".") or entry.name.lower() in SYSTEM_NAMES:
             skip("hidden, or made by the system", entry.name)
         elif (broken := entry.is_symlink() and not Path(entry).exists()) and len(parts) < 2:
-            raise InputError(
-                f"{printable(entry.path)} is a link to nothing, or in a loop. Mend or remove it."
-            )
+            if not skip_broken:
+                raise InputError(
+                    f"{printable(entry.path)} is {BROKEN_LINK}. Mend it, or leave it out with skip_unreadable."
+                )
+            skip(BROKEN_LINK, entry.name)
         elif not broken and entry.is_dir():
-            yield from walk(Path(entry), skipped, (*parts, entry.name), (*above, real))
+            yield from walk(Path(entry), skipped, skip_broken, (*parts, entry.name), (*above, real))
         elif is_picture(entry.path):
             yield (*parts, entry.name)
         else:

@@ -29,12 +29,31 @@ class _Layout:
     def __init__(self, root: Path, options: TableOptions) -> None:
         self.root, self.options, self.found = root, options, Tables(root, options)
         self.skipped: list[Skipped] = []
-        self.tops = shapes.by_top_folder(walk(root, self.skipped))
-        self.nested = shapes.with_class_folders(self.tops)
-        self.splits = shapes.split_folders(self.tops, self.nested)
+        paths = walk(root, self.skipped, options.skip_unreadable)
+        self.pictures = [Picture("/".join(parts), parts[:-1]) for parts in paths]
+        self.marks: dict[str, str] = {}  # by path, the splits that lie inside the top folders
+        self._arrange(self.pictures)
+        if options.edition > 1:
+            self._find_inner_splits()
         self.tables = self._find_tables()
         self.read: list[Path] = []
         self.siblings: dict[str, set[str]] = defaultdict(set)  # the classes in each folder
+
+    def _arrange(self, pictures: Iterable[Picture]) -> None:
+        self.tops = shapes.by_top_folder(pictures)
+        self.nested = shapes.with_class_folders(self.tops)
+        self.splits = shapes.split_folders(self.tops, self.nested)
+
+    def _find_inner_splits(self) -> None:
+        pictures = [each for inside in self.tops.values() for each in inside]
+        if self.splits:
+            swapped = shapes.domains_inside(self.tops, self.splits)
+            if not any(self._is_test_domain(each.folders[0]) for each in swapped):
+                return
+            pictures = swapped
+        pictures, self.marks = shapes.inner_splits(pictures)
+        if self.marks:
+            self._arrange(pictures)
 
     def listing(self) -> Listing:
         asked = bool(self.options.columns) or self.options.image_root is not None
@@ -50,9 +69,12 @@ class _Layout:
         records = self.found.records
         if not records:
             self._refuse()
+        for path in self.marks.keys() & records.keys():
+            records[path].setdefault("split", self.marks[path])
         places = {(row.get("split"), row["domain"]) for row in records.values()}
         splits = {split or self.splits.get(domain) for split, domain in places}
-        if "test" not in splits and "validation" in dict(places):
+        leaves_one_out = bool(self.marks) and len({domain for _, domain in places}) > 1
+        if "test" not in splits and "validation" in dict(places) and not leaves_one_out:
             for row in (row for row in records.values() if row.get("split") == "validation"):
                 row["split"] = "test"
             self.found.notes.append("Its validation images are the test set.")
@@ -64,10 +86,7 @@ class _Layout:
         listing = self.found.listing(printable(self.root.resolve().name), FOLDER)
         used = {printable(table.relative_to(self.root).as_posix()) for table in self.read}
         skipped = [entry for entry in self.skipped if entry.item not in used] + self.found.skipped
-        unused = (
-            each.path for pictures in self.tops.values() for each in pictures if each.path not in records
-        )
-        skipped += [Skipped(printable(path), MISPLACED) for path in unused]
+        skipped += [Skipped(printable(each.path), MISPLACED) for each in self.pictures if each.path not in records]
         cased = {*shapes.cased_folders(self.siblings.values()), *(listing.cased if self.read else ())}
         return replace(listing, skipped=skipped, cased=cased)
 
@@ -133,10 +152,12 @@ class _Layout:
                 self.found.notes += [FROM_NAMES] * (FROM_NAMES not in self.found.notes)
         if deeper := shapes.deeper_classes(each for top in labels for each in self.tops[top]):
             shown = printable(", ".join(first_few(deeper, 3)))
-            self.found.concerns.append(
-                f"every class has the subfolders {shown}. A folder is read as domain/class/image; "
-                "if those are the classes, list the images in a CSV."
-            )
+            if self.options.edition > 1:
+                raise InputError(
+                    f"Every class in {self.root} has the subfolders {shown}, so it is not clear which level "
+                    "holds the classes. For split/domain/class, name a test_domain. Otherwise list the "
+                    "images in a CSV of path and label."
+                )
         splits = {top: self.splits.get(top, "") for top in labels}
         training = [top for top in splits if splits[top] == "train"]
         for top, split in splits.items():

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-from torch import Tensor
 
 from data_prep.findings import Skipped
 from data_prep.photos.names import folded
+from data_prep.photos.pixels import Held
 from data_prep.scoring import Scoring
 
 SPLITS = ("train", "validation", "test", "ood_validation", "id_test")
@@ -19,8 +19,8 @@ ONLY_DOMAIN = "all"  # of a set that has no domains
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """`rows` has the text columns `path` (from `root`), `label` and `domain`, and may have `group` and
-    `split` (one of `SPLITS`). Its order decides which images a seed holds out."""
+    """`rows` has the text columns `path` (from `root`), `label` and `domain`, and may have `group`,
+    `subject` and `split` (one of `SPLITS`). Its order decides which images a seed holds out."""
 
     name: str
     source: str  # in words, as it follows "from the"
@@ -38,7 +38,8 @@ class Listing:
     group_name: str = "group"  # what the `group` column holds, as it follows "class and"
     ignored_columns: Sequence[str] = ()
     concerns: Sequence[str] = ()  # for warnings
-    pixels: Tensor | None = None  # of each row, if there are no files
+    subject_name: str = "subject"  # and what the `subject` column holds
+    pixels: Held | None = None  # of each row, if there are no files
 
 
 def as_rows(records: Sequence[dict[str, str]]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Images that are in memory, made into the pixels that their files would give."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,29 +9,89 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from data_prep.photos.decode import UnreadableImageError, _to_rgb
+from data_prep.findings import Verdict
+from data_prep.photos import decode, depth
+from data_prep.photos.decode import Reading, UnreadableImageError
+from data_prep.photos.depth import DARKEST, OVERSHOOT, Levels, Scale
+from data_prep.photos.shards import digest_of
 from data_prep.support.errors import InputError
 
 MOST_CHANNELS = 4
-OVERSHOOT = 0.1  # of the range; bicubic resizing leaves floats a little outside it
-DARKEST = 16  # fractions that end below this are standardised, and not on a scale to 255
+GREY = np.array([0.299, 0.587, 0.114], np.float32)  # Pillow's shares of red, green and blue
 
 
-def as_images(images: Any, shape: Sequence[int]) -> Tensor:
+class Held:
+    """Stands in for the `Scan` of images that are in memory."""
+
+    resident = True
+
+    def __init__(self, shape: Sequence[int], reading: Reading) -> None:
+        self.shape, self.reading = shape, reading
+        self.images: list[np.ndarray] = []
+        self.verdicts: list[Verdict] = []
+        self._deep: dict[int, Callable[[], Any]] = {}
+
+    def add(self, image: Any, again: Callable[[], Any] | None = None) -> None:
+        """A deep image waits for the scale of its set. With `again`, which fetches it, it is not held."""
+        pixels, verdict = as_image(image, self.shape, self.reading)
+        if verdict.levels:
+            self._deep[len(self.images)] = again or (lambda: image)
+        self.images.append(pixels)
+        self.verdicts.append(verdict._replace(digest=digest_of(pixels.data)))
+
+    def rescaled(self, scale: Scale) -> "Held":
+        for row, again in self._deep.items():
+            if depth.fitted_scale(Levels(*self.verdicts[row].levels)) != scale:
+                pixels = self.images[row] = as_image(again(), self.shape, Reading(2, scale))[0]
+                self.verdicts[row] = self.verdicts[row]._replace(digest=digest_of(pixels.data))
+        return self
+
+    def pixels(self, rows: Tensor) -> Tensor:
+        chosen = np.array([self.images[row] for row in rows.tolist()], np.uint8)
+        return torch.from_numpy(chosen.reshape(len(rows), *self.shape))
+
+
+def as_images(images: Any, shape: Sequence[int], reading: Reading = decode.LATEST) -> Tensor:
     """A uint8 tensor of (n, *shape), from a NumPy or torch batch or from a list of arrays or Pillow images.
 
-    Channels may come first or last, or be left out. Floats run from 0 to 1, or from 0 to 255.
+    Channels may come first or last, or be left out. `reading` is that of the run that will see them.
 
     >>> as_images(np.ones((5, 20, 30, 1)), (3, 16, 16)).unique(), as_images([], (3, 16, 16)).shape
     (tensor([255], dtype=torch.uint8), torch.Size([0, 3, 16, 16]))
     """
-    white = None
-    if not isinstance(images, list | tuple) and (images := as_batch(images)).dtype != object and images.size:
-        white = _white(images)  # once for all, so that a dark image is not taken for one on another scale
-    pixels = np.empty((len(images), *shape), np.uint8)
-    for row, image in enumerate(images):
-        pixels[row] = as_image(image, shape, white)
-    return torch.from_numpy(pixels)
+    images = images if isinstance(images, list | tuple) else as_batch(images)
+    held = Held(shape, reading_for(images, reading._replace(scale=None)))
+    for image in images:
+        held.add(image)
+    if deep := [verdict.levels for verdict in held.verdicts if verdict.levels]:
+        levels, scale = depth.joined(deep), reading.scale
+        # Eight bits stay what they are when divided by 255, as in `Split.inputs`, or when not divided.
+        if levels.step == 1 / 255 or (scale == (0, 1) and (levels.high >= DARKEST or levels.normalised)):
+            scale = None
+        held.rescaled(scale or evident_scale(levels))
+    return held.pixels(torch.arange(len(images)))
+
+
+def reading_for(images: Any, reading: Reading) -> Reading:
+    """The first edition had one scale for an array, and one for each image of a list."""
+    if reading.edition == 1 and isinstance(images, np.ndarray) and images.dtype != object and images.size:
+        return reading._replace(scale=(0, _white(images)))
+    return reading
+
+
+def evident_scale(levels: Levels) -> Scale:
+    """For deep images where the training images give no scale."""
+    if scale := depth.usual_scale(levels):
+        return scale
+    raise wrong_range(levels)
+
+
+def wrong_range(levels: Levels) -> InputError:
+    return InputError(
+        f"These pixels run from {levels.low:.4g} to {levels.high:.4g}, and it is not clear what is white. "
+        "If they are normalised, leave that step out: the network does it. Otherwise scale them to run "
+        "from 0 to 1, or train on images of the same kind."
+    )
 
 
 def as_batch(images: Any) -> np.ndarray:
@@ -45,31 +106,48 @@ def as_batch(images: Any) -> np.ndarray:
     return batch
 
 
-def as_image(image: Any, shape: Sequence[int], white: int | None = None) -> np.ndarray:
-    """One image as uint8 of that (channels, height, width), resized as `decode` resizes a file."""
-    channels, height, width = shape
-    values = channels_last(image)
-    if values.dtype != np.uint8:
-        scaled = values.astype(np.float32) * (255 / (white or _white(values)))
-        values = scaled.round().clip(0, 255).astype(np.uint8)
-    if values.shape[2] != channels:
-        if channels != 3:
-            raise InputError(f"Expected images with {channels} channels, but got {values.shape[2]}.")
-        if values.shape[2] == 2:  # Colored MNIST's red and green
-            values = np.pad(values, ((0, 0), (0, 0), (0, 1)))
-        values = np.asarray(_to_rgb(Image.fromarray(values.squeeze(2) if values.shape[2] == 1 else values)))
-    planes = values.transpose(2, 0, 1)
-    if planes.shape[1:] == (height, width):
-        return planes
-    resized = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
-    return np.stack([np.asarray(plane) for plane in resized])
+def as_image(image: Any, shape: Sequence[int], reading: Reading) -> tuple[np.ndarray, Verdict]:
+    """A path, a Pillow image or an array as uint8 of that (channels, height, width)."""
+    rgb, verdict = as_rgb(image, reading)
+    pixels, verdict = decode.squeezed(rgb, (shape[2], shape[1]), verdict, reading)
+    return np.ascontiguousarray(fewer_channels(pixels, shape[0])), verdict
+
+
+def as_rgb(image: Any, reading: Reading) -> tuple[Image.Image, Verdict]:
+    is_path = isinstance(image, str | os.PathLike)
+    try:
+        if is_path:
+            rgb, verdict = decode.open_rgb(os.fspath(image), reading=reading)
+            return rgb, Verdict(levels=verdict.levels)
+        if isinstance(image, Image.Image):
+            rgb, levels = decode.pillow_rgb(image, reading)
+            return rgb, Verdict(levels=levels)
+        values = channels_last(image)
+        if reading.edition > 1:
+            values = _without_fourth_band(values)
+        elif values.dtype != np.uint8:
+            values = depth.eight_bits(values, reading.scale or (0, _white(values)))
+        rgb, levels = decode.array_rgb(values, reading.scale)
+        return rgb, Verdict(levels=levels)
+    except (UnreadableImageError, OSError) as error:  # Pillow reads a file only now
+        raise InputError(f"Cannot read {f'{image!r:.200}' if is_path else 'an image'}: {error}.") from error
+
+
+def fewer_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    """Of RGB images with their channels first. Rotated MNIST is grey, and Colored MNIST red and green."""
+    if channels > 1:
+        return pixels[..., :channels, :, :]
+    return (pixels * GREY[:, None, None]).sum(-3, keepdims=True).round().astype(np.uint8)
+
+
+def sides(image: Any) -> tuple[int, ...]:
+    if isinstance(image, str | os.PathLike):
+        image = as_rgb(image, decode.LATEST)[0]
+    return image.size if isinstance(image, Image.Image) else channels_last(image).shape[:2]
 
 
 def channels_last(image: Any) -> np.ndarray:
-    try:
-        values = _as_array(_to_rgb(image) if isinstance(image, Image.Image) else image)
-    except (UnreadableImageError, OSError) as error:  # Pillow reads a file only now
-        raise InputError(f"An image cannot be read: {error}.") from error
+    values = _as_array(image)
     if values.dtype.kind not in "buif":
         raise InputError(f"An image must be an array of numbers or a Pillow image, but got {image!r:.60}.")
     values = values[..., None] if values.ndim == 2 else values
@@ -82,6 +160,16 @@ def channels_last(image: Any) -> np.ndarray:
     return values.transpose(1, 2, 0) if few[0] else values
 
 
+def _without_fourth_band(values: np.ndarray) -> np.ndarray:
+    """One that is opaque all over says nothing, whatever it stands for."""
+    if values.shape[2] == 4 and not any((values[..., 3] == white).all() for _, white in depth.USUAL):
+        raise InputError(
+            "An array has a fourth band, which may be transparency or a measurement such as infrared. "
+            "Pass the three bands that you want. If it is transparency, pass Pillow images in mode RGBA."
+        )
+    return values[..., :3]
+
+
 def _as_array(values: Any) -> np.ndarray:
     if isinstance(values, Tensor):
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
@@ -92,7 +180,7 @@ def _as_array(values: Any) -> np.ndarray:
 
 
 def _white(values: np.ndarray) -> int:
-    """The value of white, which an array does not state."""
+    """The value of white in the first edition."""
     if values.dtype.kind not in "buif":
         raise InputError(f"Images must be numbers, but got the type {values.dtype}.")
     low, high = float(values.min()), float(values.max())
@@ -105,7 +193,4 @@ def _white(values: np.ndarray) -> int:
         high >= DARKEST or (values == values.round()).all()
     ):
         return 255
-    raise InputError(
-        f"Pixels must run from 0 to 1 or from 0 to 255, but these run from {low:.3g} to {high:.3g}. "
-        "If they are normalised, leave that step out: the network does it."
-    )
+    raise wrong_range(Levels(low, high, 0))

@@ -3,36 +3,24 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save
-from torch import Tensor
 
-from data_prep.findings import Verdict
+from data_prep.photos.depth import Scale
 from data_prep.photos.shards import DECODER, Shards, digest_of, file_status, stamp
 from data_prep.photos.stream import ImageFiles
 from data_prep.support.files import cache_folder
 
 
-class Held:
-    """Stands in for the `Scan` of images that are already in memory."""
-
-    resident = True
-
-    def __init__(self, pixels: Tensor) -> None:
-        self.files = pixels
-        self.verdicts = [Verdict(digest_of(image.data)) for image in pixels.numpy()]
-
-    def pixels(self, rows: Tensor) -> Tensor:
-        return self.files[rows]
-
-
 class Scan(Shards):
     def __init__(self, files: ImageFiles, resident: bool, owner: Path) -> None:
         """`resident` keeps the pixels as well. `owner` is the folder or table that lists the files."""
-        self.files, self.resident = files, resident
-        folder = cache_folder() / "images" / stamp(str(owner.resolve()), files.size, files.lenient, resident)
+        self.files, self.resident, self.owner = files, resident, owner
+        kind = (files.size, files.lenient, files.reading, resident)
+        folder = cache_folder() / "images" / stamp(str(owner.resolve()), *kind)
 
         def path_of(paths: Sequence[str]) -> Path:
             sources = [(path, file_status(files.root / path), files.borders.get(path)) for path in paths]
@@ -42,6 +30,10 @@ class Scan(Shards):
         for stale in set(folder.glob("*.safetensors")) - {path for path, _ in self.shards}:
             with suppress(OSError):
                 stale.unlink()
+
+    def rescaled(self, scale: Scale) -> "Scan":
+        files = replace(self.files, reading=self.files.reading._replace(scale=scale))
+        return Scan(files, self.resident, self.owner)
 
     def _pack(self, pixels: np.ndarray, notes: dict[str, str]) -> bytes:
         return save({"pixels": pixels if self.resident else pixels[:0]}, notes)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -52,9 +52,9 @@ class Picture(NamedTuple):
         return self.folders[1] if len(self.folders) > 1 else ""
 
 
-def by_top_folder(paths: Iterable[tuple[str, ...]]) -> dict[str, list[Picture]]:
+def by_top_folder(pictures: Iterable[Picture]) -> dict[str, list[Picture]]:
     """Without levels that say nothing, as in `amazon/images/mug` or `train/train/cat`. The root is ""."""
-    tops = _grouped(Picture("/".join(parts), parts[:-1]) for parts in paths)
+    tops = _grouped(pictures)
     while True:
         inner = {top: subfolders(pictures) for top, pictures in tops.items() if top}
         classes = {folded(name) for names in inner.values() if len(names) > 1 for name in names}
@@ -72,6 +72,40 @@ def by_top_folder(paths: Iterable[tuple[str, ...]]) -> dict[str, list[Picture]]:
             tops = _grouped(_without(each, 0) for pictures in tops.values() for each in pictures)
         else:
             return tops
+
+
+def inner_splits(pictures: Sequence[Picture]) -> tuple[list[Picture], dict[str, str]]:
+    """The pictures without the level of their splits, as in `art/train/dog`, and each one's split by path.
+
+    A folder that lies beside the splits and is none, such as `full`, is left out.
+    """
+    children = defaultdict(set)
+    for each in pictures:
+        for level in range(1, len(each.folders)):
+            children[each.folders[:level]].add(each.folders[level])
+    splits = {parent: {name: split_called(name) for name in names} for parent, names in children.items()}
+    splits = {parent: of for parent, of in splits.items() if 2 * sum(map(bool, of.values())) > len(of)}
+    if not {split for of in splits.values() for split in of.values() if split} > {"train"}:
+        return list(pictures), {}
+    kept, marks = [], {}
+    for each in pictures:
+        level = next((at for at in range(1, len(each.folders)) if each.folders[:at] in splits), None)
+        if level is None:
+            kept.append(each)
+        elif split := splits[each.folders[:level]][each.folders[level]]:
+            kept.append(_without(each, level))
+            marks[each.path] = split
+    return kept, marks
+
+
+def domains_inside(tops: Mapping[str, list[Picture]], splits: Mapping[str, str]) -> list[Picture]:
+    """The pictures of `train/art/dog` as those of `art/train/dog`."""
+    return [
+        Picture(each.path, (each.folders[1], splits[top], *each.folders[2:]))
+        for top in splits
+        for each in tops[top]
+        if len(each.folders) > 2
+    ]
 
 
 def subfolders(pictures: Iterable[Picture]) -> set[str]:

@@ -19,7 +19,7 @@ from safetensors.numpy import save
 from torch import Tensor
 
 from data_prep.findings import Verdict
-from data_prep.photos import decode
+from data_prep.photos import copies, decode, depth
 from data_prep.support.files import write_atomically
 from data_prep.support.progress import track
 
@@ -28,7 +28,8 @@ SHARD = 512
 DAMAGE = (OSError, SafetensorError, ValueError, KeyError, TypeError)
 # Another decoder may give other pixels.
 DECODER = hashlib.sha256(
-    Path(decode.__file__).read_bytes() + f"{PIL.__version__} {FORMAT}".encode()
+    b"".join(Path(str(module.__file__)).read_bytes() for module in (decode, depth, copies))
+    + f"{PIL.__version__} {FORMAT}".encode()
 ).hexdigest()
 
 

@@ -12,8 +12,9 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from data_prep.photos.columns import NoLabelsError, candidates, find_columns, unused
+from data_prep.photos.columns import NoLabelsError, candidates, find_columns, subject_columns, subject_of, unused
 from data_prep.photos.decode import SUFFIXES
+from data_prep.photos.index import OwnOptions
 from data_prep.support.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl")
@@ -45,7 +46,7 @@ class Sheet(NamedTuple):
     rows: Iterator[tuple[int, dict[str, str]]]  # each line's cells, by role
 
 
-def read_sheet(path: Path, chosen: Mapping[str, str], needed: str = "label") -> Sheet:
+def read_sheet(path: Path, chosen: Mapping[str, str], options: OwnOptions, needed: str = "label") -> Sheet:
     text = _text(path)
     header, rows = _json_lines(path, text) if path.suffix.lower() == ".jsonl" else _split(path, text, chosen)
     if not (first := next(rows, None)):
@@ -54,6 +55,8 @@ def read_sheet(path: Path, chosen: Mapping[str, str], needed: str = "label") -> 
     images = [at for at, cell in enumerate(first[1][: len(headings)]) if names_image(cell)]
     columns = find_columns(path, headings, chosen, images[0] if len(images) == 1 else None, needed)
     width, roles = len(headings) if header else len(_trimmed(first[1])), candidates(header, chosen)
+    subjects = subject_columns(headings, columns, options)
+    columns.pop("subject", None)
 
     def records() -> Iterator[tuple[int, dict[str, str]]]:
         for line, cells in chain([first], rows):
@@ -65,10 +68,13 @@ def read_sheet(path: Path, chosen: Mapping[str, str], needed: str = "label") -> 
             cells += [""] * width
             # Joined files repeat their header.
             if names_image(cells[columns["path"]]) or not roles or candidates(cells, chosen) != roles:
-                yield line, {role: cells[at] for role, at in columns.items()}
+                whose = {"subject": subject_of([cells[at] for at in subjects])} if subjects else {}
+                yield line, {role: cells[at] for role, at in columns.items()} | whose
 
     named = {role: headings[at] for role, at in columns.items()}
-    return Sheet(named, [headings[at] for at in unused(headings, columns)], records())
+    if subjects:
+        named["subject"] = " or ".join(headings[at] for at in subjects)
+    return Sheet(named, [headings[at] for at in unused(headings, columns) if at not in subjects], records())
 
 
 def names_image(cell: str) -> bool:
@@ -92,7 +98,7 @@ def _json_lines(path: Path, text: str) -> tuple[list[str], Iterator[Row]]:
             raise InputError(f"{path}, line {line}: each line must be one JSON object. Mend it.")
     keys = list(dict.fromkeys(key for item in items.values() for key in item))
     return keys, (
-        (line, [str(item[key]) if isinstance(item.get(key), str | int | float) else "" for key in keys])
+        (line, [str(item[key]) if isinstance(item.get(key), str | int | float | list) else "" for key in keys])
         for line, item in items.items()
     )
 

@@ -1,10 +1,14 @@
-"""Which images train, validate and test: as the listing says, and otherwise as DomainBed does it."""
+"""Which images train, validate and test: as the listing says, and otherwise as DomainBed does it.
+
+Copies of a picture, and the images of one subject, make up a *unit*, which lies in one split only.
+"""
 
 import hashlib
 
 import numpy as np
 import pandas as pd
 
+from data_prep.findings import Skipped
 from data_prep.photos.index import ImageIndex, PhotoOptions
 from data_prep.photos.listing import FOLDER, ONLY_DOMAIN
 from data_prep.photos.names import find_name, folded
@@ -14,11 +18,21 @@ from data_prep.support.errors import InputError
 HELD_OUT_SHARE = 0.2
 
 
-def held_out(count: int, seed: int, domain: int) -> np.ndarray:
-    """The places of DomainBed's "out" images among a domain's, for its trial seed `seed`."""
-    digest = hashlib.md5(str((seed, domain)).encode(), usedforsecurity=False).hexdigest()
-    order = np.random.RandomState(int(digest, 16) % 2**31).permutation(count)
-    return order[: max(int(HELD_OUT_SHARE * count), min(1, count - 1))]
+def held_out(units: pd.Series, seed: int, stratum: int) -> pd.Index:
+    """The rows of whole units that come to about a fifth. Of single images, these are DomainBed's "out"
+    images of the domain `stratum`, for its trial seed `seed`."""
+    numbers = pd.factorize(units)[0]
+    sizes = np.bincount(numbers)
+    digest = hashlib.md5(str((seed, stratum)).encode(), usedforsecurity=False).hexdigest()
+    order = np.random.RandomState(int(digest, 16) % 2**31).permutation(len(sizes))
+    chosen, room = [], max(int(HELD_OUT_SHARE * len(units)), 1)
+    for unit in order[: len(order) - 1].tolist():  # one always stays
+        if sizes[unit] < 2 * room:
+            chosen.append(unit)
+            room -= sizes[unit]
+    if not chosen and len(sizes) > 1:
+        chosen = [order[sizes[order].argmin()]]
+    return units.index[np.isin(numbers, chosen)]
 
 
 def choose_test_domain(index: ImageIndex, wanted: str | None) -> int | None:
@@ -55,17 +69,21 @@ def is_drawn(index: ImageIndex) -> bool:
     return len(index.domains) == 1 and not lone_folder and not (index.rows["split"] == "test").any()
 
 
-def assign(index: ImageIndex, test_domain: int | None, options: PhotoOptions) -> pd.Series:
-    """Each row's split, or "" if it is not used."""
+def assign(index: ImageIndex, test_domain: int | None, options: PhotoOptions) -> tuple[pd.Series, list[Skipped]]:
+    """Each row's split, or "" if it is not used; and those that are left out so that nothing leaks."""
     # DomainBed leaves no file out, so the unreadable ones keep their places in its splits.
     rows = index.listed if index.listing.spare_for_oracle else index.rows
     domains, split = rows.domain, rows["split"].replace("", "train")
-
+    units = rows["unit"] if "unit" in rows else rows.index.to_series()
     strata = rows.label if is_drawn(index) else domains
 
     def move_a_fifth(source: str, target: str) -> None:
-        for stratum, members in strata[split == source].groupby(strata):
-            split[members.index[held_out(len(members), options.data_seed, int(stratum))]] = target
+        inside = strata[split == source]
+        # A unit that spans several strata counts for the rarest, which needs it most.
+        rarest_first = inside.map(inside.value_counts()).sort_values(kind="stable").index
+        homes = inside[rarest_first].groupby(units).transform("first")[inside.index]
+        for stratum, members in units[inside.index].groupby(homes):
+            split[held_out(members, options.data_seed, int(stratum))] = target
 
     if is_drawn(index):
         move_a_fifth("train", "test")
@@ -77,17 +95,43 @@ def assign(index: ImageIndex, test_domain: int | None, options: PhotoOptions) ->
             move_a_fifth("test", "ood_validation")
     # An honest selection sees the training domains only.
     split[(split == "validation") & ~domains.isin(domains[split == "train"])] = "ood_validation"
+    left = _leave_out_shared(index, split) if options.edition > 1 else []
     if not (split == "validation").any():
         move_a_fifth("train", "validation")
     split = split[index.rows.index]
     for name in ("train", "validation", "test"):
         if not (split == name).any():
             raise InputError(
-                f"{index.listing.name} leaves no readable images for the {name} split. "
-                + (
-                    "A class needs at least three to be in all splits."
-                    if is_drawn(index)
-                    else "Each training domain needs at least two, and the test domain one."
-                )
+                f"{index.listing.name} leaves no readable images for the {name} split. {_why_empty(index)}"
             )
-    return split
+    return split, left
+
+
+def _leave_out_shared(index: ImageIndex, split: pd.Series) -> list[Skipped]:
+    """The test sets stay whole, and validation comes before training. It changes `split`."""
+    rows, left = index.rows, []
+    for kept, name, earlier in (
+        (("test", "id_test", "ood_validation"), "test", ("train", "validation")),
+        (("validation",), "validation", ("train",)),
+    ):
+        held = rows[split.isin(kept)]
+        shared = rows[split.isin(earlier) & rows.unit.isin(held.unit)]
+        split[shared.index] = ""
+        reasons = {True: f"copies of {name} images", False: f"they share {index.subjects} with {name} images"}
+        is_copy = shared.picture.isin(held.picture)
+        left += [Skipped(index.origins[row], reasons[copy]) for row, copy in is_copy.items()]
+    return left
+
+
+def _why_empty(index: ImageIndex) -> str:
+    rows = index.rows
+    if index.subjects and rows.unit.nunique() < rows.picture.nunique():
+        return (
+            f"Images with the same {index.subjects} stay in one split, and too few others are left. "
+            "If they may be parted, set subject_column=none."
+        )
+    if rows.unit.duplicated().any():
+        return "Copies of one picture stay in one split, and too few different pictures are left."
+    if is_drawn(index):
+        return "A class needs at least three to be in all splits."
+    return "Each training domain needs at least two, and the test domain one."

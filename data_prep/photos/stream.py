@@ -10,7 +10,7 @@ from torch import Tensor
 
 from data_prep.findings import Verdict
 from data_prep.photos import decode as decoding
-from data_prep.photos.decode import UnreadableImageError, in_threads
+from data_prep.photos.decode import FIRST, Reading, UnreadableImageError, in_threads
 from data_prep.photos.names import printable
 from data_prep.support.errors import InputError
 
@@ -24,6 +24,7 @@ class ImageFiles:
     size: int
     borders: Mapping[str, int] = field(default_factory=dict)  # by path: pixels cut from each side
     lenient: bool = False  # whether a truncated file is decoded as far as it goes
+    reading: Reading = FIRST
 
     @property
     def shape(self) -> torch.Size:
@@ -40,7 +41,7 @@ class ImageFiles:
         return [self[start : start + count] for start in range(0, len(self), count)]
 
     def open(self, path: str) -> tuple[np.ndarray, Verdict]:
-        return decoding.decode(self.root / path, self.size, self.borders.get(path, 0), self.lenient)
+        return decoding.decode(self.root / path, self.size, self.borders.get(path, 0), self.lenient, self.reading)
 
     def decode(self, path: str) -> np.ndarray:
         try:

@@ -1,6 +1,7 @@
 """Listing the images that tables name."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
@@ -36,11 +37,11 @@ class Tables:
         self.concerns: list[str] = []
         self._places: dict[str, tuple[Path, int]] = {}
         self._ignored: dict[str, None] = {}
-        self._group = "group"
+        self._group, self._subject = "group", "subject"
 
     def read(self, path: Path) -> dict[int, Record]:
         """By line."""
-        sheet = read_sheet(path, self.options.columns)
+        sheet = read_sheet(path, self.options.columns, self.options)
         rows = _checked(path, sheet)
         table, root = path.absolute(), self.root.absolute()
         start = self._locator.start(table, [row["path"] for row in rows.values()], self.options.image_root)
@@ -51,6 +52,7 @@ class Tables:
             row["path"] = (found.relative_to(root) if found.is_relative_to(root) else found).as_posix()
         self._ignored |= dict.fromkeys(map(printable, sheet.ignored))
         self._group = printable(sheet.headings.get("group", self._group))
+        self._subject = printable(sheet.headings.get("subject", self._subject))
         return rows
 
     def add(self, path: Path, rows: Mapping[int, Record], **unless_stated: str) -> None:
@@ -67,6 +69,8 @@ class Tables:
 
     def listing(self, name: str, source: str, origin: Path | None = None) -> Listing:
         rows = as_rows(list(self.records.values())).fillna("")
+        if self.options.edition > 1:
+            refuse_several_labels(name, {self.records[path]["label"] for path in self._places})
         unsplit = not any(rows.get("split", ())) and set(rows.domain) == {ONLY_DOMAIN}
         if unsplit and "split" not in self.options.columns and (splits := _splits_in_paths(rows.path)):
             rows["split"] = splits
@@ -82,6 +86,7 @@ class Tables:
             cased=cased_letters(set(rows.label)),
             concerns=self.concerns,
             group_name=self._group,
+            subject_name=self._subject,
             ignored_columns=list(self._ignored),
         )
 
@@ -91,7 +96,7 @@ class Tables:
             if other == table or not holds_splits(other):
                 continue
             try:
-                sheet = read_sheet(other, {}, needed="split")
+                sheet = read_sheet(other, {}, self.options, needed="split")
             except (NoTableError, NoLabelsError) as error:
                 self.concerns.append(f"a table of splits is left out. {error}")
                 continue
@@ -145,6 +150,22 @@ def _checked(path: Path, sheet: Sheet) -> dict[int, Record]:
     return rows
 
 
+def refuse_several_labels(owner: str, labels: Collection[str]) -> None:
+    """Such cells would each become a class of their own. `sea otter` beside `otter` is only a name."""
+    parts = {label: frozenset(re.findall(r"[^\s,;|\[\]{}()'\"]+", folded(label))) for label in sorted(labels)}
+    distinct, counts = set(parts.values()), Counter(part for each in parts.values() for part in each)
+    # Few words that make many labels, most of which are another label and a word more.
+    extended = sum(any(each - {part} in distinct for part in each) for each in distinct)
+    combined = len(counts) < len(distinct) < 2 * extended
+    for label, each in parts.items():
+        listed = re.search(r"[;|]|^[\[{].*,", label) and any(counts[part] > 1 for part in each)
+        if len(each) > 1 and (combined or listed or all(frozenset([part]) in distinct for part in each)):
+            raise InputError(
+                f"{owner} gives an image several labels, as in {label!r:.80}, but each image must have one "
+                "class. Make a column for the label that you want. If that is one name, join it with _."
+            )
+
+
 def name_splits(cells: Mapping[str, str], advice: str = "") -> dict[str, str]:
     """The split that each distinct cell stands for. `cells` are by their place, in words."""
     distinct = set(cells.values())
@@ -158,6 +179,8 @@ def name_splits(cells: Mapping[str, str], advice: str = "") -> dict[str, str]:
 
 
 def _value(where: str, role: str, cell: str) -> str:
+    if role == "subject":
+        return cell
     if not cell or SPREADSHEET_ERROR.fullmatch(cell) or "\0" in cell:
         raise InputError(f"{where}: the {role} is {repr(cell) if cell else 'empty'}. Mend or remove the row.")
     if role == "path":

@@ -48,12 +48,12 @@ class DomainSet(Release):
         return f"Its domains are {', '.join(self.domains)}. {super().advice}"
 
     def find_and_list(self, options: RootOptions) -> Listing:
-        return self.list_folders(self.locate(options.root))
+        return self.list_folders(self.locate(options.root), options)
 
-    def list_folders(self, root: Path, duplicates: Collection[str] = (), hint: str = "") -> Listing:
+    def list_folders(self, root: Path, options: RootOptions, duplicates: Collection[str] = (), hint: str = "") -> Listing:
         skipped: list[Skipped] = []
         rows = []
-        for parts in classed(root, skipped):
+        for parts in classed(root, skipped, options.skip_unreadable):
             path = "/".join(parts)
             if path in duplicates:
                 skipped.append(Skipped(path, "on DomainBed's list of duplicates"))
@@ -138,10 +138,10 @@ def list_domain_net(options: DownloadOptions) -> Listing:
     if options.download and not path.exists():
         download([DUPLICATES_URL], path, _check_duplicates, advice)
     if not path.exists():
-        return DOMAIN_NET.list_folders(root, hint=f"{advice}, or set download=true.")
+        return DOMAIN_NET.list_folders(root, options, hint=f"{advice}, or set download=true.")
     with reading(path, advice):
         duplicates = set(path.read_text(encoding="utf-8").split())
-    return DOMAIN_NET.list_folders(root, duplicates)
+    return DOMAIN_NET.list_folders(root, options, duplicates)
 
 
 def _check_duplicates(path: Path) -> None:

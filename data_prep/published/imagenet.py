@@ -49,7 +49,7 @@ IMAGENET_VAL = replace(IMAGENET, title="ImageNet's val", images=50_000)
 @dataclass(frozen=True)
 class ImageNetOptions(FixedSplitOptions):
     variants: tuple[Variant, ...] = option(tuple(VARIANTS), "The test sets")
-    train_domains: DomainCount = option(4, "How many bands of file size serve as the training domains")
+    train_domains: DomainCount | None = option(None, "Invent so many training domains, from the files' sizes")
     domain_file: str | None = option(None, "A CSV of path and domain for the training images, in their place")
 
     def __post_init__(self) -> None:
@@ -74,12 +74,14 @@ def list_imagenet(options: ImageNetOptions) -> Listing:
     )
     for release, found in ((IMAGENET, train), (IMAGENET_VAL, val)):
         release.check_counts(len(found.paths), len(set(found.labels)))
-    if options.domain_file is None:
+    if options.domain_file is not None:
+        table = user_path(options.domain_file)
+        domains, source = _given_domains(table, train.paths), f"as {printable(table.name)} gives them"
+    elif options.train_domains is not None:
         domains = _size_bands(root, train.paths, options.train_domains)
         source = f"{options.train_domains} equal bands of file size, as ImageNet has none of its own"
     else:
-        table = user_path(options.domain_file)
-        domains, source = _given_domains(table, train.paths), f"as {printable(table.name)} gives them"
+        domains, source = ["train"] * len(train.paths), "one for training, as ImageNet has none of its own"
     splits = _carve_validation(train.labels, options.data_seed)
     rows = pd.concat(
         [_rows(train, domains, splits), _rows(val, ID_TEST_DOMAIN, "id_test"), *tests], ignore_index=True

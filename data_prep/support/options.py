@@ -79,6 +79,8 @@ def refuse_unknown(given: Iterable[str], known: Iterable[str], kind: str = "opti
 def convert(name: str, value: Any, annotation: Any) -> Any:
     """`value` as the annotated type."""
     origin, arguments = get_origin(annotation), get_args(annotation)
+    if annotation is Any:  # its class checks it
+        return value
     if type(None) in arguments:
         return None if value is None else convert(name, value, arguments[0])
     if origin is Annotated:
