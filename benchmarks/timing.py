@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import torch
 
 import evil_lib
-from evil_lib.devices import gpu_count
+from evil_lib.devices import usable_gpus
 
-GPU = bool(gpu_count())
+GPU = bool(usable_gpus())
 HARDWARE = torch.cuda.get_device_name() if GPU else f"{platform.machine()}, {torch.get_num_threads()} threads"
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from helpers import tiny_trainer
 
-from evil_lib.devices import gpu_count
+from evil_lib.devices import usable_gpus
 from evil_lib.methods import BUILT_IN, PARTS
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.trainer import Trainer
@@ -16,7 +16,7 @@ STEADY = {
     **{"mrm": 251, "sparseirm": 301, "sfp": 501},
     **dict.fromkeys(["rebalance", "jtt", "lff", "dro+inferred-domains"], 201),
 }
-gpu = [pytest.mark.gpu, pytest.mark.skipif(not gpu_count(), reason="needs a GPU")]
+gpu = [pytest.mark.gpu, pytest.mark.skipif(not usable_gpus(), reason="needs a GPU")]
 
 
 def at_step(data, method, device, **options):

@@ -5,10 +5,12 @@ from torch import Tensor, nn
 
 from data_prep.support.errors import InputError
 from evil_lib.analysis.snapshot import snapshot
+from evil_lib.devices import true_float32
 
 AT_ONCE = 16  # images in a pass
 
 
+@true_float32()
 def saliency(model: nn.Module, inputs: Tensor, labels: Tensor, references: Tensor) -> Tensor:
     """For each pixel, how much it speaks for its image's class in `labels`. The shape is (n, height, width).
 

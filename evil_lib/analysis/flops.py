@@ -40,6 +40,6 @@ def count_flops(model: nn.Module, inputs: Tensor) -> dict[str, float]:
             if weight == "weight":
                 watch(wrapper.module.get_submodule(layer), 1 - mask.cpu().double().mean().item())
     with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), counter:  # fused attention is not counted
-        model(inputs)
+        model(inputs.to(next(model.parameters(), inputs).device))
     total = counter.get_total_flops()
     return {"dense": total / len(inputs), "kept": (total - saved[0]) / len(inputs)}

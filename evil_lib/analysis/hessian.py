@@ -1,6 +1,5 @@
 """EVIL's Figs. 6, 9 and 10: the spectrum of the cross-entropy's Hessian, by the Lanczos method."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,8 +13,8 @@ from torch.nn.functional import cross_entropy
 from data_prep.support.errors import InputError
 from data_prep.support.options import Count, convert
 from evil_lib.analysis.snapshot import Coordinates, Snapshot, flatten, snapshot
-from evil_lib.devices import chunk_size
-from evil_lib.randomness import seeded
+from evil_lib.devices import chunk_size, true_float32
+from evil_lib.randomness import stream
 
 TOP = 5
 # ARPACK's bound on each residual. The error of a separated eigenvalue is about its square.
@@ -43,7 +42,7 @@ class Spectrum:
 class Hessian:
     """The Hessian restricted to some coordinates, known through its products with vectors.
 
-    The products are by double backward. curvlinops's own use forward mode, which GroupNorm does not have.
+    The products are by double backward, because GroupNorm has no forward mode.
     """
 
     def __init__(self, view: Snapshot, over: str) -> None:
@@ -76,8 +75,11 @@ class Hessian:
             yield flatten(torch.autograd.grad(loss, view.weights, create_graph=True, materialize_grads=True))
 
 
-def top_eigenvalues(hessian: Hessian, start: np.ndarray) -> tuple[float, ...]:
-    """By ARPACK, which reorthogonalises: plain Lanczos repeats λ1, and would spoil λ5."""
+def largest_eigenpairs(hessian: Hessian, count: int, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `count` largest eigenvalues, the largest first, and their eigenvectors as columns.
+
+    By ARPACK, which reorthogonalises: plain Lanczos repeats λ1, and would spoil λ5.
+    """
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     def product(vector: np.ndarray) -> np.ndarray:
@@ -85,27 +87,44 @@ def top_eigenvalues(hessian: Hessian, start: np.ndarray) -> tuple[float, ...]:
         return (hessian @ tensor).cpu().double().numpy()
 
     operator = LinearOperator(hessian.shape, matvec=product, dtype=np.float64)
-    values = eigsh(operator, k=TOP, which="LA", v0=start, tol=TOLERANCE, return_eigenvectors=False)
-    return tuple(sorted(values.tolist(), reverse=True))
+    values, vectors = eigsh(operator, k=count, which="LA", v0=start, tol=TOLERANCE)
+    return values[::-1], vectors[:, ::-1]
 
 
-def spectral_density(hessian: Hessian, largest: float, iterations: int) -> pd.DataFrame:
-    """Lanczos quadrature from one random vector, smoothed by Gaussians (Papyan, 2020)."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=".*torch.jit.script")  # used by a dependency of curvlinops
-        from curvlinops.papyan2020traces.spectrum import fast_lanczos, lanczos_approximate_spectrum_from_iter
+def lanczos_quadrature(hessian: Hessian, start: Tensor, iterations: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights that stand for the eigenvalues, and for the share of `start` along each.
 
-    nodes, vectors = fast_lanczos(hessian, min(iterations, hessian.shape[0]))
-    bounds = nodes.min().item(), max(largest, nodes.max().item())
+    It keeps three vectors. Without reorthogonalisation a node may repeat, but the copies share its weight.
+    """
+    from scipy.linalg import eigh_tridiagonal
+
+    vector, previous = start / start.norm(), torch.zeros_like(start)
+    diagonal, beside = [], [0.0]
+    for _ in range(iterations):
+        product = hessian @ vector
+        diagonal.append(float(product @ vector))
+        rest = product - diagonal[-1] * vector - beside[-1] * previous
+        beside.append(float(rest.norm()))
+        if beside[-1] <= torch.finfo(start.dtype).eps * float(product.norm()):  # no eigenvalue is left
+            break
+        vector, previous = rest / beside[-1], vector
+    nodes, vectors = eigh_tridiagonal(diagonal, beside[1:-1])
+    return nodes, vectors[0] ** 2
+
+
+def smoothed(nodes: np.ndarray, weights: np.ndarray, largest: float, iterations: int) -> pd.DataFrame:
+    """The density with a Gaussian at each node, as wide as Papyan (2020) makes them with κ = 3."""
+    low, high = nodes.min(), max(largest, nodes.max())
     # The margin holds four standard deviations of the outermost Gaussians.
-    margin = 1.5 / (len(nodes) - 4)
-    grid, density = lanczos_approximate_spectrum_from_iter(
-        (nodes, vectors), bounds, num_points=8 * len(nodes), kappa=3.0, margin=margin
-    )
-    return pd.DataFrame({"eigenvalue": grid.tolist(), "density": density.tolist()})
+    margin = 1.5 / (iterations - 4) * max(high - low, abs(high))
+    grid = np.linspace(low - margin, high + margin, 8 * iterations)
+    deviation = (grid[-1] - grid[0]) / (iterations - 1) / np.sqrt(8 * np.log(3))
+    bells = np.exp(-(((grid[:, None] - nodes) / deviation) ** 2) / 2) / (deviation * np.sqrt(2 * np.pi))
+    return pd.DataFrame({"eigenvalue": grid, "density": bells @ weights})
 
 
 @torch.enable_grad()
+@true_float32()
 def hessian_spectrum(
     model: nn.Module, inputs: Tensor, labels: Tensor, over: str = "kept", iterations: int = 40, seed: int = 0
 ) -> Spectrum:
@@ -121,14 +140,16 @@ def hessian_spectrum(
     3.0
     """
     hessian = Hessian(snapshot(model, inputs, labels), convert("over", over, Coordinates))
-    iterations = convert("iterations", iterations, Count)
-    if min(iterations, hessian.shape[0]) <= TOP:
+    size = hessian.shape[0]
+    iterations = min(convert("iterations", iterations, Count), size)
+    if iterations <= TOP:
         raise InputError(f"A spectrum needs more than {TOP} iterations and more than {TOP} coordinates.")
-    with seeded(seed, "lanczos", device=hessian.device):
-        start = torch.randn(hessian.shape[0], dtype=hessian.dtype)
-        if not 0 < (hessian @ start.to(hessian.device)).norm() < torch.inf:
-            raise InputError(
-                "The Hessian is zero or not finite on these samples, so it has no spectrum to estimate."
-            )
-        top = top_eigenvalues(hessian, start.double().numpy())
-        return Spectrum(top, spectral_density(hessian, top[0], iterations))
+    generator = stream(seed, "lanczos")
+    for_top, for_density = (torch.randn(size, dtype=hessian.dtype, generator=generator) for _ in range(2))
+    if not 0 < (hessian @ for_top.to(hessian.device)).norm() < torch.inf:
+        raise InputError(
+            "The Hessian is zero or not finite on these samples, so it has no spectrum to estimate."
+        )
+    top = largest_eigenpairs(hessian, TOP, for_top.double().numpy())[0]
+    nodes, weights = lanczos_quadrature(hessian, for_density.to(hessian.device), iterations)
+    return Spectrum(tuple(top.tolist()), smoothed(nodes, weights, top[0], iterations))

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 from data_prep.support.errors import InputError
 from data_prep.support.options import Options, Share, option
 from evil_lib.analysis.snapshot import snapshot
+from evil_lib.devices import true_float32
 from evil_lib.networks.batch_norm import batch_statistics
 
 
@@ -24,6 +25,7 @@ def threshold(mean_loss: Tensor, prior: float, sigma: float) -> Tensor:
     return (mean_loss - p_o * (p_i - p_o) * (1 - sigma)).abs()
 
 
+@true_float32()
 def loss_split(
     model: nn.Module, inputs: Tensor, labels: Tensor, aligned: Tensor, prior: float = 0.8, sigma: float = 0.0
 ) -> dict[str, float]:

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.support.options import Weight, convert
 from evil_lib.analysis.snapshot import Coordinates, snapshot
+from evil_lib.devices import true_float32
 
 
 @contextmanager
@@ -28,6 +29,7 @@ def ascended(weights: Sequence[Tensor], gradients: Sequence[Tensor], rho: float)
 
 
 @torch.enable_grad()
+@true_float32()
 def sharpness(
     model: nn.Module, inputs: Tensor, labels: Tensor, rho: float = 0.05, over: str = "kept"
 ) -> float:

@@ -10,26 +10,14 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils import vector_to_parameters
 
 from data_prep.support.options import Positive, TwoOrMore, convert
-from evil_lib.analysis.hessian import TOLERANCE, Hessian
+from evil_lib.analysis.hessian import Hessian, largest_eigenpairs
 from evil_lib.analysis.snapshot import flatten, snapshot
-from evil_lib.devices import chunk_size
+from evil_lib.devices import chunk_size, true_float32
 from evil_lib.randomness import stream
 
 
-def sharpest_directions(hessian: Hessian, start: np.ndarray) -> np.ndarray:
-    """The eigenvectors of the largest eigenvalue and of the next, as columns."""
-    from scipy.sparse.linalg import LinearOperator, eigsh
-
-    def times(vector: np.ndarray) -> np.ndarray:
-        return (
-            (hessian @ torch.tensor(vector.ravel()).to(hessian.device, hessian.dtype)).cpu().double().numpy()
-        )
-
-    operator = LinearOperator(hessian.shape, matvec=times, dtype=np.float64)
-    return eigsh(operator, k=2, which="LA", v0=start, tol=TOLERANCE)[1][:, ::-1]
-
-
 @torch.enable_grad()
+@true_float32()
 def loss_surface(
     model: nn.Module, inputs: Tensor, labels: Tensor, radius: float = 0.25, points: int = 13, seed: int = 0
 ) -> pd.DataFrame:
@@ -46,7 +34,7 @@ def loss_surface(
     view = snapshot(model, inputs, labels)
     hessian, centre = Hessian(view, "kept"), flatten(view.weights).detach()
     start = torch.randn(hessian.shape[0], generator=stream(seed, "surface"), dtype=torch.float64).numpy()
-    vectors = np.column_stack([sharpest_directions(hessian, start), start / np.linalg.norm(start)])
+    vectors = np.column_stack([largest_eigenpairs(hessian, 2, start)[1], start / np.linalg.norm(start)])
     first, second, random = (
         torch.zeros_like(centre).index_copy(0, hessian.coordinates, torch.tensor(vector).to(centre))
         for vector in vectors.T

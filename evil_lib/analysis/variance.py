@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.support.errors import InputError
 from evil_lib.analysis.snapshot import flatten, snapshot
+from evil_lib.devices import true_float32
 
 
 def disagreement(gradients: Tensor) -> tuple[float, float]:
@@ -18,6 +19,7 @@ def disagreement(gradients: Tensor) -> tuple[float, float]:
 
 
 @torch.enable_grad()
+@true_float32()
 def gradient_variance(model: nn.Module, inputs: Tensor, labels: Tensor, domains: Tensor) -> dict[str, float]:
     """Variance across domains of the cross-entropy's gradient, for the kept and for the pruned weights.
 

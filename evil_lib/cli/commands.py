@@ -30,7 +30,7 @@ Workers = Annotated[int, Bounds("at least 1 and at most 1,024", lambda value: 1 
 def run_reproduce(arguments: argparse.Namespace) -> None:
     from evil_lib.lessons.notebooks import reproduce
 
-    reproduce(arguments.profile, arguments.only, arguments.out)
+    reproduce(arguments.profile, arguments.only, arguments.out, arguments.device)
 
 
 def run_init(arguments: argparse.Namespace) -> None:

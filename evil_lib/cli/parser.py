@@ -6,6 +6,7 @@ from typing import Any
 from evil_lib.version import __version__
 
 WORKERS = "runs at once; one a GPU, or else 1, if unset"
+DEVICE = "cpu, cuda, cuda:N or mps; if unset, CUDA if a card can be used, and otherwise cpu"
 RECORDS = "of your own `evil study`; the shipped ones if unset"
 SELECTIONS = ["last", "validation", "worst-group", "oracle"]
 REPEATED: dict[str, Any] = {"action": "append", "default": []}
@@ -35,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     flag(reproduce, "--profile PROFILE", "quick (the default), laptop or paper", default="quick")
     flag(reproduce, "--only NN", "notebook numbers, as in: 01 04", nargs="+")
     flag(reproduce, "--out DIR", "gets notebooks/ and figures/; outputs/PROFILE if unset")
+    flag(reproduce, "--device DEVICE", DEVICE, default="auto")
 
     train = command("train", "Train one method on one dataset.")
     flag(train, "--dataset NAME|FOLDER|CSV", "`evil methods` lists the names", required=True)
@@ -50,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     flag(predict, "images IMAGES", "files, or folders with images at any depth", nargs="+")
     flag(predict, "--out FILE.csv", "gets path, prediction and the probabilities; printed if unset")
     flag(predict, "--code FILE", "Python that registers the run's own method or network")
-    flag(predict, "--device DEVICE", "a GPU if there is one, and otherwise cpu, if unset", default="auto")
+    flag(predict, "--device DEVICE", DEVICE, default="auto")
     flag(predict, "--skip-unreadable", "leave out files that cannot be read, with a warning")
 
     sweep = command("sweep", "Train a plan's grid of datasets, methods, seeds and options.", plan="PLAN.yaml")

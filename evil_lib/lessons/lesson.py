@@ -16,6 +16,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert
 from evil_lib.analysis.surface import loss_surface
+from evil_lib.devices import find_device, prefer
 from evil_lib.lessons.parameters import executed_cells, refuse_unknown_parameters
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.lessons.showing import show_figure
@@ -26,7 +27,7 @@ from evil_lib.reports.compare import run_all
 from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
 from evil_lib.sweeps.grid import EVERY_DOMAIN, with_each_test_domain
-from evil_lib.training.options import MachineOptions, RunOptions
+from evil_lib.training.options import RunOptions
 
 
 def output_folder(out: str | None, profile: str) -> Path:
@@ -39,6 +40,7 @@ class Lesson:
     `seeds` (a count) and `steps` replace the profile's. Figures go to `out/figures`, and `out` is
     `outputs/<profile>` unless given. With `curvature=True`, the default is the profile's smaller seed count.
     `network` replaces the profile's too, and brings the library's learning rate for that network.
+    `device` is where the notebook trains and measures from now on, unless a call names another.
 
     >>> lesson = Lesson("quick", seeds=2, steps=5)
     >>> runs = lesson.train(lesson.load("rotated-mnist"), ["erm"])
@@ -55,8 +57,10 @@ class Lesson:
         *,
         curvature: bool = False,
         network: str | None = None,
+        device: str = "auto",
     ) -> None:
         refuse_unknown_parameters(executed_cells())
+        prefer(convert("device", device, str))
         self._profile = find_profile(profile)
         usual_seeds = self._profile.curvature_seeds if curvature else self._profile.seeds
         self.seeds: int = convert("seeds", usual_seeds if seeds is None else seeds, Count)
@@ -118,7 +122,7 @@ class Lesson:
         sample, pieces = self._sample(data), {}
         for run in runs:
             if (method := run.config["method"]) not in pieces:
-                model = copy.deepcopy(run.model).to(MachineOptions().torch_device())
+                model = copy.deepcopy(run.model).to(find_device())
                 surface = loss_surface(model, sample.inputs, sample.labels)
                 pieces[method] = surface.assign(method=method, seed=run.config["seed"])
         return pd.concat(pieces.values(), ignore_index=True)

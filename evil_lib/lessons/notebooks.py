@@ -21,6 +21,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, make_folder, write_atomically
 from data_prep.support.options import refuse_unknown
 from data_prep.support.progress import progress_mode
+from evil_lib.devices import find_device
 from evil_lib.lessons.lesson import output_folder
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.plots.files import protect_longer_runs
@@ -47,7 +48,8 @@ def copy_notebooks(folder: Path) -> None:
             print(target)
 
 
-def reproduce(profile: str, only: Sequence[str] | None, out: str | None) -> None:
+def reproduce(profile: str, only: Sequence[str] | None, out: str | None, device: str = "auto") -> None:
+    find_device(device)  # a wrong one shows here, not inside a notebook
     digits, folder = find_profile(profile).data["digits"], output_folder(out, profile)
     sources = _select(only)
     if not only and find_profile(profile).data["objects"] != "stand-in":
@@ -65,7 +67,7 @@ def reproduce(profile: str, only: Sequence[str] | None, out: str | None) -> None
     # The quick profile's networks are too small to keep two threads busy, so its lessons run side by side.
     workers = min(MOST_WORKERS, torch.get_num_threads(), len(sources)) if profile == "quick" else 1
     show_bar = workers == 1 and progress_mode() == "bar"
-    run = partial(_execute, folder=folder.resolve(), profile=profile, show_bar=show_bar)
+    run = partial(_execute, folder=folder.resolve(), profile=profile, device=device, show_bar=show_bar)
     print(f"Lessons: {len(sources)}, {workers} at a time", flush=True)
     with patch.dict(os.environ, _kernel_environment(one_thread=profile == "quick")), ExitStack() as stack:
         each: Any = map
@@ -96,7 +98,7 @@ def _protect_source(target: Path) -> None:
     raise InputError(f"{target} is no earlier run's output, and would be overwritten. Choose another --out.")
 
 
-def _execute(source: Path, folder: Path, profile: str, show_bar: bool) -> str:
+def _execute(source: Path, folder: Path, profile: str, device: str, show_bar: bool) -> str:
     import papermill
     import zmq
     from jupyter_client.manager import KernelManager
@@ -108,7 +110,7 @@ def _execute(source: Path, folder: Path, profile: str, show_bar: bool) -> str:
         papermill.execute_notebook(
             _literal(source),
             _literal(target),
-            parameters={"profile": profile, "out": "."},
+            parameters={"profile": profile, "out": ".", "device": device},
             kernel_name="python3",
             # Recent kernels warn of unencrypted traffic; older ones do not have the setting.
             config=Config(KernelManager={"transport_encryption": "auto"} if can_encrypt else {}),

@@ -103,5 +103,7 @@ class ChannelsLast(nn.Module):
     """The memory layout in which convolutions and pooling run fastest; later layers keep it."""
 
     def forward(self, images: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # `to` would write this device into the program
+            return images.contiguous(memory_format=torch.channels_last)
         # `to` also restrides one-channel images, which `contiguous` takes for channels-last already.
         return images.to(memory_format=torch.channels_last)

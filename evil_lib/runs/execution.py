@@ -3,9 +3,13 @@
 import copy
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+import torch
+
 from data_prep.benchmark import Benchmark
+from evil_lib.devices import true_float32
 from evil_lib.methods.register import own_code
 from evil_lib.methods.sampling.flagging import Flagging
 from evil_lib.runs import store
@@ -24,24 +28,28 @@ def execute(
     """The runs take turns, a step each. The caller holds their folders' locks."""
     keep_freed_memory()
     config, seeds = runs[0][0].header["config"], (str(spec.header["config"]["seed"]) for spec, _ in runs)
-    with shortage.explained(config):
+    with shortage.explained(config), true_float32():
         started = [_Execution(spec, data, folder, on_log) for spec, folder in runs]
         take_turns([each.loop for each in started], f"{config['method']}, seed {', '.join(seeds)}")
-        return [each.finish() for each in started]
+        finished = [each.finish() for each in started]
+    del started  # nothing refers back to these, so their tensors go now
+    torch.cuda.empty_cache()
+    return finished
+
+
+def _save(folder: Path | None, header: store.Record, loop: Loop) -> None:
+    if folder:
+        loop.trainer.check_finite()
+        store.write_checkpoint(folder, checkpoints.capture(loop), header | loop.progress())
 
 
 class _Execution:
     def __init__(self, spec: RunSpec, data: Benchmark, folder: Path | None, on_log: OnLog | None) -> None:
         self.spec, self.folder, self.header = spec, folder, copy.deepcopy(spec.header)
-        self.loop = Loop(spec.new_trainer(data), data, self.save, on_log)
+        self.loop = Loop(spec.new_trainer(data), data, partial(_save, folder, self.header), on_log)
         if folder:
             self.resume(folder)
             hand_over(self.loop.history.rows, on_log)
-
-    def save(self, loop: Loop) -> None:
-        if self.folder:
-            loop.trainer.check_finite()
-            store.write_checkpoint(self.folder, checkpoints.capture(loop), self.header | loop.progress())
 
     def resume(self, folder: Path) -> None:
         named = ("config", "data", "provenance")
@@ -67,7 +75,7 @@ class _Execution:
     def finish(self) -> Run:
         loop, trainer, folder, config = self.loop, self.loop.trainer, self.folder, self.header["config"]
         if loop.progress()["seconds"] > LONG_RUN_SECONDS:  # its evaluation may be long too
-            self.save(loop)
+            loop.save(loop)
         if own_code(config["method"], config["network"]) != self.header["own_code"]:
             warnings.warn(
                 "Training changed a value that your own code refers to, such as a list that it logs to. "

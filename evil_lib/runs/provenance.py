@@ -10,6 +10,7 @@ import torch
 import data_prep
 from data_prep.support.errors import file_errors
 from data_prep.support.files import user_path
+from evil_lib.devices import has_bf16
 from evil_lib.version import __version__
 
 LIBRARY = Path(__file__).parents[1]
@@ -40,7 +41,7 @@ def _content_hash(path: Path, *_stamp: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def provenance(device: torch.device, weights: str | None = None) -> dict[str, Any]:
+def provenance(device: torch.device, weights: str | None, precision: str) -> dict[str, Any]:
     return {
         **({"weights": file_hash(weights)} if weights else {}),
         "version": __version__,
@@ -48,6 +49,7 @@ def provenance(device: torch.device, weights: str | None = None) -> dict[str, An
         "torch": str(torch.__version__),
         "device": device.type,
         "precision": str(torch.get_default_dtype()).removeprefix("torch."),
+        **({"bf16": has_bf16(device)} if precision == "bf16" else {}),  # whether it was really used
         "threads": torch.get_num_threads(),
     }
 

@@ -59,6 +59,8 @@ def _traced(model: Network) -> ExportedProgram:
                 raise InputError("The traced network predicts otherwise than the run's, and is not saved.")
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # it names folders of this machine
+        if node.target is torch.ops.aten._assert_tensor_metadata.default:  # every cast insists on the CPU
+            node.update_kwarg("device", None)
     return program
 
 

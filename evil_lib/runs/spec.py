@@ -59,6 +59,11 @@ class RunSpec:
         """Raises what building the network and the parts would."""
         self._build(blank=True)
 
+    def fetch_weights(self) -> None:
+        """Download any pretrained weights now, so that a job without a network finds them in the cache."""
+        if self.config.run.pretrained:
+            self._build()
+
     def _build(self, blank: bool = False) -> tuple[Network, list[Part]]:
         with shortage.explained(self.header["config"]):
             shortage.check_weights(self.config.run, self.header["data"]["image_shape"])
@@ -124,7 +129,7 @@ def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec
             "fingerprint": data.fingerprint(),
             **data.findings.record(),
         },
-        "provenance": provenance(machine.torch_device(), config.run.weights)
+        "provenance": provenance(machine.torch_device(), config.run.weights, config.run.precision)
         | {name: True for name in ("compile", "fused", "graph") if getattr(machine, name)},
     }
     return RunSpec(data.name, method, dict(options), dict(data.options), as_json(header))

@@ -14,7 +14,7 @@ from typing import Any
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder
 from data_prep.support.options import refuse_unknown
-from evil_lib.devices import gpu_count
+from evil_lib.devices import usable_gpus
 from evil_lib.methods import parse_method
 from evil_lib.runs.provenance import LIBRARY, source_hash
 from evil_lib.runs.spec import RunSpec, resolve
@@ -105,7 +105,7 @@ def _complete(
 def resolved(planned: RunSpec, loader: Loader) -> RunSpec:
     setting = find_setting(planned.dataset)
     # On a GPU, writing a checkpoint takes as long as some hundred steps.
-    faster = {"checkpoint_every": 2500, **setting.on_gpu} if gpu_count() else {}
+    faster = {"checkpoint_every": 2500, **setting.on_gpu} if usable_gpus() else {}
     own = setting.for_evil if parse_method(planned.method)[0] == "evil" else {}
     options = {"log_every": 10**6, **faster, **setting.options, **own, **planned.options}
     options.pop("spectrum", None)  # measured after the run

@@ -23,6 +23,8 @@ from evil_lib.sweeps.renaming import as_known_under
 from evil_lib.sweeps.slurm import check_slurm, run_on_slurm
 from evil_lib.training.options import MachineOptions
 
+STARTING_WEIGHTS = ("network", "pretrained", "weights", "zero_shot")  # the options that decide the downloads
+
 
 def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run: bool) -> int:
     """Returns how many runs failed."""
@@ -53,6 +55,9 @@ def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run:
         _show_cost(left, loader, labels, threads, min(at_once, len(left)))
         return 0
     del loader  # the workers need the memory
+    starts = {tuple(spec.header["config"][name] for name in STARTING_WEIGHTS): spec for spec in left}
+    for spec in starts.values():
+        spec.fetch_weights()
     make_folder(out)
     log = Log(len(left), labels)
     with _signals_interrupt():

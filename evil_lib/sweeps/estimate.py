@@ -10,7 +10,7 @@ from statistics import median
 import torch
 
 from data_prep.benchmark import Benchmark
-from evil_lib.devices import gpu_count
+from evil_lib.devices import usable_gpus
 from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.sweeps.failures import describe
 from evil_lib.sweeps.listing import without_device
@@ -51,7 +51,7 @@ def _kind(spec: RunSpec) -> str:
 
 
 def seconds_of(spec: RunSpec, data: Benchmark) -> float:
-    options = spec.options if gpu_count() else without_device(spec.options)
+    options = spec.options if usable_gpus() else without_device(spec.options)
     trainer = resolve(data, spec.method, options).new_trainer(data)
     steps = trainer.options.steps
 

@@ -19,7 +19,7 @@ import psutil
 import torch
 
 from data_prep.support.errors import InputError
-from evil_lib.devices import gpu_count
+from evil_lib.devices import usable_gpus
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.failures import record_failure
@@ -48,11 +48,11 @@ class Share:
 
 def share_out(workers: int | None) -> list[Share]:
     """Unless told, one worker a GPU, or a single one."""
-    count, visible = gpu_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = [name.strip() for name in visible.split(",")] if visible else list(map(str, range(count)))
-    workers = workers or count or 1
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = [visible.split(",")[index].strip() if visible else str(index) for index in usable_gpus()]
+    workers = workers or len(gpus) or 1
     threads = max(1, torch.get_num_threads() // workers)
-    return [Share(threads, gpus[index % count] if count else None) for index in range(workers)]
+    return [Share(threads, gpus[index % len(gpus)] if gpus else None) for index in range(workers)]
 
 
 def run_on_pool(

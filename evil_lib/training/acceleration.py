@@ -3,6 +3,7 @@
 The head, the losses and penalties, mask scores, evaluation and the analyses stay eager and in float32.
 """
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -13,6 +14,8 @@ from torch.func import functional_call
 from torch.nn.functional import linear, unfold
 from torch.overrides import TorchFunctionMode
 
+from evil_lib.devices import has_bf16
+
 SMALL_MAP = 16  # positions
 MANY_WEIGHTS = 2**20  # in float32, a layer with fewer gains nothing as a product
 
@@ -21,7 +24,13 @@ class Accelerator:
     def __init__(
         self, network: nn.Module, device: torch.device, precision: str, compiled: bool, recorded: bool = False
     ) -> None:
-        self.device, self.bf16 = device, precision == "bf16"
+        self.device, self.bf16 = device, precision == "bf16" and has_bf16(device)
+        if precision == "bf16" and not self.bf16:
+            warnings.warn(
+                f"This {device.type} device has no bfloat16 instructions, so the run trains in float32, "
+                "which is faster here.",
+                stacklevel=1,
+            )
         # On a GPU this mode records CUDA graphs, which spare a small network its launch overhead.
         # They cannot lie within the graph of a whole step.
         mode = "reduce-overhead" if device.type == "cuda" and not recorded else None

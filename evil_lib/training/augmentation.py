@@ -71,6 +71,9 @@ def crop(images: Tensor, boxes: Tensor, flipped: Tensor) -> Tensor:
     scales = torch.stack([sides[:, 0] * (1 - 2 * flipped.float()), sides[:, 1]], 1)
     maps = torch.cat([scales.diag_embed(), (2 * corners + sides - 1)[:, :, None]], 2)
     grid = affine_grid(maps, list(images.shape), align_corners=False)
+    if images.is_mps:  # which may lack border padding; it is the same to stop at the outer pixels' centres
+        reach = 1 - 1 / images.shape[-1]
+        return grid_sample(images, grid.clamp(-reach, reach), align_corners=False)
     return grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 

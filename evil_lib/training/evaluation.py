@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from data_prep.benchmark import Benchmark, Split
 from data_prep.photos.stream import Images
 from data_prep.scoring import Scoring
-from evil_lib.devices import chunk_size, send
+from evil_lib.devices import chunk_size, send, true_float32
 from evil_lib.networks.batch_norm import evaluating
 from evil_lib.randomness import stream
 from evil_lib.training.batches import read_ahead
@@ -18,6 +18,7 @@ MOST_TRAINING_IMAGES = 10_000  # a larger training set's accuracy is measured on
 
 
 @torch.no_grad()
+@true_float32()
 def predict(network: nn.Module, images: Images, through: Callable[[Tensor], Tensor] | None = None) -> Tensor:
     """The logits of uint8 images, or what `through` makes of them, in evaluation mode and on the CPU."""
     weight = next(network.parameters())

@@ -78,7 +78,7 @@ class Graph:
         graph = torch.cuda.CUDAGraph()
         # Other threads may go on using the GPU, such as a notebook's.
         capturing = torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local")
-        with self.own_stream(), capturing:
+        with self.own_stream(), self.step.optimizers.capturable(), capturing:
             self.step.take()
         graph.replay()  # capturing runs nothing
         return graph.replay
@@ -90,8 +90,7 @@ class Graph:
             return
         usual = torch.cuda.current_stream(self.step.device)
         self.stream.wait_stream(usual)
-        with torch.cuda.stream(self.stream), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*capturable=True")  # that a warm-up is not captured
+        with torch.cuda.stream(self.stream):
             yield
         usual.wait_stream(self.stream)
 

@@ -1,6 +1,7 @@
 """The network's optimiser, and an Adam for each part that has parameters of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ class Optimizers:
         self.fused = first.is_cpu or machine.fused or machine.graph
         (betas,) = (part.adam_betas for part in parts if isinstance(part, Objective))
         shared: dict[str, Any] = {"lr": options.lr, "fused": self.fused or None}
-        adam: dict[str, Any] = shared | {"betas": betas, "capturable": machine.graph and first.is_cuda}
+        adam: dict[str, Any] = shared | {"betas": betas}
         decay = 0.0 if options.clip else options.weight_decay  # `clip` adds it, so that it is clipped too
         self.main: torch.optim.Optimizer = (
             torch.optim.Adam(self.weights, weight_decay=decay, **adam)
@@ -56,6 +57,18 @@ class Optimizers:
             torch._foreach_add_(list(gradients.values()), kept, alpha=decay)
         every = [weight for optimizer in self.all for weight in optimizer.param_groups[0]["params"]]
         torch.nn.utils.clip_grad_norm_(every, largest)
+
+    @contextmanager
+    def capturable(self) -> Iterator[None]:
+        """A fused optimiser can always be recorded, but wants this flag set while it is, and only then."""
+        groups = [optimizer.param_groups[0] for optimizer in self.all]
+        for group in groups:
+            group["capturable"] = True
+        try:
+            yield
+        finally:
+            for group in groups:
+                group["capturable"] = False
 
     def reset(self) -> None:
         """Zeros are a fresh optimiser's state, and stay where a recorded step expects them."""

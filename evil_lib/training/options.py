@@ -7,7 +7,7 @@ import torch
 
 from data_prep.support.errors import InputError
 from data_prep.support.options import Bounds, Count, Options, Positive, Seed, Share, Weight, option
-from evil_lib.devices import gpu_count
+from evil_lib.devices import find_device
 from evil_lib.networks.catalogue import check_name, is_timm
 from evil_lib.networks.zero_shot import NETWORK as CLIP
 
@@ -86,19 +86,11 @@ class RunOptions(Options):
 class MachineOptions(Options):
     """Where and how safely a run is carried out. These may change when a run is resumed."""
 
-    device: str = option("auto", "`auto` is CUDA if there is one, and otherwise `cpu`; `mps` is untested")
+    device: str = option("auto", "`cpu`, `cuda`, `cuda:N` or `mps`; `auto` is CUDA if a card can be used")
     checkpoint_every: Count = option(250, "Steps between checkpoints")
     compile: bool = option(False, "Compile the featurizer's training pass, and on a GPU the augmentation")
     fused: bool = option(False, "Use the fused optimiser on a GPU too, as on a CPU")
     graph: bool = option(False, "Record the whole step once and replay it; on a GPU, as a CUDA graph")
 
     def torch_device(self) -> torch.device:
-        gpus = [f"cuda:{index}" for index in range(gpu_count())]
-        if self.device == "auto":
-            return torch.device("cuda" if gpus else "cpu")
-        present = ["auto", "cpu", *["cuda"] * bool(gpus), *gpus, *["mps"] * torch.backends.mps.is_available()]
-        if self.device not in present:
-            raise InputError(
-                f"This machine has no device {self.device!r}. Choose from: {', '.join(present)}."
-            )
-        return torch.device(self.device)
+        return find_device(self.device)

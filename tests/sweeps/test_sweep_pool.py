@@ -28,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("registry")
 def test_failures_stop_no_other_run_and_are_tried_again(tmp_path, capsys, monkeypatch):
     plan, out = faulty_plan(tmp_path, "[raise, none, kill]"), tmp_path / "runs"
     command = ["sweep", str(plan), "--out", str(out)]
-    monkeypatch.setattr(pool, "gpu_count", lambda: 0)
+    monkeypatch.setattr(pool, "usable_gpus", list)
     assert main(command) == 1
     said, failed = capsys.readouterr().out, by_fault(out, "failure.json")
     assert "[1/3] FAILED evil+faulty on pets fault=raise" in said
@@ -124,10 +124,10 @@ def test_code_edited_during_a_sweep_is_not_stored_under_the_old_name(tmp_path):
 
 def test_threads_and_gpus_are_shared_out(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
-    monkeypatch.setattr(pool, "gpu_count", lambda: 0)
+    monkeypatch.setattr(pool, "usable_gpus", list)
     assert pool.share_out(None) == [pool.Share(8, None)]
     assert pool.share_out(9) == [pool.Share(1, None)] * 9
-    monkeypatch.setattr(pool, "gpu_count", lambda: 2)
+    monkeypatch.setattr(pool, "usable_gpus", lambda: [0, 1])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert pool.share_out(None) == [pool.Share(4, "0"), pool.Share(4, "1")]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, GPU-ab")

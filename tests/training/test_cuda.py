@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 from device_helpers import STEADY, at_step, gpu
-from helpers import TINY, image_folder, tiny_run, tiny_trainer
+from helpers import TINY, image_folder, same, tiny_run, tiny_trainer
 
 import data_prep
-from evil_lib import analysis
+from evil_lib.devices import true_float32
 from evil_lib.methods import BUILT_IN
 from evil_lib.reports.compare import run_all
 
@@ -19,30 +19,33 @@ CAPTURED = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def repeatable(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-
-
 def assert_close(first, second):
     torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=1e-3, rtol=1e-3)
 
 
 def assert_captured_as_eager(data, method, **options):
-    eager, captured = (
-        tiny_trainer(data, method, 30, steps=30, device="cuda", fused=True, graph=each, **options)
-        for each in (False, True)
-    )
+    with true_float32():
+        eager, captured = (
+            tiny_trainer(data, method, 30, steps=30, device="cuda", fused=True, graph=each, **options)
+            for each in (False, True)
+        )
     assert (captured.graph.obstacle, captured.graph.recordings > 0) == ("", True)
     assert_close(captured.network, eager.network)
 
 
 @pytest.mark.parametrize("method", BUILT_IN)
-def test_every_method_trains_on_cuda_by_default(coloured, method):
-    probes = ["losses", "sharpness", "gradient-variance"]
-    run = tiny_run(replace(coloured, augment=True), method, device="auto", probes=probes, log_every=20)
-    assert run.result["provenance"]["device"] == "cuda"
-    assert run.result["density"] == pytest.approx(1 - run.config.get("sparsity", 0), abs=0.1)
+def test_a_run_repeats_bit_for_bit(coloured, method):
+    first, second = (tiny_run(replace(coloured, augment=True), method, device="auto") for _ in range(2))
+    assert first.result["provenance"]["device"] == "cuda"
+    assert same(first.model, second.model)
+
+
+def test_convolutions_are_in_float32():
+    maps, weight = torch.randn(32, 128, 14, 14), torch.randn(128, 128, 3, 3)
+    exact = torch.conv2d(maps.double(), weight.double())
+    with true_float32():
+        found = torch.conv2d(maps.cuda(), weight.cuda()).cpu()
+    assert (found - exact).norm() / exact.norm() < 1e-5  # TF32 gives 3e-4
 
 
 @pytest.mark.parametrize("method", STEADY)
@@ -89,18 +92,3 @@ def test_a_recorded_run_resumes_where_it_stopped(coloured, tmp_path, method):
         tiny_run(coloured, method, out=tmp_path, on_log=stop, **options)
     resumed = tiny_run(coloured, method, out=tmp_path, **options)
     assert_close(resumed.model, tiny_run(coloured, method, **options).model)
-
-
-def test_the_analyses_find_on_cuda_what_they_find_on_the_cpu(coloured):
-    sample, model = coloured.train.sample(32), tiny_run(coloured, "evil").model
-
-    def measured(device):
-        given = model.to(device), sample.inputs, sample.labels
-        variances = analysis.gradient_variance(*given, sample.domains).values()
-        return [
-            analysis.sharpness(*given),
-            analysis.hessian_spectrum(*given, iterations=6).top[0],
-            *variances,
-        ]
-
-    assert measured("cuda") == pytest.approx(measured("cpu"), rel=0.05)

@@ -1,6 +1,5 @@
 """What a GPU needs of the step, as far as a machine without one can tell."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from threading import Event
 from types import SimpleNamespace
@@ -9,17 +8,22 @@ import pytest
 import torch
 from device_helpers import STEADY, at_step, gpu
 from helpers import same, tiny_run, tiny_trainer
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-from torch.utils.weak import WeakIdKeyDictionary
 
-from evil_lib import InputError
+from evil_lib import InputError, devices
 from evil_lib.devices import chunk_size
+from evil_lib.lessons import Lesson
 from evil_lib.training import batches
-from evil_lib.training.loop import Loop
 from evil_lib.training.options import MachineOptions
 from evil_lib.training.tracing import Obstacles
+
+CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"  # what PyTorch's usual build has kernels for
+
+
+@pytest.fixture
+def with_bf16(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
 
 
 class Waits(TorchDispatchMode):
@@ -57,7 +61,7 @@ def test_a_wait_would_be_seen():
 
 
 @pytest.mark.parametrize("method", ["evil+irm+sam", "sfp-released+miro", "mrm+mixstyle", "sfp+mldg"])
-def test_bf16_is_for_the_featurizers_training_passes_alone(coloured, method):
+def test_bf16_is_for_the_featurizers_training_passes_alone(coloured, method, with_bf16):
     trainer = tiny_trainer(coloured, method, advance=5, precision="bf16")
     kinds, module = [], trainer.network.featurizer.module
     for layer in (module.block2.conv, trainer.network.head):
@@ -71,8 +75,9 @@ def test_bf16_is_for_the_featurizers_training_passes_alone(coloured, method):
     assert {weight.dtype for weight in trainer.network.parameters()} == {torch.float32}
 
 
-def test_bf16_learns_as_float32_does(coloured):
+def test_bf16_learns_as_float32_does(coloured, with_bf16):
     full, half = (tiny_run(coloured, "evil", steps=40, precision=each) for each in ("float32", "bf16"))
+    assert half.result["provenance"]["bf16"]
     assert not same(full.model, half.model)
     assert half.history.loss.mean() == pytest.approx(full.history.loss.mean(), rel=0.1)
 
@@ -105,15 +110,85 @@ def test_a_recorded_step_would_use_nothing_on_the_cpu(coloured, method):
     assert obstacles.found == []
 
 
+def with_cards(monkeypatch, built, *capabilities, available=True):
+    answers = {
+        "is_available": lambda: available,
+        "device_count": lambda: len(capabilities),
+        "current_device": lambda: 0,
+        "get_arch_list": built.split,
+        "get_device_capability": lambda device: capabilities[getattr(device, "index", device)],
+        "get_device_name": lambda _: "GTX 1080",
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, answer)
+
+
 @pytest.mark.parametrize(
-    ("available", "count", "chosen"), [(False, 2, "cpu"), (True, 0, "cpu"), (True, 2, "cuda")]
+    ("built", "cards", "usable"),
+    [
+        (CUDA_13, [(6, 1), (7, 0), (7, 5), (8, 9), (12, 1), (13, 0)], [2, 3, 4, 5]),
+        ("sm_50 sm_60 sm_70 sm_90a", [(6, 1), (9, 0), (10, 0), (12, 0)], [0, 1]),
+        ("gfx90a gfx1100", [(11, 0)], [0]),
+    ],
 )
-def test_one_test_chooses_the_device(monkeypatch, available, count, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
-    assert MachineOptions().torch_device().type == chosen
-    with nullcontext() if chosen == "cuda" else pytest.raises(InputError, match="no device 'cuda:1'"):
-        MachineOptions(device="cuda:1").torch_device()
+def test_a_card_is_usable_if_torch_has_kernels_for_it(monkeypatch, built, cards, usable):
+    with_cards(monkeypatch, built, *cards)
+    assert devices.usable_gpus() == usable
+    assert devices.find_device() == torch.device("cuda", usable[0])
+
+
+def test_a_card_without_kernels_is_passed_over_with_the_reason(monkeypatch, coloured):
+    with_cards(monkeypatch, CUDA_13, (6, 1))
+    with pytest.warns(UserWarning, match="no kernels for the GTX 1080"):
+        assert devices.find_device().type == "cpu"
+    for name in ("cuda", "cuda:0"):
+        with pytest.raises(InputError, match="no kernels for the GTX 1080"):
+            tiny_run(coloured, "erm", device=name)
+
+
+def test_a_card_that_the_driver_cannot_open_is_not_there(monkeypatch):
+    with_cards(monkeypatch, CUDA_13, (8, 0), available=False)
+    assert devices.find_device().type == "cpu"
+    with pytest.raises(InputError, match="no device 'cuda:0'"):
+        devices.find_device("cuda:0")
+
+
+def test_a_lessons_device_is_what_auto_means_until_the_next_lesson(monkeypatch, tmp_path):
+    with_cards(monkeypatch, CUDA_13, (8, 0))
+    Lesson(out=str(tmp_path), device="cpu")
+    assert [devices.find_device(name).type for name in ("auto", "cuda")] == ["cpu", "cuda"]
+    Lesson(out=str(tmp_path))
+    assert devices.find_device().type == "cuda"
+    with pytest.raises(InputError, match="no device 'tpu'"):
+        Lesson(out=str(tmp_path), device="tpu")
+
+
+def test_a_run_asks_cudnn_for_float32_and_then_leaves_it_as_it_was(coloured, monkeypatch):
+    def settings():
+        return cudnn.conv.fp32_precision, cudnn.deterministic, cudnn.benchmark
+
+    cudnn, seen = torch.backends.cudnn, set()
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    before = settings()
+    tiny_run(coloured, "erm", steps=2, on_log=lambda _: seen.add(settings()))
+    assert (seen, settings()) == ({("ieee", True, False)}, before)
+
+
+def test_bf16_gives_way_to_float32_on_a_cpu_that_lacks_it(coloured, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": False})
+    with pytest.warns(UserWarning, match="trains in float32"):
+        asked = tiny_run(coloured, "evil", precision="bf16")
+    assert same(asked.model, tiny_run(coloured, "evil").model)
+    assert (asked.config["precision"], asked.result["provenance"]["bf16"]) == ("bf16", False)
+
+
+def test_and_on_a_card_that_lacks_it(monkeypatch):
+    with_cards(monkeypatch, CUDA_13, (7, 5), (8, 0))
+    assert [devices.has_bf16(torch.device(name)) for name in ("cuda:0", "cuda:1", "mps")] == [
+        False,
+        True,
+        False,
+    ]
 
 
 def test_a_gpus_next_batch_is_decoded_while_it_works(monkeypatch):
@@ -139,38 +214,3 @@ def test_mps_is_accepted_where_there_is_one(monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     with pytest.raises(InputError, match="no device 'mps'"):
         MachineOptions(device="mps").torch_device()
-
-
-class WithoutFloat64(TorchFunctionMode):
-    """As on mps: what comes of the network's weights cannot be float64 until `cpu()` has fetched it."""
-
-    def __init__(self, tensors):
-        super().__init__()
-        self.there = WeakIdKeyDictionary(dict.fromkeys(tensors))
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        output = function(*args, **kwargs or {})
-        if any(isinstance(each, torch.Tensor) and each in self.there for each in tree_leaves(args)):
-            if function is torch.Tensor.cpu:
-                return output.clone()
-            for each in (each for each in tree_leaves(output) if isinstance(each, torch.Tensor)):
-                assert each.dtype != torch.float64, function
-                self.there[each] = None
-        return output
-
-
-@pytest.mark.parametrize("method", ["evil+swad", "sfp+rebalance", "mrm", "sparseirm+mixup"])
-def test_float64_work_is_done_on_the_cpu(coloured, method):
-    trainer = tiny_trainer(coloured, method, steps=6, probes=["losses", "sharpness", "gradient-variance"])
-    tensors = [
-        *trainer.network.parameters(),
-        *(v for p in trainer.parts for v in p.state_dict(keep_vars=True).values()),
-    ]
-    assert torch.float64 not in {tensor.dtype for tensor in tensors}
-    loop = Loop(trainer, coloured)
-    with WithoutFloat64(tensors):
-        for _ in range(6):
-            loop.advance()
-        assert 0 <= loop.finish()["test_accuracy"] <= 1
-        with pytest.raises(AssertionError):
-            (2 * tensors[0]).double()

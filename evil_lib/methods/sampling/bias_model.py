@@ -6,12 +6,12 @@ from itertools import count, islice
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
 
 from evil_lib.networks.batch_norm import measure_statistics
 from evil_lib.networks.network import ChannelsLast
 from evil_lib.randomness import stream
-from evil_lib.training.batches import TrainingSet
+from evil_lib.training.batches import Batch, TrainingSet
 from evil_lib.training.evaluation import predict
 
 SIDE = 14  # of the small bias model's input
@@ -19,9 +19,15 @@ LOOKS, WATCHED_IMAGES, STATISTICS_BATCHES = 10, 4096, 4
 SETTLED = 0.1  # the churn below which a bias model has found its rule
 
 
+class Thumbnail(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        # MPS pools only those sides that `SIDE` divides.
+        return adaptive_avg_pool2d(images.cpu() if images.is_mps else images, (SIDE, SIDE)).to(images.device)
+
+
 def small_bias_model(channels: int, class_count: int, width: int) -> nn.Module:
     """Two convolutions on a thumbnail, and a global mean: quick with colour and texture, slow with shape."""
-    layers: list[nn.Module] = [ChannelsLast(), nn.AdaptiveAvgPool2d(SIDE)]
+    layers: list[nn.Module] = [ChannelsLast(), Thumbnail()]
     for inputs in (channels, width):
         layers += [nn.Conv2d(inputs, width, 3, 2, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True)]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, class_count))
@@ -32,6 +38,11 @@ def generalised(losses: Tensor, q: float = 0.7) -> Tensor:
     return (1 - (-q * losses).exp()) / q
 
 
+def _random_batches(data: TrainingSet, size: int) -> Iterator[Batch]:
+    for step in count():
+        yield data.take(torch.randint(len(data.labels), (size,), generator=stream(data.seed, "scout", step)))
+
+
 class BiasModel:
     """Trains a network on the pooled training images, without augmentation."""
 
@@ -40,10 +51,7 @@ class BiasModel:
     ) -> None:
         self.network, self.data, self.soften = network.to(data.device).train(), data, soften
         self.optimizer = torch.optim.Adam(network.parameters(), lr=lr)
-        self.batches = (data.take(self._rows(step, size)) for step in count())
-
-    def _rows(self, step: int, size: int) -> Tensor:
-        return torch.randint(len(self.data.labels), (size,), generator=stream(self.data.seed, "scout", step))
+        self.batches = _random_batches(data, size)
 
     def train(self, steps: int) -> None:
         for batch in islice(self.batches, steps):
