@@ -50,7 +50,9 @@ def from_arrays(
     >>> data.classes, data.options["test_domain"], data.test
     (('cat', 'dog'), 'night', Split(10 images of shape (3, 32, 32)))
     """
-    again = partial(from_arrays, images, labels, domains, groups, splits, subjects=subjects, classes=classes, name=name)
+    again = partial(
+        from_arrays, images, labels, domains, groups, splits, subjects=subjects, classes=classes, name=name
+    )
     images = images if isinstance(images, list | tuple) else as_batch(images)
     given = {"label": labels, "domain": domains, "group": groups, "split": splits, "subject": subjects}
     columns = {role: names(role, each) for role, each in given.items() if each is not None or role == "label"}

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any, Literal
 
@@ -14,7 +14,6 @@ from data_prep.findings import Findings
 from data_prep.photos.decode import LATEST, Reading
 from data_prep.photos.stream import Images, read
 from data_prep.scoring import Scoring
-
 
 EARLIER_DEFAULTS = {"preparation": 1, "train_domains": 4}
 
@@ -87,20 +86,28 @@ class Benchmark:
     origins: Sequence[str] = ()  # the file behind each of `Split.sources`, if there are files
     pixel_hash: str = ""  # of the images of all sources; if set, the fingerprint need not read them
     reading: Reading = LATEST  # how a run on it prepares new images
-    again: Callable[..., "Benchmark"] | None = None  # repeats the call that built it, with further options
-    unset: Sequence[str] = ()  # the options that the call left open, and whose default has changed
+    # Repeats the call that built it, with further options. `replace` drops it, as it would undo the change.
+    again: "partial[Benchmark] | None" = field(default=None, init=False)
 
     @property
     def splits(self) -> dict[str, Split]:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
     def as_in(self, record: Mapping[str, Any]) -> "Benchmark":
-        """This data with the preparation that a stored run had, where ours was only the default."""
-        theirs = EARLIER_DEFAULTS | record["config"]
-        changed = {name: theirs[name] for name in self.unset if theirs[name] != self.options.get(name)}
-        if not (changed and self.again) or record["data"].get("source") != self.source:
-            return self
-        return self.again(**changed)
+        """This data as a stored run had it prepared, if that run began under defaults that have changed."""
+        changed = self.earlier_options(record)
+        return self.again(**changed) if changed and self.again else self
+
+    def earlier_options(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that were left unset here, and that the stored run had at an earlier default."""
+        if self.again is None or record["data"].get("source") != self.source:
+            return {}
+        return {
+            name: value
+            for name, value in EARLIER_DEFAULTS.items()
+            if name not in self.again.keywords
+            and record["config"].get(name, value) == value != self.options.get(name, value)
+        }
 
     def summary(self) -> pd.DataFrame:
         """One row a split and domain: its size, and the share of images whose colour gives the class."""
@@ -115,10 +122,9 @@ class Benchmark:
         return pd.DataFrame(rows)
 
     def repeatable(self, call: Callable[..., "Benchmark"], given: Mapping[str, Any]) -> "Benchmark":
-        """With what `as_in` needs. `call` built it with the options `given`."""
-        usual = [name for name, value in EARLIER_DEFAULTS.items() if self.options.get(name, value) != value]
-        unset = [name for name in usual if name not in given]
-        return replace(self, again=partial(call, **given), unset=unset) if unset else self
+        """Notes, for `as_in`, that `call` built it with the options `given`."""
+        object.__setattr__(self, "again", partial(call, **given))
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"again": None}  # it may hold the user's arrays, or an open stream

@@ -156,6 +156,7 @@ class _Part:
     def _names_in(self, source: Any, role: str, values: list[str]) -> tuple[list[str] | None, list[str]]:
         """Hugging Face's `ClassLabel`, or torchvision's `classes` if they fit; and the values by them."""
         features, key = getattr(source, "features", None), self.keys[role]
+        features = features if self.edition > 1 or source is self.dataset else None
         if isinstance(features, Mapping) and (known := getattr(features.get(key), "names", None)):
             return (known := arrays.distinct(known)), arrays.named(role, values, known)
         if role == "label" and key == 1 and not getattr(source, "target_transform", None):

@@ -51,7 +51,9 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
     if scale := _scale(index, parts["train"]):
         index.scan = index.scan.rescaled(scale)
     findings = index.findings = replace(index.findings, groups=index.groups(parts["test"]), left_out=shared)
-    for concern in concerns(index, parts, scale, groups_chosen=getattr(options, "group_column", None) is not None):
+    for concern in concerns(
+        index, parts, scale, groups_chosen=getattr(options, "group_column", None) is not None
+    ):
         warnings.warn(f"{listing.name}: {concern}", stacklevel=4)
     splits = {name: index.gather(part, streamed=not index.scan.resident) for name, part in parts.items()}
     left_out = None if test_domain is None else index.domains[test_domain]

@@ -15,7 +15,9 @@ from data_prep.photos.names import folded, lookalikes, printable, spelt
 from data_prep.photos.split_names import split_called, split_in
 
 
-def concerns(index: ImageIndex, parts: dict[str, pd.DataFrame], scale: Scale | None, groups_chosen: bool) -> Iterator[str]:
+def concerns(
+    index: ImageIndex, parts: dict[str, pd.DataFrame], scale: Scale | None, groups_chosen: bool
+) -> Iterator[str]:
     findings = index.findings
     yield from index.listing.concerns
     yield from _of_names(index)

@@ -3,9 +3,9 @@
 import re
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,10 +58,18 @@ class Reading(NamedTuple):
 FIRST, LATEST = Reading(1), Reading(2)
 
 
+@contextmanager
+def _of_pixels_only() -> Iterator[None]:
+    """Pillow warns of damaged metadata, which we do not use, and of sizes that `MOST_PIXELS` refuses."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=UserWarning, module="PIL.(Tiff|Jpeg|Png)ImagePlugin")
+        warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+        yield
+
+
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Pillow decodes without the interpreter's lock. It warns of odd metadata, which is no matter here."""
-    with warnings.catch_warnings(), ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
-        warnings.filterwarnings("ignore", module="PIL")
+    """Pillow decodes without the interpreter's lock."""
+    with _of_pixels_only(), ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
         return list(pool.map(work, items))
 
 
@@ -70,7 +78,7 @@ def is_picture(path: str) -> bool:
     if Path(path).suffix.lower().strip() in SUFFIXES:
         return True
     try:
-        with warnings.catch_warnings(action="ignore"), _open(path):
+        with _of_pixels_only(), _open(path):
             return True
     except Exception:
         return False
@@ -137,21 +145,21 @@ def pillow_rgb(image: Image.Image, reading: Reading) -> tuple[Image.Image, Seque
     if reading.edition == 1:
         return _to_rgb(image), ()
     bytewise = _high_and_low_bytes(image)
-    upright = bytewise[0] if bytewise else _upright(image)
-    if image.format == "TIFF" and upright.mode == "RGBA":
+    turned = bytewise[0] if bytewise else upright(image)
+    if image.format == "TIFF" and turned.mode == "RGBA":
         # Programs mark infrared as transparency too. Real transparency is mostly all or nothing.
-        partial = np.isin(upright.getchannel("A"), (0, 255), invert=True).mean()
+        partial = np.isin(turned.getchannel("A"), (0, 255), invert=True).mean()
         if partial > (0.5 if EXTRA_SAMPLES in getattr(image, "tag_v2", ()) else 0):
             raise UnreadableImageError("its fourth band may not be transparency; save it with three bands")
     if bytewise:
         high, low = (np.asarray(each)[..., :3].astype(np.uint16) for each in bytewise)
         rgb, levels = array_rgb(256 * high + low, reading.scale)
-        if upright.mode == "RGBA":
-            rgb.putalpha(upright.getchannel("A"))
+        if turned.mode == "RGBA":
+            rgb.putalpha(turned.getchannel("A"))
         return _to_rgb(rgb), levels
-    if upright.mode.startswith(("I", "F")):
-        return array_rgb(np.asarray(upright)[..., None], reading.scale)
-    return _to_rgb(upright), ()
+    if turned.mode.startswith(("I", "F")):
+        return array_rgb(np.asarray(turned)[..., None], reading.scale)
+    return _to_rgb(turned), ()
 
 
 def array_rgb(values: np.ndarray, scale: depth.Scale | None) -> tuple[Image.Image, Sequence[float]]:
@@ -166,7 +174,8 @@ def array_rgb(values: np.ndarray, scale: depth.Scale | None) -> tuple[Image.Imag
     return _to_rgb(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)), levels or ()
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def upright(image: Image.Image) -> Image.Image:
+    """A copy, turned as its camera's tag says."""
     image.load()
     with suppress(Exception):  # damaged metadata is no reason to refuse sound pixels
         return ImageOps.exif_transpose(image) or image
@@ -184,7 +193,7 @@ def _high_and_low_bytes(image: Any) -> list[Image.Image]:
         for at, tile in enumerate(half.tile):
             values = (*tile[:3], name if isinstance(tile[3], str) else (name, *tile[3][1:]))
             half.tile[at] = tile._make(values) if hasattr(tile, "_make") else values
-        halves.append(_upright(half))
+        halves.append(upright(half))
     return halves
 
 

@@ -39,7 +39,9 @@ def levels_of(values: np.ndarray) -> Levels | None:
     ends = np.sort(measured)[stray:-stray]
     low, high = (ends[0], ends[-1]) if ends.size and ends[0] < ends[-1] else (values.min(), values.max())
     whole = (values == values.round()).all()
-    divided = low >= 0 and 0.5 / 255 < high <= 1 and np.abs(255 * values - (255 * values).round()).max() < 0.15
+    divided = (
+        low >= 0 and 0.5 / 255 < high <= 1 and np.abs(255 * values - (255 * values).round()).max() < 0.15
+    )
     return Levels(float(low), float(high), 1.0 if whole else 1 / 255 if divided else 0.0)
 
 

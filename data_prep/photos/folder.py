@@ -30,7 +30,11 @@ def classed(root: Path, skipped: list[Skipped], skip_broken: bool) -> Iterator[t
 
 
 def walk(
-    folder: Path, skipped: list[Skipped], skip_broken: bool = False, parts: tuple[str, ...] = (), above: tuple[Path, ...] = ()
+    folder: Path,
+    skipped: list[Skipped],
+    skip_broken: bool = False,
+    parts: tuple[str, ...] = (),
+    above: tuple[Path, ...] = (),
 ) -> Iterator[tuple[str, ...]]:
     """The path of each picture under `folder`, in pieces. All else is added to `skipped`.
 

@@ -48,7 +48,9 @@ class PhotoOptions(Options):
 
 @dataclass(frozen=True)
 class OwnOptions(PhotoOptions):
-    augment: Any = option(None, "shift, which is the default; domainbed, to crop, flip and recolour; or false")
+    augment: Any = option(
+        None, "shift, which is the default; domainbed, to crop, flip and recolour; or false"
+    )
     subject_column: str | None = option(None, "The heading of what a split must not part, or none")
     preparation: Edition = option(2, "1 gives the splits, pixels and augmentation that older runs had")
 
@@ -135,7 +137,10 @@ class ImageIndex:
             self.subjects = "the subject in a file's path" if any(names) else ""
         subject = pd.factorize(np.array([folded(name) or at for at, name in enumerate(names)], object))[0]
         firsts = [pd.Series(alone).groupby(key).transform("min") for key in (picture, subject)]
-        return {"picture": picture, "unit": copies.connected(len(rows), np.tile(alone, 2), np.concatenate(firsts))}
+        return {
+            "picture": picture,
+            "unit": copies.connected(len(rows), np.tile(alone, 2), np.concatenate(firsts)),
+        }
 
     def groups(self, tested: pd.DataFrame, *within: str) -> str:
         """What the groups of worst-group accuracy are, among the rows that may be `tested`."""
@@ -146,7 +151,11 @@ class ImageIndex:
     def gather(self, rows: pd.DataFrame, streamed: bool) -> Split:
         columns = (rows.label, rows.domain, rows.group, rows.index)
         labels, domains, groups, sources = (torch.tensor(column.to_numpy(np.int64)) for column in columns)
-        images = self.scan.files[sources] if streamed and isinstance(self.scan, Scan) else self.scan.pixels(sources)
+        images = (
+            self.scan.files[sources]
+            if streamed and isinstance(self.scan, Scan)
+            else self.scan.pixels(sources)
+        )
         return Split(images, labels, domains, groups, sources)
 
 

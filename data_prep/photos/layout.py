@@ -86,7 +86,9 @@ class _Layout:
         listing = self.found.listing(printable(self.root.resolve().name), FOLDER)
         used = {printable(table.relative_to(self.root).as_posix()) for table in self.read}
         skipped = [entry for entry in self.skipped if entry.item not in used] + self.found.skipped
-        skipped += [Skipped(printable(each.path), MISPLACED) for each in self.pictures if each.path not in records]
+        skipped += [
+            Skipped(printable(each.path), MISPLACED) for each in self.pictures if each.path not in records
+        ]
         cased = {*shapes.cased_folders(self.siblings.values()), *(listing.cased if self.read else ())}
         return replace(listing, skipped=skipped, cased=cased)
 

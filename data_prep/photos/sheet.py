@@ -12,7 +12,14 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from data_prep.photos.columns import NoLabelsError, candidates, find_columns, subject_columns, subject_of, unused
+from data_prep.photos.columns import (
+    NoLabelsError,
+    candidates,
+    find_columns,
+    subject_columns,
+    subject_of,
+    unused,
+)
 from data_prep.photos.decode import SUFFIXES
 from data_prep.photos.index import OwnOptions
 from data_prep.support.errors import InputError
@@ -98,7 +105,10 @@ def _json_lines(path: Path, text: str) -> tuple[list[str], Iterator[Row]]:
             raise InputError(f"{path}, line {line}: each line must be one JSON object. Mend it.")
     keys = list(dict.fromkeys(key for item in items.values() for key in item))
     return keys, (
-        (line, [str(item[key]) if isinstance(item.get(key), str | int | float | list) else "" for key in keys])
+        (
+            line,
+            [str(item[key]) if isinstance(item.get(key), str | int | float | list) else "" for key in keys],
+        )
         for line, item in items.items()
     )
 

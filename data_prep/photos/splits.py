@@ -69,7 +69,9 @@ def is_drawn(index: ImageIndex) -> bool:
     return len(index.domains) == 1 and not lone_folder and not (index.rows["split"] == "test").any()
 
 
-def assign(index: ImageIndex, test_domain: int | None, options: PhotoOptions) -> tuple[pd.Series, list[Skipped]]:
+def assign(
+    index: ImageIndex, test_domain: int | None, options: PhotoOptions
+) -> tuple[pd.Series, list[Skipped]]:
     """Each row's split, or "" if it is not used; and those that are left out so that nothing leaks."""
     # DomainBed leaves no file out, so the unreadable ones keep their places in its splits.
     rows = index.listed if index.listing.spare_for_oracle else index.rows

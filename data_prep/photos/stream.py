@@ -41,7 +41,9 @@ class ImageFiles:
         return [self[start : start + count] for start in range(0, len(self), count)]
 
     def open(self, path: str) -> tuple[np.ndarray, Verdict]:
-        return decoding.decode(self.root / path, self.size, self.borders.get(path, 0), self.lenient, self.reading)
+        return decoding.decode(
+            self.root / path, self.size, self.borders.get(path, 0), self.lenient, self.reading
+        )
 
     def decode(self, path: str) -> np.ndarray:
         try:

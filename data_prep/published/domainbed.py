@@ -50,7 +50,9 @@ class DomainSet(Release):
     def find_and_list(self, options: RootOptions) -> Listing:
         return self.list_folders(self.locate(options.root), options)
 
-    def list_folders(self, root: Path, options: RootOptions, duplicates: Collection[str] = (), hint: str = "") -> Listing:
+    def list_folders(
+        self, root: Path, options: RootOptions, duplicates: Collection[str] = (), hint: str = ""
+    ) -> Listing:
         skipped: list[Skipped] = []
         rows = []
         for parts in classed(root, skipped, options.skip_unreadable):

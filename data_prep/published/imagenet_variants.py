@@ -86,7 +86,7 @@ def list_classes(
 ) -> Labelled:
     """The images in the class folders of `folder`, whose paths start with `prefix`."""
     found = Labelled([], [])
-    for parts in walk(folder, skipped, (prefix,)):
+    for parts in walk(folder, skipped, parts=(prefix,)):
         if len(parts) < 3 or parts[1] not in label_of:
             problem = "lies in no class folder" if len(parts) < 3 else f"is not a class of {release.title}"
             raise InputError(f"{printable(folder / parts[1])} {problem}. {release.advice}")
@@ -117,7 +117,7 @@ def _list_objectnet(folder: Path, skipped: list[Skipped]) -> tuple[Labelled, dic
     release, found = VARIANTS["objectnet"], Labelled([], [])
     shared = _objectnet_classes(folder / "mappings", release.advice)
     left_out = set()
-    for parts in walk(folder / "images", skipped, ((folder / "images").as_posix(),)):
+    for parts in walk(folder / "images", skipped, parts=((folder / "images").as_posix(),)):
         if parts[1] in shared:
             found.paths.append("/".join(parts))
             found.labels.append(min(shared[parts[1]]))

@@ -31,7 +31,7 @@ def list_terra_incognita(options: DownloadOptions) -> Listing:
     root = TERRA_INCOGNITA.locate(options.root, options.download)
     # DomainBed deletes these images last, so while they are there its folders may be half filled.
     if not (root / IMAGES).is_dir():
-        return TERRA_INCOGNITA.list_folders(root, hint=HINT)
+        return TERRA_INCOGNITA.list_folders(root, options, hint=HINT)
     rows = {row for part in PARTS for row in _annotated(root / ANNOTATIONS / f"{part}_annotations.json")}
     return TERRA_INCOGNITA.listing(root, rows, [], HINT)
 

@@ -23,9 +23,10 @@ def option_classes(method: str) -> list[type[Options]]:
 
 
 def declared_defaults(dataset: str, classes: Iterable[type[Options]]) -> dict[str, Any]:
-    """Of the dataset's options and those of `classes`, as a record would hold them."""
+    """Of the dataset's options and those of `classes`, as a record that leaves one out had it."""
     every = [OPTIONS.get(dataset, PhotoOptions), *classes]
-    return as_json({entry.name: entry.default for each in every for entry in fields(each)})
+    declared = {entry.name: entry.default for each in every for entry in fields(each)}
+    return as_json(declared if dataset in OPTIONS else declared | {"preparation": 1})
 
 
 def option_names(method: str) -> list[str]:
@@ -104,7 +105,7 @@ class Config:
                     f"{name} compares domains and needs at least {part.least_domains} training domains, "
                     f"but the data has {domain_count} besides the test domain. Add one, as a folder or as in "
                     f"bias=0.8,0.6,0.0; or have two found, with {self.method}+inferred-domains; "
-                    "or use rebalance or sfp."
+                    "or use rebalance or sfp. For ImageNet, set domain_file or train_domains."
                 )
             if self.run.batch_size < part.least_batch_size:
                 raise InputError(f"{name} needs a batch_size of at least {part.least_batch_size}.")

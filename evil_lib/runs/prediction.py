@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL.Image import Image
-from torch import Tensor
 
 from data_prep.benchmark import Benchmark, Split
-from data_prep.findings import first_few
-from data_prep.photos.decode import UnreadableImageError, in_threads
-from data_prep.photos.folder import walk
+from data_prep.findings import Skipped, Verdict, first_few
+from data_prep.photos import depth
+from data_prep.photos.decode import Reading, UnreadableImageError, in_threads, upright
+from data_prep.photos.folder import BROKEN_LINK, walk
+from data_prep.photos.listing import MEMORY
 from data_prep.photos.names import printable
-from data_prep.photos.pixels import as_images
+from data_prep.photos.pixels import as_images, evident_scale, fewer_channels
 from data_prep.photos.stream import ImageFiles, Images, read
 from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import user_path
@@ -27,7 +28,6 @@ from evil_lib.training.evaluation import logits_of
 from evil_lib.training.options import MachineOptions
 
 MOST_BYTES = 500_000_000  # of decoded files that are held; more are checked first, and decoded again
-GREY = torch.tensor([0.299, 0.587, 0.114])  # Pillow's shares of red, green and blue
 
 
 def on_device(model: Network, device: str = "auto") -> Network:
@@ -36,8 +36,10 @@ def on_device(model: Network, device: str = "auto") -> Network:
     return model if chosen == next(model.parameters()).device else copy.deepcopy(model).to(chosen)
 
 
-def predict(model: Network, classes: Sequence[str], given: Any, skip_unreadable: bool) -> pd.DataFrame:
-    split, paths = _prepared(given, model.image_shape, skip_unreadable)
+def predict(model: Network, data: Mapping[str, Any], given: Any, skip_unreadable: bool) -> pd.DataFrame:
+    """`data` is that of the run's record."""
+    classes = data["classes"]
+    split, paths = _prepared(given, model.image_shape, data, skip_unreadable)
     if not len(split):
         raise InputError("There are no images to predict.")
     logits = logits_of(model, split)
@@ -46,7 +48,9 @@ def predict(model: Network, classes: Sequence[str], given: Any, skip_unreadable:
     return pd.concat([pd.DataFrame({"path": paths} | answers if paths else answers), chances], axis=1)
 
 
-def _prepared(given: Any, shape: tuple[int, ...], skip_unreadable: bool) -> tuple[Split, list[str]]:
+def _prepared(
+    given: Any, shape: tuple[int, ...], data: Mapping[str, Any], skip_unreadable: bool
+) -> tuple[Split, list[str]]:
     if isinstance(given, Benchmark):
         raise InputError("Name the split to predict, as in run.predict(data.test).")
     if isinstance(given, Split):
@@ -61,10 +65,16 @@ def _prepared(given: Any, shape: tuple[int, ...], skip_unreadable: bool) -> tupl
     elif isinstance(given, Iterator | pd.Series):  # such as Path.glob's, or a table's column
         given = list(given)
     paths: list[str] = []
+    reading = Reading.of(data)
     if _are_paths(given):
-        images, paths = _from_files([file for each in given for file in _files(each)], shape, skip_unreadable)
+        files = [file for each in given for file in _files(each, skip_unreadable)]
+        images, paths = _from_files(files, shape, reading, skip_unreadable)
     else:
-        images = as_images(given, shape)
+        if reading.edition == 1 and data["source"] != MEMORY and isinstance(given, list | tuple):
+            given = [
+                upright(each) if isinstance(each, Image) else each for each in given
+            ]  # as its files were
+        images = as_images(given, shape, reading)
     unknown = torch.zeros(len(images), dtype=torch.long)
     return Split(images, unknown, unknown, unknown, torch.arange(len(images))), paths
 
@@ -74,27 +84,38 @@ def _are_paths(given: Any) -> bool:
     return listed and len(given) > 0 and all(isinstance(each, str | os.PathLike) for each in given)
 
 
-def _files(name: str | os.PathLike[str]) -> list[str]:
+def _files(name: str | os.PathLike[str], skip_unreadable: bool) -> list[str]:
+    """Links to nothing are among them, to be reported with the other files that cannot be read."""
+    path, skipped = user_path(name), list[Skipped]()
     with file_errors():
-        (path := user_path(name)).stat()
-        files = [str(Path(path, *parts)) for parts in walk(path, [])] if path.is_dir() else [str(path)]
+        (path.lstat if skip_unreadable else path.stat)()
+        files = (
+            [str(Path(path, *parts)) for parts in walk(path, skipped, True)] if path.is_dir() else [str(path)]
+        )
+    files += [str(path / entry.item) for entry in skipped if entry.reason == BROKEN_LINK]
     if not files:
         raise InputError(f"There are no images in {printable(path)}, or in any folder under it.")
     return files
 
 
-def _from_files(paths: list[str], shape: tuple[int, ...], skip_unreadable: bool) -> tuple[Images, list[str]]:
-    files = ImageFiles(Path(), np.array(paths, dtype=object), shape[-1])
-    held = files.shape.numel() <= MOST_BYTES
+def _from_files(
+    paths: list[str], shape: tuple[int, ...], reading: Reading, skip_unreadable: bool
+) -> tuple[Images, list[str]]:
+    files = ImageFiles(Path(), np.array(paths, dtype=object), shape[-1], reading=reading)
+    held, verdicts = files.shape.numel() <= MOST_BYTES, list[Verdict]()
 
     def attempt(path: str) -> np.ndarray | str | None:
         try:
-            pixels, _ = files.open(path)
+            pixels, verdict = files.open(path)
         except UnreadableImageError as error:
             return f"{printable(path)}: {error}"
+        verdicts.append(verdict)
         return pixels if held else None
 
     found = in_threads(attempt, paths)
+    if reading.scale is None and (deep := [verdict.levels for verdict in verdicts if verdict.levels]):
+        scale = evident_scale(depth.joined(deep))  # the run was trained on eight bits
+        return _from_files(paths, shape, reading._replace(scale=scale), skip_unreadable)
     if problems := [each for each in found if isinstance(each, str)]:
         listing = "\n  ".join(
             [f"Cannot read {len(problems):,} of {len(paths):,} files:", *first_few(problems)]
@@ -110,10 +131,6 @@ def _from_files(paths: list[str], shape: tuple[int, ...], skip_unreadable: bool)
     decoded = [each for each in found if isinstance(each, np.ndarray)]
     images: Images = torch.from_numpy(np.ascontiguousarray(decoded)) if held else files
     if shape[0] < 3:
-        images = torch.cat([_fewer_channels(read(chunk), shape[0]) for chunk in images.split(1024)])
+        chunks = (fewer_channels(read(chunk).numpy(), shape[0]) for chunk in images.split(1024))
+        images = torch.from_numpy(np.concatenate(list(chunks)))
     return images, [printable(path) for path in files.paths]
-
-
-def _fewer_channels(images: Tensor, channels: int) -> Tensor:
-    """Rotated MNIST is grey, and Colored MNIST has only red and green."""
-    return images[:, :2] if channels == 2 else (images * GREY[:, None, None]).sum(1, True).round().byte()

@@ -3,13 +3,15 @@
 import io
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.export import Dim, ExportedProgram
 
+from data_prep.photos.decode import Reading
 from data_prep.support.errors import InputError
 from data_prep.support.files import write_atomically
 from evil_lib.methods.sparsity.export import agree, export, without_masks
@@ -21,7 +23,8 @@ ABOUT = "about.json"
 TRIED_BATCHES = (1, 3)  # beside the traced one, of 2
 
 
-def save_model(model: Network, classes: Sequence[str], path: Path) -> None:
+def save_model(model: Network, data: Mapping[str, Any], path: Path) -> None:
+    """`data` is that of the run's record."""
     kind = path.suffix.lower()
     if kind not in (".pt2", ".onnx"):
         raise InputError(f"A model's name must end in .pt2, for PyTorch, or in .onnx, but got {path.name!r}.")
@@ -30,7 +33,9 @@ def save_model(model: Network, classes: Sequence[str], path: Path) -> None:
             "ONNX needs the optional extra: pip install onnx onnxruntime onnxscript. Or save a .pt2."
         )
     program = _traced(model)
-    about = json.dumps({"format": 1, "classes": list(classes), "image_shape": model.image_shape})
+    edition, scale = Reading.of(data)
+    preparation = {"image_shape": model.image_shape, "scale": scale, "draft": edition == 1}
+    about = json.dumps({"format": 1, "classes": list(data["classes"]), **preparation})
     write_atomically(path, _as_onnx(program, about) if kind == ".onnx" else _as_pt2(program, about))
 
 

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from data_prep.benchmark import Benchmark
+from data_prep.benchmark import EARLIER_DEFAULTS, Benchmark
 from data_prep.photos.listing import OWN_SOURCES
 from data_prep.support.errors import InputError
 from evil_lib.methods.register import own_code
@@ -15,7 +16,7 @@ from evil_lib.networks.network import Network
 from evil_lib.runs.config import Config, check_option_names, declared_defaults, option_classes
 from evil_lib.runs.defaults import configure
 from evil_lib.runs.provenance import provenance
-from evil_lib.runs.store import Record, as_json
+from evil_lib.runs.store import Record, as_json, headers
 from evil_lib.training import shortage
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.evaluation import groups_of
@@ -49,7 +50,7 @@ class RunSpec:
     def name(self) -> str:
         """For a folder among other runs'. It leaves defaults out, so an option added later repeats no run."""
         header, config = self.header, self.header["config"]
-        usual = declared_defaults(config["dataset"], option_classes(config["method"]))
+        usual = declared_defaults(config["dataset"], option_classes(config["method"])) | EARLIER_DEFAULTS
         chosen = {key: value for key, value in config.items() if usual.get(key, ...) != value}
         data = [header["data"][key] for key in NAMING_THE_DATA]
         identity = [chosen, header["own_code"], data, header["provenance"].get("weights")]
@@ -85,7 +86,7 @@ class RunSpec:
 
     def refuse_other(self, stored: Mapping[str, Any], folder: Path) -> None:
         header, ours = self.header, self.header["config"]
-        theirs = as_json(Config.of(stored["config"]).flat()) | stored["config"]
+        theirs = EARLIER_DEFAULTS | as_json(Config.of(stored["config"]).flat()) | stored["config"]
         if header["data"]["source"] in OWN_SOURCES:  # a user's files are known by content, not by name
             theirs["dataset"] = ours["dataset"]
         changes = [
@@ -101,6 +102,28 @@ class RunSpec:
             changes = [f"the code of {' or '.join(header['own_code'])} has been edited since"]
         if changes:
             raise InputError(f"{folder} holds another run: {'; '.join(changes)}. Choose another folder.")
+
+
+def as_begun(data: Benchmark, folder: Path, alone: bool = False) -> Benchmark:
+    """`data` as the runs under `folder` had it, or the one that has it `alone`, so they go on as they began."""
+    if not isinstance(data, Benchmark) or not EARLIER_DEFAULTS.keys() & data.options.keys():
+        return data
+    if not (records := [record for record in headers(folder, alone) if data.earlier_options(record)]):
+        return data
+    try:
+        earlier = data.as_in(records[0])
+    except InputError:  # as from an iterator that is used up; `refuse_other` then names the option
+        return data
+    known = [(record["config"]["dataset"], record["data"]["classes"]) for record in records]
+    fingerprints = {record["data"]["fingerprint"] for record in records}
+    if (earlier.name, list(earlier.classes)) not in known and earlier.fingerprint() not in fingerprints:
+        return data
+    kept = ", ".join(f"{name}={value}" for name, value in data.earlier_options(records[0]).items())
+    warnings.warn(
+        f"The runs in {folder} began with {kept}, and go on so. For today's defaults, choose a new folder.",
+        stacklevel=3,
+    )
+    return earlier
 
 
 def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec:
@@ -127,6 +150,7 @@ def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec
             "training_domains": training_domains,
             "image_shape": data.train.images.shape[1:],
             "fingerprint": data.fingerprint(),
+            "reading": data.reading._asdict(),
             **data.findings.record(),
         },
         "provenance": provenance(machine.torch_device(), config.run.weights, config.run.precision)

@@ -6,7 +6,7 @@ import math
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,18 @@ def read_tensors(path: Path, needed: tuple[str, ...] = ()) -> tuple[dict[str, Te
         if record.pop("sha256", None) != _checksum(tensors, record):
             raise ValueError("its checksum is wrong")
         return tensors, record
+
+
+def headers(folder: Path, alone: bool = False) -> Iterator[Record]:
+    """Of the runs in the subfolders, or of the one that has `folder` `alone`. No weights are read."""
+    for path in sorted(folder.glob("*.safetensors" if alone else "*/*.safetensors")):
+        with (
+            suppress(OSError, SafetensorError, ValueError, KeyError, TypeError),
+            safe_open(path, "np") as file,
+        ):
+            record = json.loads(file.metadata()["record"])
+            if {"config", "data"} <= set(record):
+                yield record
 
 
 def write_checkpoint(folder: Path, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:

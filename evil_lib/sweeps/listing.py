@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from evil_lib.runs.spec import RunSpec, resolve
+from data_prep.benchmark import EARLIER_DEFAULTS
+from evil_lib.runs.spec import RunSpec, as_begun, resolve
 from evil_lib.sweeps.grid import check_size, repeats, with_each_test_domain
 from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.plan import Plan
@@ -15,7 +17,7 @@ def without_device(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name != "device"}
 
 
-def list_specs(plan: Plan, loader: Loader) -> list[RunSpec]:
+def list_specs(plan: Plan, loader: Loader, out: Path | None = None) -> list[RunSpec]:
     """Loads each dataset and builds each network, so that a mistake shows before anything trains."""
     specs: dict[str, RunSpec] = {}
     blocks = [(block, with_each_test_domain(block.dataset, block.data_options)) for block in plan.blocks]
@@ -23,6 +25,11 @@ def list_specs(plan: Plan, loader: Loader) -> list[RunSpec]:
     for block, each in blocks:
         for data_options in each:
             data = loader.load(block.dataset, data_options)
+            if out and (begun := as_begun(data, out)) is not data:  # the workers load it by these options
+                data_options = data_options | {
+                    name: begun.options[name] for name in EARLIER_DEFAULTS if name in begun.options
+                }
+                data = loader.load(block.dataset, data_options)
             for method, options in block.variants:
                 resolve(data, method, without_device(options)).dry_run()
             for method, options in repeats(block.variants, plan.seeds, plan.trials):

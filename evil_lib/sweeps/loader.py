@@ -29,5 +29,6 @@ class Loader:
         key = repr((dataset, options))
         if key not in self._held:
             self._held.clear()
-            self._held[key] = _HashedOnce(**vars(data_prep.load(dataset, **options)))
+            self._held[key] = data = object.__new__(_HashedOnce)
+            vars(data).update(vars(data_prep.load(dataset, **options)))
         return self._held[key]

@@ -1,12 +1,8 @@
 """Finding the runs of a data folder that has been renamed since they began."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-
-from safetensors import SafetensorError, safe_open
 
 from data_prep.photos.listing import OWN_SOURCES
 from evil_lib.runs import store
@@ -39,13 +35,7 @@ def _content(record: store.Record) -> str:
 
 
 def _stored_names(out: Path) -> dict[str, set[str]]:
-    """From the headers of models and checkpoints, so that no weights are read."""
     names: dict[str, set[str]] = {}
-    for path in out.glob("*/*.safetensors"):
-        with (
-            suppress(OSError, SafetensorError, ValueError, KeyError, TypeError),
-            safe_open(path, "np") as file,
-        ):
-            record = json.loads(file.metadata()["record"])
-            names.setdefault(_content(record), set()).add(record["config"]["dataset"])
+    for record in store.headers(out):
+        names.setdefault(_content(record), set()).add(record["config"]["dataset"])
     return names

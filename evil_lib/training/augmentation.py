@@ -1,6 +1,6 @@
-"""DomainBed's augmentation, on a whole batch at once and on its own device.
+"""Augmentation of a whole batch at once, on its own device: a small shift, or DomainBed's recipe.
 
-Every image has its own crop, flip and colours. They are drawn on the CPU, and handed in as one tensor.
+Every image has its own changes. They are drawn on the CPU, and handed in as one tensor.
 """
 
 import math
@@ -11,7 +11,24 @@ from torch.nn.functional import affine_grid, grid_sample
 
 CROP_AREA, CROP_RATIO, CROP_TRIES = (0.7, 1.0), 4 / 3, 10
 JITTER, GREY_SHARE = 0.3, 0.1
+SHIFT = 1 / 16  # of the side, at most
 LUMA = (0.2989, 0.587, 0.114)
+
+
+def draw_shifts(count: int, generator: torch.Generator) -> Tensor:
+    """A row an image: how far it moves down and across, from -1 to 1."""
+    return 2 * torch.rand(count, 2, generator=generator) - 1
+
+
+def shift(images: Tensor, draws: Tensor) -> Tensor:
+    """By whole pixels, with the edge repeated, so that size, shape, sharpness and colour all stay."""
+    for axis in (2, 3):
+        side = images.shape[axis]
+        moves = (draws[:, axis - 2, None] * side * SHIFT).round().long()
+        places = (torch.arange(side, device=images.device) + moves).clamp(0, side - 1)
+        places = places[:, None, :, None] if axis == 2 else places[:, None, None, :]
+        images = images.gather(axis, places.expand_as(images))
+    return images
 
 
 def draw(count: int, generator: torch.Generator) -> Tensor:
@@ -26,6 +43,8 @@ def draw(count: int, generator: torch.Generator) -> Tensor:
 
 def transform(images: Tensor, draws: Tensor, fixed_shapes: bool) -> Tensor:
     """`images` are RGB floats from 0 to 1. With `fixed_shapes`, no shape depends on the draws' values."""
+    if draws.shape[1] == 2:
+        return shift(images, draws)
     boxes, amounts, order, (flipped, greyed) = draws.T.split(4)
     images, amounts = crop(images, boxes.T, flipped), JITTER * amounts[:, :, None, None, None]
     images = (recolour_all if fixed_shapes else recolour_by_rows)(images, amounts, order)

@@ -41,7 +41,7 @@ class TrainingSet:
         domains: Tensor,
         seed: int,
         device: torch.device,
-        augmented: bool = False,
+        augmented: bool | str = False,
     ) -> None:
         self.images = images.to(device) if isinstance(images, Tensor) else images
         self.labels, self.seed, self.device, self.augmented = labels.to(device), seed, device, augmented
@@ -75,7 +75,8 @@ class TrainingSet:
         return torch.cat([rows.view(len(steps), size) for rows in drawn], 1)
 
     def augmentation(self, step: int, count: int) -> Tensor:
-        return augmentation.draw(count, stream(self.seed, "augmentation", step))
+        draw = augmentation.draw_shifts if self.augmented == "shift" else augmentation.draw
+        return draw(count, stream(self.seed, "augmentation", step))
 
     def batch(self, step: int, size: int) -> Batch:
         """For an event: what that step trains on."""
