@@ -23,7 +23,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.memory import memory_errors, require_memory
 from data_prep.support.options import convert, refuse_unknown
 
-OPTIONS = ("image_size", "test_domain", "augment", "data_seed", "preparation")
+OPTIONS = ("image_size", "test_domain", "augment", "data_seed", "scale", "preparation")
 LOOKED_AT = 20  # the first images, which decide the default size
 
 
@@ -43,7 +43,7 @@ def from_arrays(
 
     The other arguments have a name or a number for each image, as the columns of a table do. Images with
     the same one of `subjects`, such as a patient, stay in one split. `classes` names the labels 0, 1 and so
-    on. The options are `image_size`, `test_domain`, `augment`, `data_seed` and `preparation`.
+    on. The options are `image_size`, `test_domain`, `augment`, `data_seed`, `scale` and `preparation`.
 
     >>> images = np.random.default_rng(0).random((40, 32, 32, 3))
     >>> data = from_arrays(images, [0, 1] * 20, domains=["day"] * 30 + ["night"] * 10, classes=["cat", "dog"])

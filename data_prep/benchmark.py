@@ -94,8 +94,12 @@ class Benchmark:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
     def as_in(self, record: Mapping[str, Any]) -> "Benchmark":
-        """This data as a stored run had it prepared, if that run began under defaults that have changed."""
+        """This data as a stored run would prepare it: with its scale, and with the defaults that it had."""
         changed = self.earlier_options(record)
+        scales = self.reading.scale, Reading.of(record["data"]).scale
+        # Floats from 0 to 1 have been scaled already.
+        if all(scales) and scales[0] != scales[1] and (0, 1) not in scales:
+            changed["scale"] = scales[1]
         return self.again(**changed) if changed and self.again else self
 
     def earlier_options(self, record: Mapping[str, Any]) -> dict[str, Any]:

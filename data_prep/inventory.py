@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
@@ -11,7 +11,10 @@ import torch
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.findings import Findings, Skipped, first_few
+from data_prep.photos import depth
+from data_prep.photos.decode import Reading
 from data_prep.photos.index import ImageIndex
+from data_prep.photos.scan import Scan
 from data_prep.preview import domain_grids, examples
 from data_prep.samples import Samples, samples_html
 
@@ -33,6 +36,11 @@ class Inventory:
 
     @staticmethod
     def of_index(index: ImageIndex) -> "Inventory":
+        if isinstance(scan := index.scan, Scan) and (
+            deep := [each.levels for each in scan.verdicts if each.levels]
+        ):
+            # No split is drawn yet, so the samples are shown on the scale of all images.
+            scan.files = replace(scan.files, reading=Reading(2, depth.fitted_scale(depth.joined(deep))))
         readable, domains, classes = index.gather(index.rows, streamed=True), index.domains, index.classes
         grids = domain_grids(readable, domains, len(classes))
         pictures = {name: Samples.of(name, split, classes) for name, split in grids.items()}

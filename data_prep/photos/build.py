@@ -43,12 +43,13 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
             f"The training images of {listing.name} are all of one class. Two or more are needed."
         )
     if options.edition > 1 and not parts["test"].label.isin(parts["train"].label).any():
+        untrained = index.classes[parts["test"].label.iloc[0]]
         raise InputError(
-            f"No class of the test images of {listing.name}, such as {index.classes[parts['test'].label.iloc[0]]!r}, "
-            "has training images. A folder is read as domain/class/image. If yours is class/patient/image "
+            f"No class of the test images of {listing.name}, such as {untrained!r}, has training images. "
+            "A folder is read as domain/class/image. If yours is class/patient/image "
             "or the like, list the images in a CSV with the columns path, label and subject."
         )
-    if scale := _scale(index, parts["train"]):
+    if scale := _scale(index, parts["train"], getattr(options, "scale", None)):
         index.scan = index.scan.rescaled(scale)
     findings = index.findings = replace(index.findings, groups=index.groups(parts["test"]), left_out=shared)
     for concern in concerns(
@@ -88,9 +89,11 @@ def build(listing: Listing, options: PhotoOptions) -> Benchmark:
     )
 
 
-def _scale(index: ImageIndex, training: pd.DataFrame) -> depth.Scale | None:
+def _scale(index: ImageIndex, training: pd.DataFrame, given: depth.Scale | None) -> depth.Scale | None:
     """Of the images with more than eight bits, if there are any. The test images have no say in it."""
     verdicts = index.scan.verdicts
+    if given and any(verdict.levels for verdict in verdicts):
+        return given
     if trained := [verdicts[row].levels for row in training.index if verdicts[row].levels]:
         if (levels := depth.joined(trained)).normalised and index.listing.source == MEMORY:
             raise wrong_range(levels)

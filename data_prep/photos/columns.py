@@ -24,17 +24,21 @@ HEADINGS = {
         "class",
         "y target category labels classname labelname categoryname",
         "classid labelid categoryid",
+        "diagnosis dx",
     ),
     "domain": ("domain", "environment"),
     "group": ("group", "place a background attribute spurious confounder"),
     "split": ("split", "partition subset set usage"),
 }
-# Whose image it is, from the widest: a patient may have several lesions. "id" or the like may follow.
-SUBJECTS = ["patient", "pat", "pt", "subject", "subj", "participant", "person", "individual", "volunteer", "donor", "animal", "speaker", "signer", "writer", "case", "lesion", "specimen", "slide", "wsi", "study", "studyinstance", "exam", "series", "seriesinstance", "video", "vid", "clip", "sequence", "seq"]
-UNKNOWN = {"", "-", "?", "-1", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown"}
-SUBJECT_HEADING = re.compile(
-    f"(?:anon|anonymized)?({'|'.join(SUBJECTS)})(?:id|uid|uuid|no|nr|num|number|name|code|key|index|idx)?"
+# Whose image it is, from the widest: a patient may have several lesions. A word with a star has other
+# meanings, and counts only before "id" or the like.
+SUBJECTS = (
+    "patient pat* pt* subject subj participant person* individual* volunteer donor animal* speaker signer "
+    "writer case* lesion specimen slide wsi* study* studyinstance* exam* series* seriesinstance* video vid* "
+    "clip* sequence* seq*"
 )
+UNKNOWN = {"", "-", "?", "-1", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown"}
+NUMBER_WORDS = "id ids uid uuid no nr num number name code key index idx"
 
 
 class NoLabelsError(InputError):
@@ -115,9 +119,7 @@ def find_columns(
                 f"Keep one, or choose with {role}_column."
             )
     columns = {role: places[0] for role, places in found.items()}
-    rest = unused(headings, columns)
-    rest = [at for at in rest if not SUBJECT_HEADING.fullmatch(plain(headings[at]))] or rest
-    if needed not in columns and len(rest) == 1:
+    if needed not in columns and len(rest := unused(headings, columns)) == 1:
         columns[needed] = rest[0]
     for role in ("path", needed):
         if role not in columns:
@@ -133,8 +135,19 @@ def subject_columns(headings: Sequence[str], columns: Mapping[str, int], options
         return [columns["subject"]] if options.finds_subjects else []
     # A subject may also be the group. As the label or the domain, it is what the user splits by.
     free = [at for at in range(len(headings)) if at == columns.get("group") or at not in columns.values()]
-    matches = {at: SUBJECT_HEADING.fullmatch(plain(headings[at])) for at in free}
-    return [at for _, at in sorted((SUBJECTS.index(match[1]), at) for at, match in matches.items() if match)]
+    ranks = {at: rank for at in free if (rank := _subject_rank(headings[at])) is not None}
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _subject_rank(heading: str) -> int | None:
+    """
+    >>> [_subject_rank(each) for each in ("Patient ID", "case_no", "case", "patient_age")]
+    [0, 14, None, None]
+    """
+    name = plain(heading)
+    stems = {name.removesuffix(word) for word in NUMBER_WORDS.split() if name.endswith(word)}
+    ranks = (at for at, word in enumerate(SUBJECTS.split()) if word == name or word.rstrip("*") in stems)
+    return next(ranks, None)
 
 
 def subject_of(cells: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from data_prep.photos.folder import BROKEN_LINK, MISPLACED
 from data_prep.photos.index import ImageIndex
 from data_prep.photos.listing import OWN_SOURCES
 from data_prep.photos.names import folded, lookalikes, printable, spelt
-from data_prep.photos.split_names import split_called, split_in
+from data_prep.photos.split_names import split_called
 
 
 def concerns(
@@ -26,10 +26,6 @@ def concerns(
             f"its classes are called {', '.join(words)}, as splits are. A folder is read as "
             "domain/class/image; to keep your own splits, list the images in a CSV with a `split` column."
         )
-    trained = [index.domains[domain] for domain in sorted(set(parts["train"].domain))]
-    held = [name for name in trained if split_in(name) in ("validation", "test")]
-    if held and "train" in map(split_in, index.domains) and index.listing.source in OWN_SOURCES:
-        yield f"{', '.join(held)} is trained on as a domain. To keep it out, use a CSV with a `split` column."
     if findings.ignored_columns and "group" not in index.listing.rows and not groups_chosen:
         by_class = index.groups(parts["test"]) == BY_CLASS
         yield (
@@ -48,7 +44,7 @@ def concerns(
     if scale:
         ranges = (verdict.levels for verdict in index.scan.verdicts if verdict.levels)
         if blank := sum(low > scale[1] or high < scale[0] for low, high, _ in ranges):
-            yield f"{blank:,} images lie outside the range of the training images, and are all black or white."
+            yield f"{blank:,} images lie outside the training images' range, and are all black or white."
     if broken := [entry.item for entry in findings.skipped if entry.reason == BROKEN_LINK]:
         yield f"links to nothing are left out: {len(broken):,}, such as {broken[0]}."
     if misplaced := [entry.item for entry in findings.skipped if entry.reason == MISPLACED]:

@@ -57,7 +57,7 @@ def walk(
         elif (broken := entry.is_symlink() and not Path(entry).exists()) and len(parts) < 2:
             if not skip_broken:
                 raise InputError(
-                    f"{printable(entry.path)} is {BROKEN_LINK}. Mend it, or leave it out with skip_unreadable."
+                    f"{printable(entry.path)} is {BROKEN_LINK}. Mend it, or set skip_unreadable=true."
                 )
             skip(BROKEN_LINK, entry.name)
         elif not broken and entry.is_dir():

@@ -16,7 +16,7 @@ from data_prep.photos.listing import OWN_SOURCES, Listing
 from data_prep.photos.names import folded, index_names, printable
 from data_prep.photos.scan import Scan
 from data_prep.photos.stream import ImageFiles
-from data_prep.support.errors import unknown
+from data_prep.support.errors import InputError, unknown
 from data_prep.support.memory import require_memory
 from data_prep.support.options import TRUTH, Bounds, ImageSize, Options, Seed, convert, option
 
@@ -52,12 +52,17 @@ class OwnOptions(PhotoOptions):
         None, "shift, which is the default; domainbed, to crop, flip and recolour; or false"
     )
     subject_column: str | None = option(None, "The heading of what a split must not part, or none")
+    scale: tuple[float, ...] | None = option(None, "Black and white in deep images; if unset, from training")
     preparation: Edition = option(2, "1 gives the splits, pixels and augmentation that older runs had")
 
     def __post_init__(self) -> None:
         if type(self.subject_column) is int:
             object.__setattr__(self, "subject_column", str(self.subject_column))
         super().__post_init__()
+        if self.scale is not None and not (len(self.scale) == 2 and self.scale[0] < self.scale[1]):
+            raise InputError(
+                f"scale is the value of black and then of white, as in 0,4095, but got {self.scale}."
+            )
         usual = "shift" if self.preparation > 1 else True
         word = str(usual if self.augment is None else self.augment).lower()
         if word not in TRUTH:

@@ -56,7 +56,8 @@ class _Layout:
             self._arrange(pictures)
 
     def listing(self) -> Listing:
-        asked = bool(self.options.columns) or self.options.image_root is not None
+        subjects = self._subjects()
+        asked = bool(self.options.columns.keys() - {"subject"}) or self.options.image_root is not None
         given = self._from_tables(asked)
         if asked and not given:
             raise InputError(
@@ -69,6 +70,7 @@ class _Layout:
         records = self.found.records
         if not records:
             self._refuse()
+        self._add_subjects(subjects)
         for path in self.marks.keys() & records.keys():
             records[path].setdefault("split", self.marks[path])
         places = {(row.get("split"), row["domain"]) for row in records.values()}
@@ -91,6 +93,28 @@ class _Layout:
         ]
         cased = {*shapes.cased_folders(self.siblings.values()), *(listing.cased if self.read else ())}
         return replace(listing, skipped=skipped, cased=cased)
+
+    def _subjects(self) -> dict[str, str]:
+        """A table may say whose each image is, even where the folders give the classes."""
+        subjects = {}
+        for table in list(self.tables):
+            cells, nothing_else = self.found.subjects_in(table)
+            subjects |= cells
+            if nothing_else and (self.nested or (len(self.tops) > 1 and not self.splits)):
+                del self.tables[table]
+        return subjects
+
+    def _add_subjects(self, subjects: Mapping[str, str]) -> None:
+        """The table may give any ending of a file's path, with or without its suffix."""
+        for path, row in self.found.records.items() if subjects else ():
+            parts = folded(path).split("/")
+            endings = ["/".join(parts[at:]) for at in range(len(parts))]
+            names = (name for ending in endings for name in (ending, ending.rpartition(".")[0]))
+            row.setdefault("subject", next((subjects[name] for name in names if name in subjects), ""))
+        if self.options.names_subjects and not any(row.get("subject") for row in self.found.records.values()):
+            raise InputError(
+                f"No table in {self.root} has the subject_column {self.options.subject_column!r} for its images."
+            )
 
     def _find_tables(self) -> dict[Path, str]:
         """Those near the top that may list images, each with the split that its folder or name gives."""
@@ -154,7 +178,7 @@ class _Layout:
                 self.found.notes += [FROM_NAMES] * (FROM_NAMES not in self.found.notes)
         if deeper := shapes.deeper_classes(each for top in labels for each in self.tops[top]):
             shown = printable(", ".join(first_few(deeper, 3)))
-            if self.options.edition > 1:
+            if self.options.edition > 1 and (self.splits or len(labels) > 1):
                 raise InputError(
                     f"Every class in {self.root} has the subfolders {shown}, so it is not clear which level "
                     "holds the classes. For split/domain/class, name a test_domain. Otherwise list the "

@@ -145,7 +145,7 @@ def _starts(rows: list[Row], delimiter: str, chosen: Mapping[str, str]) -> Itera
         width = len(_whole_paths(cells, 0) if spaced else _trimmed(cells))
         if above and len(above) == width - 1:  # CelebA and R give the first column no heading
             above = ["", *above]
-        header = above if len(above) in (width, len(_trimmed(cells))) else []
+        header = above if len(above) in (width, len(_trimmed(cells)), len(cells)) else []
         wide = any(len(_trimmed(rows[at][1])) > 1 for at in named)
         yield _Start((Evidence.IMAGES if wide else Evidence.ONE_COLUMN, 0), delimiter, header, line - 1)
 

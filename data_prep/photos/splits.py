@@ -95,6 +95,8 @@ def assign(
         split[left_out & marked if (left_out & marked).any() else left_out] = "test"
         if index.listing.spare_for_oracle:
             move_a_fifth("test", "ood_validation")
+    if options.edition > 1:
+        _spare_named_splits(index, split)
     # An honest selection sees the training domains only.
     split[(split == "validation") & ~domains.isin(domains[split == "train"])] = "ood_validation"
     left = _leave_out_shared(index, split) if options.edition > 1 else []
@@ -107,6 +109,15 @@ def assign(
                 f"{index.listing.name} leaves no readable images for the {name} split. {_why_empty(index)}"
             )
     return split, left
+
+
+def _spare_named_splits(index: ImageIndex, split: pd.Series) -> None:
+    """Beside a domain called `train`, those called `val` or `test2` are not for training. It changes `split`."""
+    called = index.rows.domain.map(dict(enumerate(map(split_in, index.domains))))
+    unmarked = (split == "train") & (index.rows["split"] == "")
+    if (unmarked & (called == "train")).any():
+        split[unmarked & (called == "validation")] = "ood_validation"
+        split[unmarked & (called == "test")] = ""
 
 
 def _leave_out_shared(index: ImageIndex, split: pd.Series) -> list[Skipped]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from data_prep.findings import Skipped
@@ -54,6 +55,17 @@ class Tables:
         self._group = printable(sheet.headings.get("group", self._group))
         self._subject = printable(sheet.headings.get("subject", self._subject))
         return rows
+
+    def subjects_in(self, path: Path) -> tuple[dict[str, str], bool]:
+        """Each file's subject by the name that a table gives it, and whether the table says nothing else."""
+        chosen = {role: name for role, name in self.options.columns.items() if role in ("path", "subject")}
+        with suppress(InputError):  # such a table is read, or reported, as one of labels
+            sheet = read_sheet(path, chosen, self.options, needed="path")
+            if "subject" in sheet.headings:
+                self._subject = printable(sheet.headings["subject"])
+                cells = {folded(row["path"].replace("\\", "/")): row["subject"] for _, row in sheet.rows}
+                return cells, len(sheet.headings) == 2 and not sheet.ignored
+        return {}, False
 
     def add(self, path: Path, rows: Mapping[int, Record], **unless_stated: str) -> None:
         for line, row in rows.items():

@@ -105,7 +105,7 @@ class RunSpec:
 
 
 def as_begun(data: Benchmark, folder: Path, alone: bool = False) -> Benchmark:
-    """`data` as the runs under `folder` had it, or the one that has it `alone`, so they go on as they began."""
+    """`data` as the runs under `folder` began with it. With `alone`, the folder is that of one run."""
     if not isinstance(data, Benchmark) or not EARLIER_DEFAULTS.keys() & data.options.keys():
         return data
     if not (records := [record for record in headers(folder, alone) if data.earlier_options(record)]):

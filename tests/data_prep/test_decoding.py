@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from data_prep.photos import decode
+from data_prep.photos.pixels import as_images
 
 GREY = np.arange(256, dtype=np.uint8).reshape(16, 16)
 
@@ -27,7 +28,8 @@ GREY = np.arange(256, dtype=np.uint8).reshape(16, 16)
 )
 def test_every_mode_and_depth_gives_the_same_pixels(tmp_path, name, image):
     image.save(tmp_path / name)
-    assert np.array_equal(decode.decode(str(tmp_path / name), 16)[0], [GREY] * 3)
+    for reading in (decode.FIRST, decode.LATEST):
+        assert np.array_equal(decode.decode(tmp_path / name, 16, reading=reading)[0], [GREY] * 3)
 
 
 def test_a_palettes_transparent_colour_is_white(tmp_path):
@@ -52,8 +54,12 @@ def test_a_cameras_orientation_is_undone(tmp_path, orientation, stored):
     exif[0x0112] = orientation
     Image.fromarray(stored(GREY)).save(tmp_path / "a.png", exif=exif)
     assert np.array_equal(decode.decode(str(tmp_path / "a.png"), 16)[0][0], GREY)
+    given = Image.open(tmp_path / "a.png")
+    for image in (tmp_path / "a.png", given, given):
+        assert np.array_equal(as_images([image], (3, 16, 16))[0, 0], GREY)
 
 
 def test_damaged_metadata_does_not_spoil_the_pixels(tmp_path):
     Image.fromarray(GREY).save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
-    assert np.array_equal(decode.decode(str(tmp_path / "a.png"), 16)[0][0], GREY)
+    for reading in (decode.FIRST, decode.LATEST):
+        assert np.array_equal(decode.decode(tmp_path / "a.png", 16, reading=reading)[0][0], GREY)

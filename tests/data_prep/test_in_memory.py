@@ -96,6 +96,18 @@ def test_a_split_that_lacks_a_class_shifts_no_label(root, tmp_path):
     assert (data.classes, data.test.labels.tolist()) == (("cat", "dog", "fox"), [1] * 5 + [2] * 5)
 
 
+def test_joined_datasets_keep_their_class_names(root, tmp_path):
+    for name in ("dog", "fox"):
+        (tmp_path / name).symlink_to(root / "home" / name)
+    joined = ImageFolder(tmp_path) + Subset(ImageFolder(root / "field"), range(14, 0, -1))
+    for dataset in (joined, Subset(joined, torch.arange(23, 0, -1)), joined + ImageFolder(root / "studio")):
+        data = from_dataset(dataset)
+        assert data.classes == ("cat", "dog", "fox")
+        assert torch.equal(data.train.inputs.mean((2, 3)).argmax(1), data.train.labels)  # the bright channel
+    with pytest.raises(InputError, match="Only some of the joined"):
+        from_dataset(joined + PAIRS)
+
+
 def test_a_datasets_order_of_classes_is_kept_and_its_other_columns_are_named():
     rows = Rows(
         [{"image": x, "label": y, "water": 0} for x, y in zip(IMAGES, LABELS, strict=True)], label=["z", "b"]
@@ -125,7 +137,9 @@ PAIRS = TensorDataset(torch.tensor(IMAGES), torch.tensor(LABELS))
         (lambda: from_dataset(list(IMAGES)), "its first is ndarray"),
         (lambda: from_dataset({}), "no images"),
         (lambda: from_dataset({"train": PAIRS, "unsupervised": PAIRS}), "all be splits"),
-        (lambda: from_dataset([(x / 128 - 1, 0) for x in IMAGES]), "Item 0 of dataset.*normalised"),
+        (lambda: from_dataset(zip(IMAGES / 128 - 1, LABELS, strict=True)), "normalised"),
+        (lambda: from_arrays(IMAGES, [[0, 1]] * 30), "several labels"),
+        (lambda: from_arrays(IMAGES, ["a", "b", "a|b"] * 10), "several labels"),
         (lambda: from_dataset([{"scan": IMAGES[0], "label": 0}]), "no image column.*image_column: scan"),
         (lambda: from_dataset(Rows([{"image": IMAGES[0], "label": -1}], label=["a"])), "label at 0 is -1"),
     ],

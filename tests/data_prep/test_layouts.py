@@ -333,9 +333,78 @@ def test_numbers_are_read_as_programs_write_them(birds, form):
         data_prep.load(write(root / "birds.csv", [("path", "y", "split", "a"), *table]), image_size=16)
 
 
-def test_a_level_too_many_and_an_empty_list_are_warnings(tmp_path):
+@pytest.mark.parametrize(
+    "pattern",
+    ["{d}/{s}/{c}/{n}.png", "{d}/{c}/{s}/{n}.png", "{s}/{d}/{c}/{n}.png", "{d}/{s}/images/{c}/{n}.png"],
+)
+@pytest.mark.parametrize("names", [("train", "val"), ("Training", "crossval", "test")])
+def test_splits_and_domains_at_any_level(tmp_path, pattern, names):
+    for group, (split, name) in product(range(3), enumerate(names)):
+        for label, n in product(range(3), range(2)):
+            save(
+                tmp_path / pattern.format(d="xyz"[group], s=name, c=CLASSES[label], n=n), label, split, group
+            )
+    data = data_prep.load(tmp_path, image_size=16, test_domain="y")
+    assert (data.classes, data.domains) == (CLASSES, ("x", "y", "z"))
+    tested = {(2, 1)} if "test" in names else {(0, 1), (1, 1)}
+    for split, places in zip(data.splits.values(), ({(0, 0), (0, 2)}, {(1, 0), (1, 2)}, tested), strict=True):
+        marks = split.images[:, :, 0, 0]
+        assert marks[:, 0].tolist() == split.labels.tolist() and len(split) == 6 * len(places)
+        assert set(map(tuple, marks[:, 1:].tolist())) == places
+
+
+def test_splits_inside_classes_and_a_class_that_is_called_train(tmp_path):
+    fill(tmp_path / "a", {0: "{c}/train/{n}.png", 2: "{c}/test/{n}.png"})
+    data = data_prep.load(tmp_path / "a", image_size=16)
+    assert (data.classes, data.test.images[:, 1, 0, 0].tolist()) == (CLASSES, [2] * 15)
+    fill(tmp_path / "b", {0: "day/{c}/{n}.png", 2: "night/{c}/{n}.png"}, classes=("bus", "train"))
+    assert data_prep.load(tmp_path / "b", image_size=16).classes == ("bus", "train")
+
+
+def test_a_folder_for_each_patient_is_not_read_as_a_class(tmp_path):
+    fill(tmp_path, {0: "{c}/p{i}/0.png", 1: "{c}/p{i}/1.png"})
+    with pytest.raises(InputError, match="class/patient/image"):
+        data_prep.load(tmp_path, image_size=16)
+
+
+@pytest.mark.parametrize(
+    ("cells", "refused"),
+    [
+        (["rust", "scab", "rust scab"], True),
+        (["rust", "scab", "rust, scab"], True),
+        (["Edema|Mass", "No Finding", "Mass|Nodule"], True),
+        (["['a', 'b']", "['a']", "['c']"], True),
+        (
+            [
+                "clear wood",
+                "clear wood road",
+                "clear wood water",
+                "clear wood road water",
+                "haze wood",
+                "haze wood road",
+            ],
+            True,
+        ),
+        (["dog", "hot dog", "sea otter", "otter"], False),
+        (["red apple", "green apple", "red pepper", "green pepper", "apple"], False),
+        (["maillot", "maillot, tank suit", "3+4", "4+3"], False),
+    ],
+)
+def test_cells_with_several_labels_are_refused_and_names_of_several_words_are_not(tmp_path, cells, refused):
+    rows = fill(tmp_path, {0: "{i}.png"}, classes=cells)
+    lines = ["path,label", *(f'{path},"{cells[at // 5]}"' for at, (path, *_) in enumerate(rows))]
+    (tmp_path / "labels.csv").write_text("\n".join(lines), encoding="utf-8")
+    for source in (tmp_path, tmp_path / "labels.csv"):
+        if refused:
+            with pytest.raises(InputError, match="several labels"):
+                data_prep.load(source, image_size=16)
+        else:
+            assert set(data_prep.load(source, image_size=16).classes) == set(cells)
+
+
+def test_a_level_too_many_is_refused_and_an_empty_list_is_a_warning(tmp_path):
     fill(tmp_path / "deep", {0: "train/{n}/{c}/0.png", 2: "test/{n}/{c}/0.png"}, each=2)
-    with pytest.warns(UserWarning, match="every class has the subfolders heron, sea otter, wren"):
+    with pytest.raises(InputError, match="has the subfolders heron, sea otter, wren"):
         data_prep.load(tmp_path / "deep", image_size=16)
     write(tmp_path / "lists/train.txt", [row[:2] for row in fill(tmp_path / "lists", {0: "{i}.png"})])
     write(tmp_path / "lists/test.txt", [])
@@ -362,7 +431,14 @@ def test_an_unread_column_is_named_at_load_by_inspect_and_in_the_record(birds, c
     grouped = data_prep.load(table, image_size=16, group_column="water")
     assert grouped.findings.record() == {"skipped": {}, "unreadable": [], "groups": "class and water"}
     assert not recwarn
-    assert set(data.options) == {"image_size", "test_domain", "augment", "skip_unreadable", "data_seed"}
+    assert set(data.options) == {
+        "image_size",
+        "test_domain",
+        "augment",
+        "skip_unreadable",
+        "data_seed",
+        "preparation",
+    }
 
 
 def test_a_table_with_domains_is_not_guessed_at(birds):

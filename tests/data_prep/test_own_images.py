@@ -106,9 +106,14 @@ def test_a_missing_class_shifts_no_label(root):
         assert load(root).classes == ("cat", "dog", "fox")
 
 
-def test_splits_where_classes_should_be_are_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="its classes are called test, train"):
-        load(image_folder(tmp_path / "nested", classes=("train", "test")))
+@pytest.mark.parametrize("link", ["gone.png", "gone", "home/gone", "home/gone.png"])
+def test_a_link_to_nothing_is_left_out_on_request(root, link):
+    clean = load(root).fingerprint()
+    (root / link).symlink_to("nowhere")
+    with pytest.raises(InputError, match=r"link to nothing.*skip_unreadable"):
+        load(root)
+    with pytest.warns(UserWarning, match=f"links to nothing.*{link}"):
+        assert load(root, skip_unreadable=True).fingerprint() == clean
 
 
 def test_a_renamed_class_is_other_data(root, tmp_path):
@@ -174,13 +179,6 @@ def test_inspect_counts_and_finds_copies_in_another_format(root, capsys):
     assert (Image.open(found["pictures"]).format, found["groups"]) == ("PNG", "class")
 
 
-def test_a_test_image_that_is_also_trained_on_is_a_warning(root):
-    for number in range(5):
-        shutil.copy(root / f"home/cat/{number}.png", root / f"studio/cat/{number}.png")
-    with pytest.warns(UserWarning, match="of the test images are also training images"):
-        load(root)
-
-
 def test_images_are_decoded_once_and_an_edit_shows(root, decoded, monkeypatch):
     monkeypatch.setattr(shards, "SHARD", 10)
     first = load(root).fingerprint()
@@ -232,7 +230,7 @@ def test_a_streamed_set_trains_to_the_same_weights(root, method):
         ("nowhere", {}, "no folder or file"),
         ("home/cat/0.png", {}, "not a folder or a .csv"),
         (".", {"test_domain": "hom"}, "Did you mean 'home'"),
-        (".", {"augment": "maybe"}, "true or false"),
+        (".", {"augment": "maybe"}, "domainbed, false, shift"),
         (".", {"bias": 0.5}, "Unknown .* option 'bias'"),
     ],
 )

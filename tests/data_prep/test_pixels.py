@@ -6,10 +6,10 @@ import torch
 from PIL import Image
 
 from data_prep import InputError
-from data_prep.photos.decode import decode
+from data_prep.photos.decode import LATEST, decode
 from data_prep.photos.pixels import as_images
 
-PIXELS = np.random.default_rng(0).integers(0, 256, (5, 20, 30, 4), dtype=np.uint8)
+PIXELS = np.random.default_rng(0).integers(0, 256, (5, 20, 30, 3), dtype=np.uint8)
 FORMS = {
     "as it is": lambda x: x,
     "channels first": lambda x: x.transpose(0, 3, 1, 2),
@@ -26,13 +26,13 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_what_a_file_gives(tmp_path, form, channels):
     pixels, expected = PIXELS[..., :channels], []
     for image in pixels:
         Image.fromarray(image.squeeze()).save(tmp_path / "image.png")
-        expected.append(decode(tmp_path / "image.png", 16)[0])
+        expected.append(decode(tmp_path / "image.png", 16, reading=LATEST)[0])
     assert np.array_equal(as_images(FORMS[form](pixels), (3, 16, 16)), expected)
 
 
@@ -58,7 +58,8 @@ def test_a_dark_image_keeps_the_scale_of_its_batch_and_overshoot_is_cut():
         (np.zeros((3, 8, 8)), "Put a single image in a list"),
         (np.zeros((5, 784)), r"got \(5, 784\)"),
         (np.zeros((5, 8, 8, 8)), "1 to 4 channels"),
-        (["cat.png"], "array of numbers"),
+        (["cat.png"], "no such file"),
+        ([{}], "array of numbers"),
         (None, "NoneType"),
     ],
 )

@@ -10,6 +10,7 @@ from test_published import MINIATURE, domains_of, draw, load, samples, trained
 
 import data_prep
 from data_prep import InputError
+from evil_lib.runs.spec import resolve
 
 pytestmark = MINIATURE
 # By label. ImageNet-R has 2, 6 and 954; ImageNet-A has 6, 530 and 954; ObjectNet has 409, 530 and 954.
@@ -149,6 +150,15 @@ def test_a_mapping_to_no_class_is_an_error(folder):
     )
     with pytest.raises(InputError, match="'plantain' is not a class of ImageNet"):
         load("imagenet")
+
+
+def test_domains_are_invented_only_on_request_or_for_a_run_that_had_them(folder):
+    data = load("imagenet", variants="a")
+    assert set(domains_of(data, data.train).values()) == {"train"}
+    with pytest.raises(InputError, match="domain_file or train_domains"):
+        resolve(data, "evil", {"network": "small-cnn"})
+    banded = load("imagenet", variants="a", train_domains=4)
+    assert data.as_in(resolve(banded, "erm", {}).header).fingerprint() == banded.fingerprint()
 
 
 def test_domains_are_bands_of_file_size(folder):

@@ -1,11 +1,13 @@
 import csv
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import image_folder, tiny_run
+import torch
+from helpers import ROOT, image_folder, tiny_run
 from PIL import Image
 
 import data_prep
@@ -60,7 +62,8 @@ def test_files_serve_a_run_on_one_channel_or_two(name, tmp_path):
             tmp_path / f"{row}.png"
         )
     run = tiny_run(data, "erm", steps=2)
-    assert np.array_equal(chances(run.predict(tmp_path)), chances(run.predict(data.test[:3])))
+    for given in (tmp_path, [Image.open(tmp_path / f"{row}.png") for row in range(3)]):
+        assert np.array_equal(chances(run.predict(given)), chances(run.predict(data.test[:3])))
 
 
 def test_the_command_writes_a_csv_that_gives_the_test_accuracy(trained, tmp_path, capsys):
@@ -96,6 +99,42 @@ def test_unreadable_files_are_named_and_left_out_only_on_request(trained, tmp_pa
     assert "a.jpg" in err and [line.split(",")[0] for line in out.splitlines()[1:]] == [f"{tmp_path}/b.png"]
     assert main([*command, "--out", str(tmp_path / "b.png")]) == 2
     assert "ends in .csv" in capsys.readouterr().err
+
+
+def test_links_to_nothing_are_left_out_on_request(trained, tmp_path):
+    root, _, run = trained
+    shutil.copy(root / "home" / "dog" / "0.png", tmp_path / "b.png")
+    for name in ("a.png", "more"):
+        (tmp_path / name).symlink_to("nowhere")
+    with pytest.raises(InputError, match="skip_unreadable"):
+        run.predict(tmp_path)
+    for given in (tmp_path, sorted(tmp_path.iterdir())):
+        with pytest.warns(UserWarning, match="2 of 3 files"):
+            assert run.predict(given, skip_unreadable=True).path.tolist() == [str(tmp_path / "b.png")]
+
+
+@pytest.mark.parametrize("preparation", [1, 2])
+def test_the_manuals_recipe_gives_the_answers_of_predict(tmp_path, monkeypatch, preparation):
+    monkeypatch.chdir(tmp_path)
+    rng, exif, files = np.random.default_rng(0), Image.Exif(), []
+    exif[0x0112] = 6
+    for n in range(24):
+        files.append(Path("set", "ab"[n // 12], f"{n}.{'png' if n % 3 else 'jpg'}"))
+        files[-1].parent.mkdir(parents=True, exist_ok=True)
+        colours = rng.integers(0, 256, (90, 120, 3 + n % 3 % 2), dtype=np.uint8)
+        deep = rng.integers(2000, 4000, (90, 120), dtype=np.uint16)
+        Image.fromarray(deep if n % 3 == 2 else colours).save(files[-1], exif=exif)
+    data = data_prep.load("set", image_size=16, preparation=preparation)
+    run = tiny_run(data, "erm", network="small-cnn", steps=3)
+    run.save_model("model.pt2")
+    page, names = (ROOT / "docs/trained-model.md").read_text("utf-8"), {}
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], names)
+    images = torch.stack([names["prepare"](file) for file in files])
+    order = [files.index(Path("set", data.origins[source])) for source in data.train.sources]
+    assert torch.equal(images[order], data.train.inputs)
+    assert names["model"](images).softmax(1).numpy() == pytest.approx(chances(run.predict(files)), abs=1e-5)
+    if preparation == 2:
+        assert np.array_equal(chances(run.predict(list(map(Image.open, files)))), chances(run.predict(files)))
 
 
 def test_wrong_input_is_explained(trained, tmp_path, coloured):

@@ -65,7 +65,7 @@ def test_the_fingerprint_does_not_depend_on_the_folders_name_or_place(pets, tmp_
 
 
 def test_a_run_of_a_folder_keeps_the_name_that_release_0_1_gave_it(pets):
-    data = replace(load(pets), pixel_hash="fixed")
+    data = replace(load(pets, preparation=1), pixel_hash="fixed")
     assert resolve(data, "erm", OPTIONS).name == "erm-seed0-78967445e9"
 
 

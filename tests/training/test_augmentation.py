@@ -8,6 +8,7 @@ from helpers import same, tiny_run, tiny_trainer
 from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2 import functional
 
+import data_prep
 from evil_lib.randomness import stream
 from evil_lib.training import augmentation
 from evil_lib.training.evaluation import predict
@@ -67,3 +68,22 @@ def test_only_training_batches_are_augmented(coloured):
         run.result["validation_accuracy"] == run.history.validation_accuracy.iloc[-1] == hits.double().mean()
     )
     assert same(run.model, tiny_run(augmented, "erm", log_every=1).model)
+
+
+def test_a_shift_moves_whole_pixels_and_repeats_the_edge():
+    images, draws = torch.rand(40, 3, 32, 32, generator=stream(0)), augmentation.draw_shifts(40, stream(1))
+    moves, padded = (2 * draws).round().long() + 2, torch.nn.functional.pad(images, (2,) * 4, "replicate")
+    expected = [image[:, y : y + 32, x : x + 32] for image, (y, x) in zip(padded, moves, strict=True)]
+    assert torch.equal(augmentation.transform(images, draws, False), torch.stack(expected))
+    assert set(moves.flatten().tolist()) == set(range(5))
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"), [({}, True), ({"augment": "domainbed"}, False), ({"augment": True}, False)]
+)
+def test_own_images_keep_their_sides_and_colours_unless_asked(options, kept):
+    images = torch.randint(0, 40, (40, 3, 16, 16), generator=stream(0), dtype=torch.uint8)
+    images[:, 0, :, :8] = 200  # red on the left
+    trainer = tiny_trainer(data_prep.from_arrays(images, [0, 1] * 20, **options), "erm", network="small-cnn")
+    batch = trainer.data.batch(0, 24).images
+    assert bool((batch[:, 0, :, :7] == 200 / 255).all()) is kept
