@@ -45,7 +45,7 @@ def test_the_error_is_where_its_traceback_said_it_was():
     assert subprocess.check_output([sys.executable, "-c", code], encoding="utf-8") == "InputError\n"
 
 
-# Runs on a user's own images, from before subjects, copies, one scale a set and shifts. Never regenerate them.
+# Runs on a user's own images, stored before `preparation` existed. Never regenerate them.
 OWN = ROOT / "tests/stored/own-images"
 ANSWERS = json.loads((OWN / "answers.json").read_bytes())
 FILES = sorted((OWN / "scans").glob("*g"))

@@ -148,7 +148,7 @@ def pillow_rgb(image: Image.Image, reading: Reading) -> tuple[Image.Image, Seque
     turned = bytewise[0] if bytewise else upright(image)
     if image.format == "TIFF" and turned.mode == "RGBA":
         # Programs mark infrared as transparency too. Real transparency is mostly all or nothing.
-        partial = np.isin(turned.getchannel("A"), (0, 255), invert=True).mean()
+        partial = np.isin(np.asarray(turned)[..., 3], (0, 255), invert=True).mean()
         if partial > (0.5 if EXTRA_SAMPLES in getattr(image, "tag_v2", ()) else 0):
             raise UnreadableImageError("its fourth band may not be transparency; save it with three bands")
     if bytewise:

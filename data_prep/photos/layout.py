@@ -96,7 +96,7 @@ class _Layout:
 
     def _subjects(self) -> dict[str, str]:
         """A table may say whose each image is, even where the folders give the classes."""
-        subjects = {}
+        subjects: dict[str, str] = {}
         for table in list(self.tables):
             cells, nothing_else = self.found.subjects_in(table)
             subjects |= cells
@@ -113,7 +113,7 @@ class _Layout:
             row.setdefault("subject", next((subjects[name] for name in names if name in subjects), ""))
         if self.options.names_subjects and not any(row.get("subject") for row in self.found.records.values()):
             raise InputError(
-                f"No table in {self.root} has the subject_column {self.options.subject_column!r} for its images."
+                f"No table of the images in {self.root} has the column {self.options.subject_column!r}."
             )
 
     def _find_tables(self) -> dict[Path, str]:

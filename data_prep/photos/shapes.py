@@ -81,8 +81,8 @@ def inner_splits(pictures: Sequence[Picture]) -> tuple[list[Picture], dict[str, 
     """
     children = defaultdict(set)
     for each in pictures:
-        for level in range(1, len(each.folders)):
-            children[each.folders[:level]].add(each.folders[level])
+        for at in range(1, len(each.folders)):
+            children[each.folders[:at]].add(each.folders[at])
     splits = {parent: {name: split_called(name) for name in names} for parent, names in children.items()}
     splits = {parent: of for parent, of in splits.items() if 2 * sum(map(bool, of.values())) > len(of)}
     if not {split for of in splits.values() for split in of.values() if split} > {"train"}:

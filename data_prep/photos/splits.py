@@ -112,7 +112,7 @@ def assign(
 
 
 def _spare_named_splits(index: ImageIndex, split: pd.Series) -> None:
-    """Beside a domain called `train`, those called `val` or `test2` are not for training. It changes `split`."""
+    """Beside a domain called `train`, `val` and `test2` are not for training. It changes `split`."""
     called = index.rows.domain.map(dict(enumerate(map(split_in, index.domains))))
     unmarked = (split == "train") & (index.rows["split"] == "")
     if (unmarked & (called == "train")).any():
