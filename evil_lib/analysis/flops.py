@@ -1,6 +1,5 @@
 """Counted cost. It says what a sparse kernel could save, not what a masked dense one does."""
 
-import copy
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from evil_lib.analysis.snapshot import independent_copy
 from evil_lib.networks.masked import Masked
 
 
@@ -21,7 +21,7 @@ def count_flops(model: nn.Module, inputs: Tensor) -> dict[str, float]:
     >>> count_flops(net, torch.zeros(5, 3))
     {'dense': 20.0, 'kept': 14.0}
     """
-    model, counter, saved = copy.deepcopy(model).eval(), FlopCounterMode(display=False), [0.0]
+    model, counter, saved = independent_copy(model), FlopCounterMode(display=False), [0.0]
 
     def watch(layer: nn.Module, pruned_share: float) -> None:
         # Registered last, so that a gate on the layer's input is not counted as the layer.

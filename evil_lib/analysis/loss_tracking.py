@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.support.errors import InputError
 from data_prep.support.options import Options, Share, option
-from evil_lib.analysis.snapshot import snapshot
+from evil_lib.analysis.snapshot import as_column, snapshot
 from evil_lib.networks.batch_norm import batch_statistics
 
 
@@ -39,7 +39,7 @@ def loss_split(
     (0.693, 0.573)
     """
     view, declared = snapshot(model, inputs, labels), ThresholdOptions(prior, sigma)
-    if aligned.dtype != torch.bool or aligned.shape != labels.shape:
+    if aligned.dtype != torch.bool or (aligned := as_column(aligned)).shape != view.labels.shape:
         raise InputError("`aligned` must hold one boolean a sample.")
     with torch.no_grad(), batch_statistics(view.model):
         losses = cross_entropy(view.model(view.inputs), view.labels, reduction="none").cpu()

@@ -1,20 +1,22 @@
 """The copy of a network on which analyses work."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from data_prep.support.errors import InputError
 from evil_lib.networks.masked import Masked
 
 Coordinates = Literal["kept", "all"]
+RESHAPING = ("View", "Reshape", "Squeeze", "Unsqueeze", "UnsafeView", "Select", "Slice", "ToCopy", "Clone")
 
 
 class Snapshot(NamedTuple):
-    model: nn.Module  # in evaluation mode, with zeros for pruned weights and no masks
+    model: nn.Module  # gives logits, in evaluation mode, with zeros for pruned weights and no masks
     weights: list[nn.Parameter]
     masks: dict[nn.Parameter, Tensor]
     inputs: Tensor
@@ -29,15 +31,64 @@ def flatten(tensors: Iterable[Tensor]) -> Tensor:
     return torch.cat([tensor.flatten() for tensor in tensors])
 
 
+def independent_copy(model: nn.Module) -> nn.Module:
+    """In evaluation mode. `deepcopy` alone refuses what a hook such as `weight_norm`'s has computed."""
+    held = (value for layer in model.modules() for value in vars(layer).values())
+    computed = {id(each): each.detach().clone() for each in held if torch.is_tensor(each) and each.grad_fn}
+    return copy.deepcopy(model, computed).eval()
+
+
+def as_column(values: Tensor) -> Tensor:
+    """Shape (n,), also from (n, 1)."""
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+class Logits(nn.Module):
+    """Makes a classifier give one logit for each class. A single output z stands for the logits (0, z)."""
+
+    def __init__(self, model: nn.Module, inputs: Tensor) -> None:
+        super().__init__()
+        self.model = model
+        with torch.enable_grad():
+            output = self.output(inputs)
+        self.class_count = max(2, output.shape[1])
+        # Values alone do not tell probabilities from logits, but the last operation does.
+        last = output.grad_fn
+        while last and last.name().startswith(RESHAPING):
+            last = last.next_functions[0][0]
+        self.ends_in = last.name().partition("Backward")[0] if last else ""
+
+    def output(self, inputs: Tensor) -> Tensor:
+        output = self.model(inputs)
+        output = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", output)
+        if isinstance(output, tuple | list) and len(output) == 1:
+            output = output[0]
+        if not isinstance(output, Tensor) or output.shape[2:].numel() > 1 or output.numel() % len(inputs):
+            raise InputError("The model must return logits of shape (n, classes), or an object with .logits.")
+        return output.reshape(len(inputs), -1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        output = self.output(inputs)
+        if self.ends_in == "Softmax" and output.shape[1] > 1:
+            output = output.clamp_min(torch.finfo(output.dtype).tiny).log()
+        elif self.ends_in in ("Softmax", "Sigmoid"):
+            output = output.logit(eps=torch.finfo(output.dtype).eps)
+        return pad(output, (1, 0)) if output.shape[1] == 1 else output
+
+
 def snapshot(model: nn.Module, inputs: Tensor, labels: Tensor) -> Snapshot:
     """A copy that computes the same function, but in which pruned weights have derivatives too."""
+    labels = as_column(labels)
     if len(inputs) == 0 or labels.shape != inputs.shape[:1]:
         raise InputError(
-            f"Expected one label an input, but got {len(inputs)} inputs and {len(labels)} labels."
+            f"Expected one label an input, but got {len(inputs)} inputs and labels of shape {(*labels.shape,)}."
         )
     if inputs.dtype == torch.uint8:
         raise InputError("Images must be floats, not bytes. For a split, pass its `inputs`.")
-    dense, masks = copy.deepcopy(model).eval(), {}
+    dense, masks = independent_copy(model), {}
+    if not any(weight.requires_grad for weight in dense.parameters()):  # frozen for inference
+        for weight in dense.parameters():
+            weight.requires_grad_(weight.is_floating_point())
     for wrapper in [module for module in dense.modules() if isinstance(module, Masked)]:
         for name, mask in wrapper.masks.items():
             weight = wrapper.module.get_parameter(name)
@@ -50,4 +101,8 @@ def snapshot(model: nn.Module, inputs: Tensor, labels: Tensor) -> Snapshot:
         raise InputError("The model has no trainable parameters to analyse.")
     device = weights[0].device
     dtype = weights[0].dtype if inputs.is_floating_point() else inputs.dtype
-    return Snapshot(dense, weights, masks, inputs.to(device, dtype), labels.to(device))
+    inputs, classes = inputs.to(device, dtype), labels.cpu().long()
+    logits = Logits(dense, inputs[:2]).eval()
+    if (classes != labels.cpu()).any() or classes.min() < 0 or classes.max() >= logits.class_count:
+        raise InputError(f"Labels must be whole numbers from 0 to {logits.class_count - 1}, for this model.")
+    return Snapshot(logits, weights, masks, inputs, classes.to(device))

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from data_prep.support.errors import InputError
-from evil_lib.analysis.snapshot import flatten, snapshot
+from evil_lib.analysis.snapshot import as_column, flatten, snapshot
 
 
 def disagreement(gradients: Tensor) -> tuple[float, float]:
@@ -32,9 +32,9 @@ def gradient_variance(model: nn.Module, inputs: Tensor, labels: Tensor, domains:
     >>> gradient_variance(model, inputs, labels, domains)["variance_kept"]
     0.25
     """
-    view = snapshot(model, inputs, labels)
+    view, domains = snapshot(model, inputs, labels), as_column(domains)
     if (
-        domains.shape != labels.shape
+        domains.shape != view.labels.shape
         or len(domains.unique()) < 2
         or domains.unique(return_counts=True)[1].min() < 2
     ):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from data_prep.support.errors import InputError, unknown
+from evil_lib.networks.batch_norm import evaluating
 
 Masks = dict[str, Tensor]  # by weight name; True marks a kept weight
 PRUNABLE_LAYERS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear)
@@ -87,22 +88,40 @@ class Masked(nn.Module):
 
         The rest is shared by the kept and the pruned subnetwork, which would otherwise see no input.
         """
-        weights = [
-            weight
-            for layer in self._layers
-            for name, weight in layer.named_parameters(recurse=False)
-            if name == "weight" or name.endswith("proj_weight")
-        ]
-        later = set(weights[1:]) - set(weights[:1])
+        if not self.masks and (computed := self._computed()):
+            raise InputError(
+                f"{next(iter(computed))} is computed from other tensors, as under weight_norm, so it "
+                "cannot be pruned. Remove that wrapper, or freeze the layer."
+            )
+        return self.stored_weights()
+
+    def stored_weights(self) -> dict[str, nn.Parameter]:
+        """As `prunable`, but it passes over the weights that are computed."""
+        first, *later = [layer._parameters.get(name) for layer, name in self._places()] or [None]
+        wanted = set(later) - {first}
         return {
             name: weight
             for name, weight in self.module.named_parameters()
-            if weight in later and weight.requires_grad
+            if weight in wanted and weight.requires_grad
         }
 
+    def _places(self) -> list[tuple[nn.Module, str]]:
+        """The layer and the name of each weight, the first layer's included."""
+        return [(layer, name) for layer in self._layers for name in _weight_names(layer)]
+
+    def _computed(self) -> dict[str, int]:
+        """The sizes of the weights that would be prunable if they were parameters, by name."""
+        sizes, prefixes = {}, {layer: prefix for prefix, layer in self.module.named_modules()}
+        for layer, name in self._places()[1:]:
+            if name not in layer._parameters and any(each.requires_grad for each in layer.parameters()):
+                with torch.no_grad(), evaluating(layer):  # or spectral_norm would take a step
+                    sizes[f"{prefixes[layer]}.{name}"] = getattr(layer, name).numel()
+        return sizes
+
     def density(self) -> float:
-        """The measured share of prunable weights that is kept."""
-        total = sum(weight.numel() for weight in (self.prunable() | self.masks).values())
+        """The measured share of prunable weights that is kept. A computed weight counts, and is dense."""
+        total = sum(weight.numel() for weight in (self.stored_weights() | self.masks).values())
+        total += sum(self._computed().values())
         pruned = sum(int((~mask).sum()) for mask in self.masks.values())
         return 1 - pruned / total if total else 1.0
 
@@ -157,6 +176,14 @@ class Masked(nn.Module):
         if stored or whole:  # a partial load says nothing about the masks
             self.set_masks({name.replace("/", "."): mask.clone() for name, mask in stored.items()})
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+def _weight_names(layer: nn.Module) -> tuple[str, ...]:
+    if not isinstance(layer, nn.MultiheadAttention):
+        return ("weight",)
+    if layer.kdim == layer.vdim == layer.embed_dim:
+        return ("in_proj_weight",)
+    return "q_proj_weight", "k_proj_weight", "v_proj_weight"
 
 
 @torch.no_grad()

@@ -107,7 +107,7 @@ def test_frozen_reused_tied_and_reparametrised_layers():
             self.layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(5))
             self.layers[1].requires_grad_(False)
             self.layers[3].weight = self.layers[2].weight
-            nn.utils.parametrizations.weight_norm(self.layers[4])
+            nn.utils.parametrizations.weight_norm(self.layers[4]).requires_grad_(False)
             self.layers.append(self.layers[2])
 
         def forward(self, values, scale=1):
