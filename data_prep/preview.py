@@ -11,7 +11,6 @@ from torch import Tensor
 from data_prep.benchmark import Benchmark, Split
 from data_prep.photos.stream import read
 from data_prep.samples import as_png
-from data_prep.samples import contact_sheet as contact_sheet
 
 COLUMNS = 10
 MOST_PANELS = 8  # of training domains, and again of test domains

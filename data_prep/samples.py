@@ -2,9 +2,10 @@
 
 import base64
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from html import escape
-from typing import NamedTuple
+from math import ceil
+from typing import Any, NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -12,7 +13,7 @@ from data_prep.benchmark import Split
 from data_prep.photos.pixels import as_images
 from data_prep.photos.stream import read
 
-TILE, GAP = 56, 10  # pixels
+TILE, GAP, LINE = 56, 10, 24  # pixels
 PER_CELL = 4
 LONGEST = 260  # pixels of a class's name
 
@@ -39,30 +40,34 @@ def as_png(picture: Image.Image) -> bytes:
     return content.getvalue()
 
 
-def contact_sheet(columns: Collection[Samples]) -> bytes:
-    """As a PNG. A number stands for a name whose letters the font lacks."""
-    from matplotlib import font_manager
+def contact_sheet(columns: Collection[Samples], font_with: Callable[[str], Any]) -> bytes:
+    """As a PNG. `font_with` gives matplotlib's entry for a font with all the letters of a text, or None.
 
-    path = font_manager.findfont("DejaVu Sans")  # matplotlib carries it
-    font, letters = ImageFont.truetype(str(path), 14), font_manager.get_font(path).get_charmap()
+    A number stands for a name that has a letter which no font has.
+    """
 
-    def fitted(name: str, number: str, width: int) -> str:
-        text = name[:100] if all(ord(letter) in letters for letter in name) else number
-        while font.getlength(text) > width:
-            text = text[:-2] + "…"
-        return text
+    def caption(name: str, number: str, most: int) -> Image.Image:
+        name = " ".join(name[:100].split())
+        pieces = [name] if font_with(name) else list(name) if all(map(font_with, name)) else [number]
+        line, end = Image.new("RGB", (most, LINE), "white"), 0
+        for piece in pieces:
+            font = ImageFont.truetype(font_with(piece).fname, 14)
+            ImageDraw.Draw(line).text((end, LINE * 2 // 3), piece, "black", font, anchor="ls")
+            end += ceil(font.getlength(piece))
+        if end > most:
+            line.paste(caption("…", "", most), (most - 14, 0))
+        return line.crop((0, 0, min(end, most), LINE))
 
-    rows = {row: fitted(row[1], f"class {row[0]}", LONGEST) for row in _classes(columns)}
-    left, top = round(max(map(font.getlength, rows.values()))) + 2 * GAP, 3 * GAP
+    rows = {row: caption(row[1], f"class {row[0]}", LONGEST) for row in _classes(columns)}
+    left, top = max(line.width for line in rows.values()) + 2 * GAP, 3 * GAP
     width = max(3 * TILE, *(strip.width for column in columns for strip in column.strips.values())) + GAP
     sheet = Image.new("RGB", (left + len(columns) * width, top + len(rows) * (TILE + 4) + GAP), "white")
-    draw = ImageDraw.Draw(sheet)
     for at, column in enumerate(columns):
-        title = fitted(column.domain, f"domain {at}", width - GAP)
-        draw.text((left + at * width, top // 2), title, "black", font, anchor="lm")
-    for number, (row, text) in enumerate(rows.items()):
+        title = caption(column.domain, f"domain {at}", width - GAP)
+        sheet.paste(title, (left + at * width, (top - LINE) // 2))
+    for number, (row, line) in enumerate(rows.items()):
         down = top + number * (TILE + 4)
-        draw.text((left - GAP, down + TILE // 2), text, "black", font, anchor="rm")
+        sheet.paste(line, (left - GAP - line.width, down + (TILE - LINE) // 2))
         for at, column in enumerate(columns):
             if row in column.strips:
                 sheet.paste(column.strips[row], (left + at * width, down))

@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import redirect_stderr
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import nbformat
@@ -12,6 +13,7 @@ from helpers import ROOT
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from evil_lib.cli import main
+from evil_lib.lessons import web
 from evil_lib.lessons.controls import WIDGET
 from evil_lib.lessons.notebooks import packaged
 from evil_lib.lessons.web import sources
@@ -129,6 +131,28 @@ def test_ones_own_lesson_is_shown_as_saved_and_is_not_run(tmp_path, monkeypatch,
     (tmp_path / "search.html").write_text("mine", encoding="utf-8")
     assert main(["export", str(tmp_path), "--notebooks", str(tmp_path)]) == 2
     assert (tmp_path / "search.html").read_text(encoding="utf-8") == "mine"
+
+
+def test_a_stopped_export_says_so_and_can_be_finished(tmp_path, monkeypatch):
+    def build(arguments):
+        for name in ("index.html", "a.html", "_static/site.css"):
+            write(Path(arguments[-1], name), f"{web.GENERATOR} whole".encode())
+
+    def stop_at_page(path, content):
+        if path == tmp_path / "a.html":
+            raise KeyboardInterrupt
+        write(path, content)
+
+    write = web.write_atomically
+    monkeypatch.setattr(web, "gather", lambda _: {})
+    monkeypatch.setattr(web, "build_main", build)
+    for _ in ("new", "over an earlier one"):
+        with monkeypatch.context() as killing, pytest.raises(KeyboardInterrupt):
+            killing.setattr(web, "write_atomically", stop_at_page)
+            web.export(tmp_path, None)
+        assert "Unfinished" in read(tmp_path / "index.html").text
+        web.export(tmp_path, None)
+        assert "whole" in read(tmp_path / "index.html").text
 
 
 @pytest.mark.parametrize(
