@@ -23,4 +23,10 @@ options:
   batch_size: 32
   score_samples: 32
   swap_period: 300
+  # DomainBed's weights. Without these lines, each method has the library's defaults for that data.
+  irm_weight: 100
+  rex_weight: 10
+  dann_weight: 1
+  mixup_alpha: 0.2
+  rsc_features: 0.3333333333333333
 slurm: {gpus: 1, cpus: 8, memory_gb: 32, minutes: 480}

@@ -25,4 +25,6 @@ options:
   weight_decay: 0.2
   clip: 1
   gate_weight: 5
+  irm_weight: 100
+  rex_weight: 10
 slurm: {gpus: 1, cpus: 4, memory_gb: 16, minutes: 60}

@@ -113,6 +113,7 @@ def catalogue() -> list[dict[str, Any]]:
                 entry.name: {"default": entry.default, **entry.metadata}
                 for entry in fields(part.options_class)
             },
+            "defaults_on": part.defaults_on,
         }
         for name, part in PARTS.items()
     ]

@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import Field, fields, is_dataclass
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,14 @@ import torch
 from evil_lib.moved import released_name
 
 OURS = ("evil_lib", "data_prep")
+Atom = str | bytes | int | float | complex | range | Path | None
+# Packages that only compute, apart from those of their functions whose names say that they read.
+COMPUTING = {*OURS, "torch", "torchvision", "timm", "numpy", "scipy", "builtins", "math", "abc", "copy"}
+COMPUTING |= {"collections", "contextlib", "dataclasses", "enum", "functools", "itertools", "types", "typing"}
+READING = re.compile(
+    r"(\w*_)?(open|load(?!_state_dict)|(im|mm)?read(?!out|y)|from_?(file|pretrained|regex)|genfromtxt|memmap|decode_)\w*"
+    r"|datasets|io|ImageFolder|DatasetFolder|environ|getenv|exec|__import__"
+)
 BOOKKEEPING = {
     "__module__",
     "__doc__",
@@ -42,8 +50,30 @@ def fingerprint(definition: Any) -> str:
     return digest.hexdigest()
 
 
+def reached(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
+    """Everything that the hash of `value` covers."""
+    if id(value) not in seen:
+        seen[id(value)] = value
+        yield value
+        for piece in () if isinstance(value, Atom | np.ndarray) else _pieces(value):
+            yield from reached(piece, seen)
+
+
+def looks_outside(value: Any) -> bool:
+    """Whether code that refers to `value` may depend on something that no hash covers, such as a file."""
+    if isinstance(value, Path | str):
+        return isinstance(value, Path) or bool(READING.fullmatch(value))
+    if isinstance(value, CodeType):  # a module that is imported within a function is not followed
+        imported = (step.argval for step in dis.get_instructions(value) if step.opname == "IMPORT_NAME")
+        return any(name.partition(".")[0] not in COMPUTING for name in imported)
+    if isinstance(value, ModuleType | FunctionType | BuiltinFunctionType | type):
+        module = value.__name__ if isinstance(value, ModuleType) else value.__module__ or "builtins"
+        return _is_installed(module) and module.partition(".")[0] not in COMPUTING
+    return False
+
+
 def _tokens(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
-    if isinstance(value, str | bytes | int | float | complex | range | Path | None):
+    if isinstance(value, Atom):
         yield repr(value)
     elif id(value) in seen:
         yield "again", seen[id(value)][0]

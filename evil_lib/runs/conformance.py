@@ -127,7 +127,7 @@ def _train_with_breaks(spec: RunSpec, data: Benchmark) -> tuple[nn.Module, bool]
             checkpoints.restore(Loop(probe, data), {name: value.clone() for name, value in saved.items()})
             probe.advance()
             batch = probe.data.batch(0, probe.options.batch_size)
-            weights = probe.network.featurizer.prunable()
+            weights = probe.network.featurizer.stored_weights()
             if probe.step < steps and weights:
                 pure &= _same(probe.gradients(batch, weights), probe.gradients(batch, weights))
         while trainer.step < end:

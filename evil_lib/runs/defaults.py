@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
+from itertools import product
 from typing import Any
 
 import torch
 
+from data_prep.benchmark import Benchmark
 from data_prep.support.options import Options
 from evil_lib.methods import PARTS, parse_method
 from evil_lib.methods.sparsity.evil import EVIL
@@ -28,19 +30,40 @@ PAPERS_PERIOD = 300  # steps between EVIL's swaps
 # For `rebalance` with a probe; docs/rebalance.md has the runs behind them.
 FOR_PROBE: dict[str, Any] = {"evenness": 0.8, "repeats": 50.0, "margin": 8.0, "usual_accuracy": 0.85}
 FOR_PROBE |= {"contrast_weight": 0.0, "doubt": False}
+FULL_BATCHES = 8  # more domains than this share the images that so many would have
 LR_SPAN = 5  # a search tries learning rates from the default over this to the default times this
 
 
-def configure(kind: str, method: str, options: Mapping[str, Any]) -> tuple[Config, list[str]]:
+def suited(data: Benchmark, method: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that the parts have for this data, and batches that do not grow with many domains.
+
+    Runs that were stored before these existed, and the shipped studies, do without them.
+    """
+    parts = [PARTS[name] for name in parse_method(method)]
+    usual = Config.resolve(method, with_defaults(data.kind, method, options))
+    cases = [data.kind, data.name, *(["pretrained"] if usual.run.pretrained else [])]
+    found: dict[str, Any] = {}
+    for case, part in product(cases, parts):
+        found |= part.defaults_on.get(case, {})
+    if (domains := usual.domain_count(len(data.train.domains.unique()))) > FULL_BATCHES:
+        for name in usual.flat().keys() & {"batch_size", "score_samples"}:
+            found[name] = max(2, usual.flat()[name] * FULL_BATCHES // domains)
+    return found
+
+
+def configure(
+    kind: str, method: str, options: Mapping[str, Any], suited: Mapping[str, Any] = {}
+) -> tuple[Config, list[str]]:
     """The config for a kind of data, and the options that a search is free to vary."""
-    usual = with_defaults(kind, method, options)
+    usual = with_defaults(kind, method, {**suited, **options})
     run = RunOptions.pick(usual)
     drawn = draws(run, option_classes(method))
     if run.trial:
         free = {name: value for name, value in drawn.items() if name not in options}
         return Config.resolve(method, usual | free), list(free)
     # In trial 0, those are the ones at their defaults, whether set or not.
-    unset = with_defaults(kind, method, {name: options[name] for name in options if name not in drawn})
+    unsearched = {name: options[name] for name in options if name not in drawn}
+    unset = with_defaults(kind, method, {**suited, **unsearched})
     config, defaults = Config.resolve(method, usual), Config.resolve(method, unset).flat()
     return config, [name for name in drawn if config.flat()[name] == defaults[name]]
 

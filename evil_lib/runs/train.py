@@ -1,10 +1,15 @@
 """From data and a method's name to a finished run: reused, resumed or trained."""
 
+import json
 import os
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError, safe_open
 
 from data_prep.benchmark import Benchmark
 from data_prep.support.errors import InputError as InputError
@@ -29,7 +34,8 @@ def train(
 
     The run is kept in the folder `out` or, without one, in the cache under a key made of its options, its
     data and the library's source. A finished run is returned at once and an interrupted one resumes.
-    With `cache=False` and no `out`, nothing is read or stored. `evil methods` lists the options.
+    With `cache=False` and no `out`, nothing is read or stored; nor is it if code of your own may read files.
+    `evil methods` lists the options.
 
     `on_log` is called with each row of the history, as a dict, as soon as it is made. Rows that were stored
     earlier come first, so it sees the same rows whether the run is trained, resumed or reused.
@@ -48,13 +54,52 @@ def train(
     return train_in_cache(spec, data, on_log) if cache else execute(data, [(spec, None)], on_log)[0]
 
 
+def stored_header(path: Path) -> store.Record:
+    """Of a model or a checkpoint, without reading its weights. It is empty if the file is not ours."""
+    with suppress(OSError, SafetensorError, ValueError, KeyError, TypeError), safe_open(path, "np") as file:
+        record = json.loads(file.metadata()["record"])
+        return {key: dict(record[key]) for key in ("config", "data", "provenance")}
+    return {}
+
+
+def with_defaults_of(stored: Iterable[store.Record], spec: RunSpec) -> RunSpec:
+    """`spec` with the defaults that it had formerly, if one of those runs began with them."""
+    for record in filter(None, stored if spec.former else ()):
+        config = spec.former | record["config"]  # it may be older than one of the options
+        if "defaults" not in record["provenance"] and spec.former.items() <= config.items():
+            return formerly(spec)
+    return spec
+
+
+def formerly(spec: RunSpec) -> RunSpec:
+    """`spec` as it was before its parts had defaults for each kind of data."""
+    provenance = {key: value for key, value in spec.header["provenance"].items() if key != "defaults"}
+    changes = {"config": spec.header["config"] | spec.former, "provenance": provenance}
+    return replace(spec, header=spec.header | changes, former={})
+
+
 def train_in(folder: Path, spec: RunSpec, data: Benchmark, wait: bool, on_log: OnLog | None = None) -> Run:
+    stored = [stored_header(folder / name) for name in (store.MODEL, store.CHECKPOINT, store.PREVIOUS)]
+    spec = with_defaults_of(stored, spec)
+    for record in filter(None, stored):
+        for name, content in record["provenance"].get("files", {}).items():
+            if spec.header["provenance"].get("files", {}).get(name, content) != content:
+                raise InputError(f"{folder} holds another run: {name} has changed. Choose another folder.")
     # A finished run needs no lock, so it also opens from a read-only folder.
     if not (folder / store.RESULT).exists():
         with store.locked(folder, wait):
             if not (folder / store.RESULT).exists():
+                _protect_others(folder)
                 return execute(data, [(spec, folder)], on_log)[0]
     return _open_finished(folder, spec, on_log)
+
+
+def _protect_others(folder: Path) -> None:
+    """Refuses a sound file that is somebody else's, and has a name that the run would take."""
+    for path in (folder / name for name in (store.CHECKPOINT, store.PREVIOUS, store.FLAGS)):
+        with suppress(OSError, SafetensorError), safe_open(path, "np") as file:
+            if "record" not in (file.metadata() or {}):
+                raise store.DamagedFileError(f"{path} is not ours. Move it, or choose another folder.")
 
 
 def cached_folder(spec: RunSpec) -> Path:
@@ -62,6 +107,8 @@ def cached_folder(spec: RunSpec) -> Path:
 
 
 def train_in_cache(spec: RunSpec, data: Benchmark, on_log: OnLog | None = None) -> Run:
+    if "files" in spec.header["provenance"]:  # nothing shows that what its code reads is still the same
+        return execute(data, [(spec, None)], on_log)[0]
     folder = cached_folder(spec)
     try:
         return train_in(folder, spec, data, wait=True, on_log=on_log)

@@ -19,14 +19,13 @@ from evil_lib.methods import parse_method
 from evil_lib.runs.provenance import LIBRARY, source_hash
 from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.runs.store import locked, read_record
+from evil_lib.runs.train import formerly
 from evil_lib.studies.catalogue import STUDIES
 from evil_lib.studies.measuring import SUMMARY, summarise
 from evil_lib.studies.records import Records, distinct
-from evil_lib.studies.settings import SETTINGS, benchmark_of, find_setting
+from evil_lib.studies.settings import benchmark_of, find_setting
 from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.pool import GRACE_SECONDS, run_on_pool, share_out
-
-BENCHMARKS = set(map(benchmark_of, SETTINGS))
 
 
 def run_studies(
@@ -40,11 +39,13 @@ def run_studies(
     """Returns how many runs failed or lacked their data. Those that there was no time for do not count."""
     deadline = time.monotonic() + 60 * minutes
     refuse_unknown(names, STUDIES, "study")
-    refuse_unknown(only, BENCHMARKS, "benchmark")
+    records, failed = Records(out), 0
+    if only:
+        runs = (run for name in names for stage in STUDIES[name](records) for run in stage)
+        refuse_unknown(only, {benchmark_of(run.dataset) for run in runs}, "benchmark")
     if not dry_run:
         with locked(out, wait=True):  # a folder that cannot be written shows now, and not after a run
             pass
-    records, failed = Records(out), 0
     for name in names:
         # A stage may depend on the records of the one before, as a comparison does on its tuning.
         for number, stage in enumerate(STUDIES[name](records), start=1):
@@ -109,7 +110,8 @@ def resolved(planned: RunSpec, loader: Loader) -> RunSpec:
     own = setting.for_evil if parse_method(planned.method)[0] == "evil" else {}
     options = {"log_every": 10**6, **faster, **setting.options, **own, **planned.options}
     options.pop("spectrum", None)  # measured after the run
-    spec = resolve(loader.load(setting.dataset, setting.data), planned.method, options)
+    # A record's key names only the options that were set, so the others stay as they were for the first.
+    spec = formerly(resolve(loader.load(setting.dataset, setting.data), planned.method, options))
     return replace(spec, dataset=setting.dataset, data_options=dict(setting.data))
 
 

@@ -1,20 +1,25 @@
-"""Finding the runs of a data folder that has been renamed since they began."""
+"""Finding runs whose data has been renamed, or whose defaults have changed, since they began."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-
-from safetensors import SafetensorError, safe_open
 
 from data_prep.photos.listing import OWN_SOURCES
 from evil_lib.runs import store
 from evil_lib.runs.spec import NAMING_THE_DATA, RunSpec
+from evil_lib.runs.train import stored_header, with_defaults_of
 
 
 def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:
-    """A renamed folder or CSV keeps the name that its runs under `out` have, for those and for new ones."""
+    """A renamed folder or CSV keeps the name that its runs under `out` have, for those and for new ones.
+
+    Likewise, a method keeps the defaults that its runs there began with.
+    """
+    begun = {
+        method: list(map(stored_header, out.glob(f"{method}-seed*/*.safetensors")))
+        for method in {spec.header["config"]["method"] for spec in specs if spec.former}
+    }
+    specs = [with_defaults_of(begun.get(spec.header["config"]["method"], []), spec) for spec in specs]
     own = [spec for spec in specs if spec.header["data"]["source"] in OWN_SOURCES]
     if all((out / spec.name).exists() for spec in own):
         return list(specs)
@@ -41,11 +46,6 @@ def _content(record: store.Record) -> str:
 def _stored_names(out: Path) -> dict[str, set[str]]:
     """From the headers of models and checkpoints, so that no weights are read."""
     names: dict[str, set[str]] = {}
-    for path in out.glob("*/*.safetensors"):
-        with (
-            suppress(OSError, SafetensorError, ValueError, KeyError, TypeError),
-            safe_open(path, "np") as file,
-        ):
-            record = json.loads(file.metadata()["record"])
-            names.setdefault(_content(record), set()).add(record["config"]["dataset"])
+    for record in filter(None, map(stored_header, out.glob("*/*.safetensors"))):
+        names.setdefault(_content(record), set()).add(record["config"]["dataset"])
     return names

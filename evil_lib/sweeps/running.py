@@ -7,7 +7,7 @@ from data_prep.benchmark import Benchmark
 from data_prep.support.errors import InputError
 from evil_lib.runs.run import Run
 from evil_lib.runs.spec import RunSpec, resolve
-from evil_lib.runs.train import train_in, train_in_cache
+from evil_lib.runs.train import formerly, train_in, train_in_cache
 from evil_lib.sweeps.failures import forget_failure, record_failure
 from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.own_code import import_own_code
@@ -53,6 +53,8 @@ class Runner:
         self._unimported = None
         data = self._loader.load(spec.dataset, spec.data_options)
         here = renamed(resolve(data, spec.method, spec.options), spec.header["config"]["dataset"])
+        if "defaults" not in spec.header["provenance"]:
+            here = formerly(here)
         if here.name != spec.name:
             raise InputError("The data or the code is not what it was when the sweep began. Start it again.")
         return here, data

@@ -55,6 +55,9 @@ class Part(nn.Module):
     compilable: ClassVar[bool] = True  # not if it runs the network again before the first pass is done with
     makes_domains: ClassVar[int | None] = None  # how many, if it replaces the data's
     clashes: ClassVar[Mapping[str, str]] = {}  # the parts that it cannot join, each with the reason
+    # An option's declared default is its authors'. These replace it where it would be unfair to the method:
+    # by kind of data, by dataset, or for a "pretrained" network.
+    defaults_on: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     # A promise that the step's hooks can be recorded: they read no Python value that changes, and write
     # their state in place. `loss` then gets `step` as a tensor.
     static: ClassVar[bool] = False
@@ -192,3 +195,6 @@ class Sparsifier(Part):
 
     kind = "sparsifier"
     usual_objective: ClassVar[str] = "erm"
+
+    def before_training(self, trainer: TrainerView) -> None:
+        trainer.network.featurizer.prunable()  # a network that cannot be pruned shows before the warm-up

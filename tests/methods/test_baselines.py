@@ -2,8 +2,11 @@
 
 import copy
 from dataclasses import replace
+from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from helpers import linear_trainer, objective_of, same, state, tiny_run, tiny_trainer
@@ -73,7 +76,8 @@ def test_mldg_adds_the_held_out_gradient_after_a_step_of_adam():
 
 @pytest.mark.parametrize("method", ["dann", "mldg"])
 def test_sgds_rate_does_not_reach_a_parts_adam(coloured, method):
-    assert tiny_run(coloured, method, steps=60, optimizer="sgd", lr=0.1).result["validation_accuracy"] > 0.35
+    run = tiny_run(coloured, method, steps=60, optimizer="sgd", lr=0.1, **{f"{method}_weight": 1})
+    assert run.result["validation_accuracy"] > 0.35
 
 
 def test_miros_reference_is_from_before_a_pruning_that_zeroes(coloured):
@@ -235,3 +239,38 @@ def test_miro_holds_every_stage_to_the_network_at_the_end_of_its_warm_up(coloure
     close((objective_of(trainer).variances[0] - start).abs(), torch.full_like(start, 10 * lr))
     trainer.advance()
     assert same(objective_of(trainer).reference, reference)
+
+
+@pytest.mark.parametrize("penalty", [penalties.coral, penalties.mmd])
+def test_many_domains_give_the_mean_over_their_pairs(penalty):
+    torch.manual_seed(0)
+    domains = torch.arange(23) % 5
+    features = (torch.randn(23, 3, dtype=torch.float64) + domains[:, None] / 4).requires_grad_()
+    pairs = [(domains == a) | (domains == b) for a, b in combinations(range(5), 2)]
+    wanted = torch.stack([penalty(features[rows], domains[rows]) for rows in pairs]).mean()
+    found = penalty(features, domains)
+    close(found, wanted)
+    close(*(torch.autograd.grad(each, features) for each in (found, wanted)))
+
+
+def in_domains(data, count):
+    train = replace(data.train, domains=torch.arange(len(data.train)) % count)
+    return replace(data, train=train, domains=tuple(map(str, range(count))))
+
+
+@pytest.mark.parametrize("method", ["coral", "mmd", "mldg"])
+def test_a_steps_operations_grow_no_faster_than_its_domains(coloured, method):
+    def cost(domains):
+        trainer = tiny_trainer(in_domains(coloured, domains), method, batch_size=2, width=2)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            trainer.advance()
+        names = [event.name for event in profile.events()]
+        return names.count("aten::mm"), names.count("aten::convolution_backward")
+
+    assert cost(10) == cost(30)
+
+
+def test_comparing_too_many_samples_is_refused_at_once(coloured, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2**29))
+    with pytest.raises(InputError, match="batch_size=2000"):
+        tiny_run(coloured, "mmd", batch_size=2000, width=1)

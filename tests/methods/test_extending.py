@@ -5,8 +5,10 @@ import subprocess
 import sys
 from types import ModuleType
 
+import numpy as np
 import pytest
 from helpers import same, tiny_run
+from safetensors.numpy import save_file
 from torch import nn
 
 import evil_lib
@@ -14,6 +16,7 @@ from evil_lib import InputError
 from evil_lib.cli import main
 from evil_lib.methods import PARTS
 from evil_lib.methods.fingerprint import fingerprint
+from evil_lib.methods.register import own_files
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -193,3 +196,60 @@ def test_an_option_is_also_an_attribute_of_its_part(coloured):
     expected = tiny_run(coloured, "focal", gamma=0.5, steps=3).model.state_dict()
     define(CELL.replace("self.options.gamma", "self.gamma"))
     assert same(tiny_run(coloured, "focal", gamma=0.5, steps=3).model.state_dict(), expected)
+
+
+READER = """
+import numpy as np, torch, evil_lib
+from pathlib import Path
+from safetensors import safe_open
+
+@evil_lib.register("reader")
+class Reader(evil_lib.Objective):
+    source = evil_lib.option("scale.txt")
+
+    def prepare(self, network):
+        self.scale = float(%s)
+
+    def loss(self, forward, step):
+        return forward.losses.mean() + self.scale
+"""
+
+
+@pytest.mark.parametrize(
+    ("reading", "named"),
+    [
+        ("Path('scale.txt').read_text()", True),
+        ("np.loadtxt(self.source)", True),
+        ("safe_open(self.source[:5] + '.st', 'np').get_tensor('a')", False),
+    ],
+)
+def test_a_run_is_not_reused_after_a_file_that_it_reads_has_changed(
+    coloured, tmp_path, monkeypatch, reading, named
+):
+    def loss_with(scale, **where):
+        (tmp_path / "scale.txt").write_text(str(scale), encoding="utf-8")
+        save_file({"a": np.array(scale)}, tmp_path / "scale.st")
+        return tiny_run(coloured, "reader", steps=1, **where).history.loss.iloc[-1]
+
+    monkeypatch.chdir(tmp_path)
+    define(READER % reading)
+    assert loss_with(30, cache=True) - loss_with(10, cache=True) == pytest.approx(20)
+    assert loss_with(1, out="run") == loss_with(1, out="run")
+    if named:
+        with pytest.raises(InputError, match=r"scale\.txt has changed"):
+            loss_with(2, out="run")
+
+
+@pytest.mark.parametrize(
+    ("line", "vouched"),
+    [
+        ("x = np.sqrt(2) * torch.ones(()); self.load_state_dict({}); already = readout = 1", True),
+        ("import my_helper", False),
+        ("import sqlite3", False),
+        ("open(self.name + '.txt')", False),
+    ],
+)
+def test_only_code_that_reads_nothing_is_vouched_for(line, vouched):
+    define(READER.replace("self.scale = float(%s)", line))
+    config = {"method": "reader", "network": "small-cnn", "source": ""}
+    assert (own_files(config) is None) == vouched

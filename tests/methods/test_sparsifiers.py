@@ -171,6 +171,19 @@ def test_the_projection_is_the_nearest_point_within_the_budget(total):
     )
 
 
+def test_sparseirm_searches_from_the_largest_weights_of_a_pretrained_network(coloured):
+    usual = resolve(replace(coloured, kind="photos"), "sparseirm", {}).header["config"]
+    assert (usual["first_probabilities"], usual["irm_weight"]) == ("magnitude", 0.1)
+    trainer = tiny_trainer(coloured, "sparseirm", advance=14, steps=50, first_probabilities="magnitude")
+    featurizer = trainer.network.featurizer
+    largest = first_masks(featurizer.prunable(), 0.6)
+    trainer.advance()
+    assert same(featurizer.masks, largest)
+    while trainer.step < 41:
+        trainer.advance()
+    assert not same(featurizer.masks, largest) and featurizer.density() == pytest.approx(0.4)
+
+
 def test_sparseirm_keeps_one_shrinking_budget_for_all_layers(coloured):
     assert [budget(share, 0.2) for share in (0, 0.28, 0.44, 0.6, 1)] == pytest.approx([1, 1, 0.3, 0.2, 0.2])
     trainer = tiny_trainer(coloured, "sparseirm", advance=14, steps=50)

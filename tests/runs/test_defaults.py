@@ -1,13 +1,27 @@
-"""Defaults that depend on the network."""
+"""Defaults that depend on the network and on the data."""
+
+from dataclasses import replace
 
 import pytest
 import torch
+from helpers import TINY, same
 from safetensors.torch import save_file
 
+import evil_lib
 from evil_lib import InputError
 from evil_lib.methods.sparsity.evil import swap_steps
 from evil_lib.networks.backbones import A1_FIRST_NORM
+from evil_lib.runs.config import Config
 from evil_lib.runs.defaults import configure
+from evil_lib.runs.spec import RunSpec, resolve
+from evil_lib.runs.train import formerly, train_in
+from evil_lib.studies import pacs, papers
+from evil_lib.studies.records import Records
+from evil_lib.studies.running import resolved
+from evil_lib.studies.settings import find_setting
+from evil_lib.sweeps.loader import Loader
+from evil_lib.sweeps.renaming import as_known_under
+from evil_lib.sweeps.running import Runner
 
 
 def default_rate(**options):
@@ -49,3 +63,80 @@ def test_a_loop_of_links_is_no_file_of_weights(tmp_path):
 def test_a_pretrained_network_swaps_rarely_unless_told_otherwise(method, options, swaps):
     config = configure("photos", method, options)[0]
     assert list(swap_steps(next(iter(config.parts.values())), config.run.steps)) == swaps
+
+
+def like(setting, data):
+    """`data`, passed off as that setting's."""
+    name = find_setting(setting).dataset
+    return replace(
+        data, name=name, kind={"pacs": "photos"}.get(name, "objects" if "object" in name else "digits")
+    )
+
+
+@pytest.mark.parametrize("setting", [*papers.BENCHMARKS, papers.BACKGROUNDS, *papers.OBJECTS])
+def test_no_baselines_default_is_far_behind_its_best_trial(coloured, setting):
+    records, behind = Records(), {}
+    # SparseIRM's trials had IRM's former weight. On 88 objects, MRM's and DRO's show only noise.
+    left_out = {"erm", "evil", "sparseirm", *(["mrm", "dro"] if setting in papers.OBJECTS else [])}
+    for part in (part for part in papers.GRID if part not in left_out and not part.startswith("sfp")):
+        name, values = papers.GRID[part]
+        if None not in (scores := papers.search(setting, part, records).scores(records)):
+            default = getattr(resolve(like(setting, coloured), part, {}).config.parts[part], name)
+            behind[part] = (
+                max(scores) - min(zip(values, scores, strict=True), key=lambda x: abs(x[0] - default))[1]
+            )
+    assert behind.keys() >= {"irm", "rex"}
+    assert max(behind.values()) < 0.05, behind
+
+
+@pytest.mark.parametrize("setting", ["rotated", "PACS with ResNet-18, art_painting"])
+def test_a_study_keeps_the_defaults_of_its_records(coloured, monkeypatch, setting):
+    monkeypatch.setattr(Loader, "load", lambda *_: like(setting, coloured))
+    options = (
+        {"lr": 0.006, "probability_pace": 9.0, "seed": 100}
+        if setting == "rotated"
+        else {"lr": 1e-4, "seed": 0}
+    )
+    options |= {} if setting == "rotated" else pacs.PROBES
+    planned = RunSpec(setting, "sparseirm", options)
+    stored = Records().get(planned)["config"]
+    assert stored["irm_weight"] == 100
+    assert resolved(planned, Loader()).config == Config.of(stored)
+
+
+def test_many_domains_share_a_batch(coloured):
+    def sizes(count, **options):
+        train = replace(coloured.train, domains=torch.arange(len(coloured.train)) % count)
+        data = replace(coloured, train=train, domains=tuple(map(str, range(count))))
+        config = resolve(data, "magnitude-mask" if count > 100 else "evil", options).header["config"]
+        return config["batch_size"], config.get("score_samples")
+
+    assert [sizes(8), sizes(64), sizes(400)] == [(64, 64), (8, 8), (2, None)]
+    assert sizes(64, batch_size=64) == (64, 8)
+
+
+def stop(row):
+    raise KeyboardInterrupt
+
+
+def test_a_run_resumes_with_the_defaults_that_it_began_with(coloured, tmp_path):
+    options = TINY | {"checkpoint_every": 5, "log_every": 6}
+    with pytest.raises(KeyboardInterrupt):
+        train_in(tmp_path, formerly(resolve(coloured, "irm", options)), coloured, False, stop)
+    assert any(tmp_path.glob("checkpoint*"))
+    chosen = evil_lib.train(coloured, "irm", out=tmp_path / "chosen", irm_weight=100, **options)
+    for _ in ("resumed", "reopened"):
+        run = evil_lib.train(coloured, "irm", out=tmp_path, **options)
+        assert run.config["irm_weight"] == 100 and same(run.model, chosen.model)
+    with pytest.raises(InputError, match="irm_weight is 100"):  # there it was set, and was no default
+        evil_lib.train(coloured, "irm", out=tmp_path / "chosen", **options)
+
+
+def test_a_sweep_goes_on_with_the_defaults_that_it_began_with(coloured, tmp_path, monkeypatch):
+    monkeypatch.setattr(Loader, "load", lambda *_: coloured)
+    specs = [resolve(coloured, "irm", TINY | {"steps": 2, "seed": seed}) for seed in range(2)]
+    assert as_known_under(tmp_path, specs) == specs
+    train_in(tmp_path / (old := formerly(specs[0])).name, old, coloured, False)
+    first, second = as_known_under(tmp_path, specs)
+    assert first.name == old.name and Runner(tmp_path, None).attempt(second) is None
+    assert evil_lib.load_run(tmp_path / second.name).config["irm_weight"] == 100

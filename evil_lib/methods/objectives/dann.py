@@ -4,6 +4,7 @@ Both players move in every step, where DomainBed gives each half of the steps.
 """
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -19,6 +20,7 @@ class DANN(Objective):
     """Hides the domain from a discriminator that learns to find it in the features."""
 
     dann_weight: Weight = option(1.0, "Weight of the discriminator's negated loss", search=(0.01, 100))
+    defaults_on: ClassVar = {"digits": {"dann_weight": 0.01}}
     least_domains = 2
     adam_betas = (0.5, 0.9)
 
@@ -46,6 +48,8 @@ class DANN(Objective):
 
 class CDANN(DANN):
     """DANN whose discriminator is told the class, and counts every class equally."""
+
+    defaults_on: ClassVar = {}
 
     def prepare(self, network: Network) -> None:
         super().prepare(network)

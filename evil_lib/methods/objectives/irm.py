@@ -1,5 +1,7 @@
 """Invariant risk minimisation (Arjovsky et al., 2019)."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from data_prep.support.options import Share, Weight, option
@@ -22,6 +24,10 @@ class IRM(Penalised):
 
     irm_weight: Weight = option(100.0, "Weight of the penalty", search=(0.1, 1000))
     irm_start: Share = option(0.1, "Share of the run before the full weight applies")
+    # Colored MNIST, which IRM was made for, is the only set on which the full weight pays.
+    defaults_on: ClassVar = {kind: {"irm_weight": 0.1} for kind in ("digits", "objects", "photos")} | {
+        "colored-mnist": {"irm_weight": 100.0}
+    }
     static = True
     least_batch_size = 2
 

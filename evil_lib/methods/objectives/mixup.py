@@ -1,6 +1,7 @@
 """Mixup between domains (Yan et al., 2020; Xu et al., 2020), which EVIL's Table 1 calls I-Mixup."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -16,6 +17,7 @@ class Mixup(Objective):
     """Trains on blends of images from two domains, with their losses blended alike."""
 
     mixup_alpha: Positive = option(0.2, "Blends are drawn from Beta(α, α)", search=(0.1, 10))
+    defaults_on: ClassVar = {"digits": {"mixup_alpha": 0.05}}
     least_domains = 2
 
     def forward(self, network: Network, batch: Batch) -> ForwardOutput:

@@ -10,6 +10,7 @@ from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.training.parts import ForwardOutput, Objective
 
 ADAM_EPSILON = 1e-8
+MOST_INNER_STEPS = 8  # each costs a backward pass over the whole batch
 
 
 class MLDG(Objective):
@@ -24,12 +25,15 @@ class MLDG(Objective):
         # One domain is held out. With DomainBed's two, a run on two domains would have none to train on.
         *others, held_out = torch.randperm(forward.domain_count).tolist()
         images, labels = (forward.by_domain(values)[held_out] for values in forward.batch[:2])
-        terms = []
-        for domain in others:
+        # Among many domains, a random few stand for all in the held-out domain's loss.
+        sampled, rest = others[:MOST_INNER_STEPS], others[MOST_INNER_STEPS:]
+        weight, terms = self.mldg_weight * (len(others) / len(sampled)), []
+        for domain in sampled:
             risk = forward.risks[domain]
             with throwaway_buffers(forward.network):
                 logits = functional_call(forward.network, self.stepped(forward, risk), images)
-            terms.append(risk + self.mldg_weight * cross_entropy(logits, labels))
+            terms.append(risk + weight * cross_entropy(logits, labels))
+        terms += [forward.risks[domain] for domain in rest]
         return torch.stack(terms).sum() / forward.domain_count
 
     def stepped(self, forward: ForwardOutput, risk: Tensor) -> dict[str, Tensor]:

@@ -4,30 +4,29 @@ import torch
 from torch import Tensor
 
 from data_prep.support.options import Weight, option
-from evil_lib.methods.objectives.coral import over_pairs
-from evil_lib.training.parts import ForwardOutput, Objective
+from evil_lib.methods.objectives.coral import Matching, over_pairs
+from evil_lib.training.parts import ForwardOutput
 
 SHARPNESSES = (0.001, 0.01, 0.1, 1, 10, 100, 1000)
 
 
-def mmd_distance(first: Tensor, second: Tensor) -> Tensor:
-    """The biased estimate of squared MMD, under a sum of seven Gaussian kernels."""
-    both, count = torch.cat([first, second]), len(first)
-    products = both @ both.T
+def mmd_distance(*domains: Tensor) -> Tensor:
+    """The biased estimate of squared MMD, under a sum of seven Gaussian kernels, over all pairs."""
+    samples = torch.cat(domains)
+    products = samples @ samples.T
     # From one product, so that a sample's distance to itself is exactly 0 even for the sharpest kernel.
     norms = products.diagonal()
     distances = (norms[:, None] + norms - 2 * products).clamp_min(0)
     kernel = torch.stack([(-sharpness * distances).exp() for sharpness in SHARPNESSES]).sum(0)
-    return kernel[:count, :count].mean() + kernel[count:, count:].mean() - 2 * kernel[:count, count:].mean()
+    return over_pairs(kernel, (kernel.new_full((len(each),), 1 / len(each)) for each in domains))
 
 
-class MMD(Objective):
+class MMD(Matching):
     """Matches the domains' distributions of features, under Gaussian kernels."""
 
     mmd_weight: Weight = option(1.0, "Weight of the penalty", search=(0.1, 10))
-    static = True
-    least_domains = 2
+    tables = 18
 
     def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
-        penalty = over_pairs(mmd_distance, forward.by_domain(forward.features))
+        penalty = mmd_distance(*forward.by_domain(forward.features))
         return forward.losses.mean() + self.mmd_weight * penalty

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data_prep.support.errors import InputError
-from evil_lib.methods.objectives.coral import coral_distance, over_pairs
+from evil_lib.methods.objectives.coral import coral_distance
 from evil_lib.methods.objectives.irm import irm_penalty, scale_gradients
 from evil_lib.methods.objectives.mmd import mmd_distance
 from evil_lib.methods.objectives.rex import rex_penalty
@@ -40,7 +40,7 @@ def coral(features: Tensor, domains: Tensor) -> Tensor:
     >>> coral(torch.tensor([[0.0], [2.0], [3.0], [5.0]]), torch.tensor([0, 0, 1, 1])).item()
     9.0
     """
-    return over_pairs(coral_distance, _by_domain(features, domains, least=2))
+    return coral_distance(*_by_domain(features, domains, least=2))
 
 
 def mmd(features: Tensor, domains: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def mmd(features: Tensor, domains: Tensor) -> Tensor:
     >>> mmd(torch.ones(4, 3), torch.tensor([0, 0, 1, 1])).item()
     0.0
     """
-    return over_pairs(mmd_distance, _by_domain(features, domains, least=1))
+    return mmd_distance(*_by_domain(features, domains, least=1))
 
 
 def _by_domain(features: Tensor, domains: Tensor, least: int) -> list[Tensor]:

@@ -1,5 +1,7 @@
 """Risk extrapolation by variance (Krueger et al., 2021)."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from data_prep.support.options import Share, Weight, option
@@ -17,6 +19,11 @@ class REx(Penalised):
 
     rex_weight: Weight = option(10.0, "Weight of the penalty", search=(0.1, 1000))
     rex_start: Share = option(0.1, "Share of the run before the full weight applies")
+    defaults_on: ClassVar = {
+        "digits": {"rex_weight": 1.0},
+        "objects": {"rex_weight": 0.1},
+        "colored-mnist": {"rex_weight": 100.0},
+    }
     static = True
 
     def schedule(self) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """Representation self-challenging (Huang et al., 2020), on the feature vector as in DomainBed."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -30,6 +32,7 @@ class RSC(Objective):
 
     rsc_features: Share = option(1 / 3, "Share of a sample's features that is muted", search=(0.02, 0.5))
     rsc_samples: Share = option(1 / 3, "Share of the samples that is challenged", search=(0.02, 0.5))
+    defaults_on: ClassVar = {"digits": {"rsc_features": 0.02}}
 
     def forward(self, network: Network, batch: Batch) -> ForwardOutput:
         features = network.featurizer(batch.images)

@@ -24,6 +24,7 @@ class LfF(Part):
 
     kind = "sampler"
     lff_q: Positive = option(0.7, "How far the biased network's loss favours easy samples", search=(0.1, 1))
+    defaults_on: ClassVar = {"photos": {"lff_q": 0.2}}
     clashes: ClassVar = {
         "mixup": "a blend of two images has no one difficulty",
         "mrm": "after the rewind, the twin would find every sample the easier",

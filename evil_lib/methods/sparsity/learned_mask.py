@@ -23,7 +23,7 @@ class LearnedMask(Sparsifier):
     even_score: ClassVar[float]  # at which a weight is as likely kept as pruned
 
     def prepare(self, network: Network) -> None:
-        weights = network.featurizer.prunable()
+        weights = network.featurizer.stored_weights()
         first_masks(weights, self.options.sparsity, "global")  # a mistake shows now, not after the search
         self.names = list(weights)
         self.scores = nn.ParameterList(

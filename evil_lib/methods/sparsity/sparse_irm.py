@@ -5,11 +5,14 @@ fine-tuning the likeliest weights. The default `probability_pace` is the authors
 their 1,500 steps. Their code samples to the end, and tests one drawn mask.
 """
 
+from typing import ClassVar, Literal
+
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from data_prep.support.options import Positive, ShareBelowOne, option
+from evil_lib.methods.sparsity.first_mask import first_masks
 from evil_lib.methods.sparsity.learned_mask import LearnedMask, logistic_noise
 from evil_lib.training.view import TrainerView
 
@@ -40,6 +43,11 @@ class SparseIRM(LearnedMask):
     probability_pace: Positive = option(
         9.0, "The probabilities' learning rate, times the steps", search=(3, 50)
     )
+    first_probabilities: Literal["one", "magnitude"] = option(
+        "one", "Start all at 1, as the authors do, or at 1 for the largest weights and 0 for the others"
+    )
+    # Equal probabilities fall together, and dropping weights at random wrecks what a network has learned.
+    defaults_on: ClassVar = {"pretrained": {"first_probabilities": "magnitude", "probability_pace": 3.0}}
     usual_objective = "irm"
     first_score, even_score = 1.0, 0.5
 
@@ -63,6 +71,10 @@ class SparseIRM(LearnedMask):
 
     def before_step(self, trainer: TrainerView) -> None:
         if self.searching(trainer.step):
+            if self.first_probabilities == "magnitude" and not self.searching(trainer.step - 1):
+                masks = first_masks(trainer.network.featurizer.prunable(), self.sparsity)
+                for name, score in zip(self.names, self.scores, strict=True):
+                    score.detach().copy_(masks[name])
             self.search(trainer)
         elif trainer.step == self.settled_at():
             self.fix(trainer, self.final_masks(trainer.network))
