@@ -81,7 +81,7 @@ def snapshot(model: nn.Module, inputs: Tensor, labels: Tensor) -> Snapshot:
     labels = as_column(labels)
     if len(inputs) == 0 or labels.shape != inputs.shape[:1]:
         raise InputError(
-            f"Expected one label an input, but got {len(inputs)} inputs and labels of shape {(*labels.shape,)}."
+            f"Expected one label an input, but got {len(inputs)} inputs and labels of {labels.shape}."
         )
     if inputs.dtype == torch.uint8:
         raise InputError("Images must be floats, not bytes. For a split, pass its `inputs`.")

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import data_prep
 from data_prep.catalogue import OPTIONS, find
-from data_prep.preview import contact_sheet
+from data_prep.samples import contact_sheet
 from data_prep.support.errors import InputError
-from data_prep.support.files import cache_folder, user_path, write_atomically
+from data_prep.support.files import cache_folder, check_output, check_place, user_path, write_output
 from data_prep.support.options import Bounds, Positive, convert
 from evil_lib.methods import catalogue
 from evil_lib.reports.compare import compare
@@ -19,6 +19,7 @@ from evil_lib.reports.flagged import PICTURE, TABLE, flagged
 from evil_lib.reports.formats import as_csv, render
 from evil_lib.runs.config import check_option_names, check_option_values
 from evil_lib.runs.run import load_run
+from evil_lib.runs.store import RESULT
 from evil_lib.runs.train import train
 from evil_lib.sweeps.own_code import import_own_code
 from evil_lib.training.options import MachineOptions, RunOptions
@@ -43,17 +44,21 @@ def run_export(arguments: argparse.Namespace) -> None:
     from evil_lib.lessons.web import export
 
     source = None if arguments.notebooks is None else user_path(arguments.notebooks)
-    export(user_path(arguments.folder), source)
+    export(user_path(arguments.folder), source, arguments.overwrite)
 
 
 def run_inspect(arguments: argparse.Namespace) -> None:
+    from evil_lib.reports.fonts import font_with
+
+    if arguments.pictures:
+        check_output(user_path(arguments.pictures), arguments.overwrite)
     inventory = data_prep.inspect(arguments.dataset, **gather_options(arguments))
     pictures = None
     if inventory.pictures:
-        sheet = contact_sheet(inventory.pictures.values())
+        sheet = contact_sheet(inventory.pictures.values(), font_with)
         usual = cache_folder() / "pictures" / f"{hashlib.sha256(sheet).hexdigest()[:12]}.png"
         pictures = user_path(arguments.pictures or usual)
-        write_atomically(pictures, sheet)
+        write_output(pictures, sheet, arguments.overwrite or not arguments.pictures)
     if arguments.json:
         print(json.dumps(inventory.as_dict() | {"pictures": pictures and str(pictures)}, indent=1))
     else:
@@ -77,6 +82,8 @@ def run_train(arguments: argparse.Namespace) -> None:
     data_names = find(arguments.dataset).options.names()
     check_option_names(arguments.method, options, arguments.dataset)
     check_option_values(arguments.method, options).torch_device()  # a wrong one shows before any download
+    if not (result := user_path(arguments.out) / RESULT).exists():  # a finished run may be read-only
+        check_place(result)
     data_options = {name: options.pop(name) for name in data_names if name in options}
     data = data_prep.load(arguments.dataset, **data_options)
     run = train(data, arguments.method, out=arguments.out, **options)
@@ -92,15 +99,17 @@ def run_train(arguments: argparse.Namespace) -> None:
 
 
 def run_predict(arguments: argparse.Namespace) -> None:
-    if arguments.out is not None and not arguments.out.lower().endswith(".csv"):  # it may be an image's name
-        raise InputError(f"--out takes a name that ends in .csv, but got {arguments.out!r}.")
+    if arguments.out is not None:
+        if not arguments.out.lower().endswith(".csv"):  # it may be an image's name
+            raise InputError(f"--out takes a name that ends in .csv, but got {arguments.out!r}.")
+        check_output(user_path(arguments.out), arguments.overwrite)
     import_own_code(arguments.code and str(user_path(arguments.code)))
     run = load_run(arguments.run)
     table = run.predict(arguments.images, device=arguments.device, skip_unreadable=arguments.skip_unreadable)
     if arguments.out is None:
         print(as_csv(table), end="")
     else:
-        write_atomically(user_path(arguments.out), as_csv(table).encode())
+        write_output(user_path(arguments.out), as_csv(table).encode(), arguments.overwrite)
         print(f"Predictions written to {arguments.out}: {len(table):,}")
 
 
@@ -134,7 +143,7 @@ def run_figures(arguments: argparse.Namespace) -> None:
     from evil_lib.studies.figures import redraw
     from evil_lib.studies.records import open_records
 
-    redraw(open_records(arguments.records), user_path(arguments.out))
+    redraw(open_records(arguments.records), user_path(arguments.out), arguments.overwrite)
 
 
 def gather_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -162,6 +171,8 @@ def run_methods(arguments: argparse.Namespace) -> None:
             print(
                 " " * 38 + " ".join(f"{name}={entry['default']}" for name, entry in part["options"].items())
             )
+        for case, values in part["defaults_on"].items():
+            print(" " * 40 + f"on {case}:", *(f"{name}={value}" for name, value in values.items()))
         for name, entry in part["options"].items():
             meanings.setdefault(name, entry["meaning"])
     print("\nOptions of the parts")

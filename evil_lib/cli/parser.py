@@ -8,6 +8,7 @@ from evil_lib.version import __version__
 WORKERS = "runs at once; one a GPU, or else 1, if unset"
 DEVICE = "cpu, cuda, cuda:N or mps; if unset, CUDA if a card can be used, and otherwise cpu"
 RECORDS = "of your own `evil study`; the shipped ones if unset"
+OVERWRITE = "replace files even if they are not this command's own earlier output"
 SELECTIONS = ["last", "validation", "worst-group", "oracle"]
 REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
@@ -54,6 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
     flag(predict, "--code FILE", "Python that registers the run's own method or network")
     flag(predict, "--device DEVICE", DEVICE, default="auto")
     flag(predict, "--skip-unreadable", "leave out files that cannot be read, with a warning")
+    flag(predict, "--overwrite", OVERWRITE)
 
     sweep = command("sweep", "Train a plan's grid of datasets, methods, seeds and options.", plan="PLAN.yaml")
     flag(sweep, "--out DIR", "gets one folder a run", required=True)
@@ -77,11 +79,13 @@ def build_parser() -> argparse.ArgumentParser:
     figures = command("figures", "Redraw the figures and tables from the records.")
     flag(figures, "--out DIR", "figures if unset", default="figures")
     flag(figures, "--records DIR", RECORDS)
+    flag(figures, "--overwrite", OVERWRITE)
 
     inspect = command("inspect", "Count a dataset's images, and list duplicates and skipped files.")
     flag(inspect, "dataset NAME|FOLDER|CSV", "")
     flag(inspect, "--json", "everything, as one JSON object")
     flag(inspect, "--pictures FILE", "a PNG of samples; in the cache if unset")
+    flag(inspect, "--overwrite", OVERWRITE)
     flag(inspect, "--set KEY=VALUE", "an option of the data", **REPEATED)
 
     report = command("report", "Compare the finished runs under a folder: ours or DomainBed's.", folder="DIR")
@@ -97,6 +101,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     export = command("export", "Write the lessons as linked HTML pages that read offline.", folder="DIR")
     flag(export, "--notebooks DIR", "your own executed lessons; the packaged if unset")
+    flag(export, "--overwrite", OVERWRITE)
     return parser
 
 

@@ -1,6 +1,5 @@
 """From data and a method's name to a finished run: reused, resumed or trained."""
 
-import json
 import os
 import warnings
 from collections.abc import Iterable
@@ -17,7 +16,7 @@ from data_prep.support.files import cache_folder, user_path
 from evil_lib.runs import store
 from evil_lib.runs.execution import execute
 from evil_lib.runs.run import Run, open_run, read_result
-from evil_lib.runs.spec import RunSpec, digest, resolve
+from evil_lib.runs.spec import RunSpec, as_begun, digest, resolve
 from evil_lib.training.loop import OnLog, hand_over
 
 
@@ -48,25 +47,20 @@ def train(
     """
     if on_log is not None and not callable(on_log):
         raise InputError(f"on_log takes a function, as in train(data, on_log=print), but got {on_log!r}.")
+    if out is not None:
+        data = as_begun(data, user_path(out), alone=True)
     spec = resolve(data, method, options)
     if out is not None:
         return train_in(user_path(out), spec, data, wait=False, on_log=on_log)
     return train_in_cache(spec, data, on_log) if cache else execute(data, [(spec, None)], on_log)[0]
 
 
-def stored_header(path: Path) -> store.Record:
-    """Of a model or a checkpoint, without reading its weights. It is empty if the file is not ours."""
-    with suppress(OSError, SafetensorError, ValueError, KeyError, TypeError), safe_open(path, "np") as file:
-        record = json.loads(file.metadata()["record"])
-        return {key: dict(record[key]) for key in ("config", "data", "provenance")}
-    return {}
-
-
 def with_defaults_of(stored: Iterable[store.Record], spec: RunSpec) -> RunSpec:
-    """`spec` with the defaults that it had formerly, if one of those runs began with them."""
-    for record in filter(None, stored if spec.former else ()):
+    """`spec` with the defaults that it had formerly, if one of those runs of its method began with them."""
+    wanted = spec.former | {"method": spec.header["config"]["method"]}
+    for record in stored if spec.former else ():
         config = spec.former | record["config"]  # it may be older than one of the options
-        if "defaults" not in record["provenance"] and spec.former.items() <= config.items():
+        if "defaults" not in record.get("provenance", {}) and wanted.items() <= config.items():
             return formerly(spec)
     return spec
 
@@ -79,10 +73,10 @@ def formerly(spec: RunSpec) -> RunSpec:
 
 
 def train_in(folder: Path, spec: RunSpec, data: Benchmark, wait: bool, on_log: OnLog | None = None) -> Run:
-    stored = [stored_header(folder / name) for name in (store.MODEL, store.CHECKPOINT, store.PREVIOUS)]
+    stored = list(store.headers(folder, alone=True))
     spec = with_defaults_of(stored, spec)
-    for record in filter(None, stored):
-        for name, content in record["provenance"].get("files", {}).items():
+    for record in stored:
+        for name, content in record.get("provenance", {}).get("files", {}).items():
             if spec.header["provenance"].get("files", {}).get(name, content) != content:
                 raise InputError(f"{folder} holds another run: {name} has changed. Choose another folder.")
     # A finished run needs no lock, so it also opens from a read-only folder.

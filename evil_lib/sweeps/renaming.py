@@ -7,7 +7,7 @@ from pathlib import Path
 from data_prep.photos.listing import OWN_SOURCES
 from evil_lib.runs import store
 from evil_lib.runs.spec import NAMING_THE_DATA, RunSpec
-from evil_lib.runs.train import stored_header, with_defaults_of
+from evil_lib.runs.train import with_defaults_of
 
 
 def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:
@@ -15,11 +15,8 @@ def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:
 
     Likewise, a method keeps the defaults that its runs there began with.
     """
-    begun = {
-        method: list(map(stored_header, out.glob(f"{method}-seed*/*.safetensors")))
-        for method in {spec.header["config"]["method"] for spec in specs if spec.former}
-    }
-    specs = [with_defaults_of(begun.get(spec.header["config"]["method"], []), spec) for spec in specs]
+    begun = list(store.headers(out)) if any(spec.former for spec in specs) else []
+    specs = [with_defaults_of(begun, spec) for spec in specs]
     own = [spec for spec in specs if spec.header["data"]["source"] in OWN_SOURCES]
     if all((out / spec.name).exists() for spec in own):
         return list(specs)
@@ -44,8 +41,7 @@ def _content(record: store.Record) -> str:
 
 
 def _stored_names(out: Path) -> dict[str, set[str]]:
-    """From the headers of models and checkpoints, so that no weights are read."""
     names: dict[str, set[str]] = {}
-    for record in filter(None, map(stored_header, out.glob("*/*.safetensors"))):
+    for record in store.headers(out):
         names.setdefault(_content(record), set()).add(record["config"]["dataset"])
     return names

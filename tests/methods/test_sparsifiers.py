@@ -1,6 +1,7 @@
 """What defines RigL, MRM, SparseIRM and the two released variants."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,9 +9,11 @@ from helpers import objective_of, same, state, tiny_run, tiny_trainer
 from scipy.optimize import minimize
 from torch.nn.functional import cross_entropy
 
+from evil_lib.methods.sparsity.first_mask import first_masks
 from evil_lib.methods.sparsity.rigl import dense_gradients, drop_and_grow
 from evil_lib.methods.sparsity.sparse_irm import budget, projection_shift
 from evil_lib.networks.gates import gates_of
+from evil_lib.runs.spec import resolve
 
 LAYER = "block3.conv.weight"
 
