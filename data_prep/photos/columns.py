@@ -30,7 +30,37 @@ HEADINGS = {
     "split": ("split", "partition subset set usage"),
 }
 # Whose image it is, from the widest: a patient may have several lesions. "id" or the like may follow.
-SUBJECTS = ["patient", "pat", "pt", "subject", "subj", "participant", "person", "individual", "volunteer", "donor", "animal", "speaker", "signer", "writer", "case", "lesion", "specimen", "slide", "wsi", "study", "studyinstance", "exam", "series", "seriesinstance", "video", "vid", "clip", "sequence", "seq"]
+SUBJECTS = [
+    "patient",
+    "pat",
+    "pt",
+    "subject",
+    "subj",
+    "participant",
+    "person",
+    "individual",
+    "volunteer",
+    "donor",
+    "animal",
+    "speaker",
+    "signer",
+    "writer",
+    "case",
+    "lesion",
+    "specimen",
+    "slide",
+    "wsi",
+    "study",
+    "studyinstance",
+    "exam",
+    "series",
+    "seriesinstance",
+    "video",
+    "vid",
+    "clip",
+    "sequence",
+    "seq",
+]
 UNKNOWN = {"", "-", "?", "-1", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "unknown"}
 SUBJECT_HEADING = re.compile(
     f"(?:anon|anonymized)?({'|'.join(SUBJECTS)})(?:id|uid|uuid|no|nr|num|number|name|code|key|index|idx)?"

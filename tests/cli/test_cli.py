@@ -9,11 +9,15 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+import torch
 from helpers import image_folder
+from matplotlib.font_manager import FontEntry, findfont
+from safetensors.torch import save_file
 
 from evil_lib.cli import main
 from evil_lib.lessons.notebooks import packaged
 from evil_lib.methods import PARTS
+from evil_lib.reports import fonts
 from evil_lib.version import __version__
 
 TRAIN = "train --out run --steps 10 --set digits=sample --set width=2 --set batch_size=4"
@@ -86,7 +90,7 @@ def test_a_mistake_exits_with_2_and_names_its_cause(capsys, command, message):
 def test_a_file_in_the_way_is_named(capsys):
     Path("run").write_text("mine", "utf-8")
     assert evil(f"{COLOURED} --method erm") == evil("init run") == 2
-    assert capsys.readouterr().err.count("Cannot make the folder run") == 2
+    assert capsys.readouterr().err.count("Choose another place") == 2
 
 
 def test_methods_lists_every_part(capsys):
@@ -197,3 +201,64 @@ def test_a_study_is_given_its_minutes_only_if_there_are_any(monkeypatch, capsys)
     for wrong in ("0", "-1", "soon", "nan"):
         assert evil(f"study paper --out records --minutes {wrong}") == 2
         assert "--minutes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "work"),
+    [
+        ("predict run pets --out", "evil_lib.cli.commands.load_run"),
+        ("inspect pets --pictures", "data_prep.inspect"),
+    ],
+)
+def test_a_users_file_is_replaced_only_when_told_and_that_shows_before_the_work(monkeypatch, command, work):
+    image_folder(Path("pets"))
+    small = "--steps 1 --set network=small-cnn --set image_size=16"
+    assert evil(f"train --dataset pets --method erm --out run {small}") == 0
+    assert evil(f"{command} ours.csv") == evil(f"{command} ours.csv --overwrite") == 0
+    next(Path("pets").glob("*/cat/0.png")).unlink()
+    before = Path("ours.csv").read_bytes()
+    assert evil(f"{command} ours.csv") == 0
+    (mine := Path("mine.csv")).write_bytes(before)
+    with monkeypatch.context() as idle:
+        idle.setattr(work, Mock(side_effect=AssertionError))
+        assert evil(f"{command} mine.csv") == evil(f"{command} mine.csv/below.csv") == 2
+    assert mine.read_bytes() == before
+    assert evil(f"{command} mine.csv --overwrite") == 0
+    assert mine.read_bytes() == Path("ours.csv").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["model", "checkpoint", "checkpoint.previous", "flags"])
+def test_training_leaves_somebody_elses_weights_alone(name):
+    Path("run").mkdir()
+    save_file({"a": torch.ones(1)}, theirs := Path(f"run/{name}.safetensors"))
+    before = theirs.read_bytes()
+    assert evil(f"{COLOURED} --method erm") == 2
+    assert theirs.read_bytes() == before
+
+
+def test_training_checks_its_place_before_it_loads_the_data(monkeypatch):
+    Path("run").touch()
+    monkeypatch.setattr("data_prep.load", Mock(side_effect=AssertionError))
+    assert evil(f"{COLOURED} --method erm") == 2
+
+
+@pytest.mark.parametrize("only", ["PACS", "rotated PACS", "nowhere"])
+def test_a_benchmark_that_the_study_lacks_is_refused(capsys, only):
+    assert evil(f"study E9 --out records --only {only}") == 2
+    assert "rotated" in capsys.readouterr().err
+    assert not Path("records").exists()
+
+
+def test_inspect_draws_a_name_with_the_fonts_that_the_plots_find(monkeypatch):
+    def sheet(name):
+        image_folder(Path(name), classes=("a", "b", name))
+        assert evil(f"inspect '{name}' --pictures '{name}.png'") == 0
+        return Path(f"{name}.png").read_bytes()
+
+    bold = FontEntry(findfont("DejaVu Sans:bold"))
+    for installed, same in (([], True), ([bold], False)):
+        monkeypatch.setattr(fonts, "_installed", lambda found=installed: found)
+        monkeypatch.setattr(
+            fonts, "_letters", lambda path: {ord("猫")} if path == bold.fname else {*range(128)}
+        )
+        assert (sheet("猫") == sheet("class 2")) == same

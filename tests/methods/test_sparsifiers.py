@@ -180,7 +180,7 @@ def test_sparseirm_searches_from_the_largest_weights_of_a_pretrained_network(col
     trainer = tiny_trainer(coloured, "sparseirm", advance=14, steps=50, first_probabilities="magnitude")
     featurizer = trainer.network.featurizer
     largest = first_masks(featurizer.prunable(), 0.6)
-    trainer.advance()
+    trainer.advance()  # its masks are set before the probabilities move
     assert same(featurizer.masks, largest)
     while trainer.step < 41:
         trainer.advance()

@@ -80,7 +80,10 @@ def test_no_baselines_default_is_far_behind_its_best_trial(coloured, setting):
     left_out = {"erm", "evil", "sparseirm", *(["mrm", "dro"] if setting in papers.OBJECTS else [])}
     for part in (part for part in papers.GRID if part not in left_out and not part.startswith("sfp")):
         name, values = papers.GRID[part]
-        if None not in (scores := papers.search(setting, part, records).scores(records)):
+        search = papers.search(setting, part, records)
+        if setting in papers.OBJECTS:  # most of their groups have one image
+            search = search._replace(measure="validation_accuracy")
+        if None not in (scores := search.scores(records)):
             default = getattr(resolve(like(setting, coloured), part, {}).config.parts[part], name)
             behind[part] = (
                 max(scores) - min(zip(values, scores, strict=True), key=lambda x: abs(x[0] - default))[1]

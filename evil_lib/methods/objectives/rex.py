@@ -20,9 +20,9 @@ class REx(Penalised):
     rex_weight: Weight = option(10.0, "Weight of the penalty", search=(0.1, 1000))
     rex_start: Share = option(0.1, "Share of the run before the full weight applies")
     defaults_on: ClassVar = {
-        "digits": {"rex_weight": 1.0},
+        "digits": {"rex_weight": 0.1},
         "objects": {"rex_weight": 0.1},
-        "colored-mnist": {"rex_weight": 100.0},
+        "colored-mnist": {"rex_weight": 10.0},
     }
     static = True
 

@@ -18,6 +18,7 @@ from evil_lib.training.view import TrainerView
 
 SHRINK_FROM, SHRINK_UNTIL, FIX_AT = 0.28, 0.6, 0.8  # shares of the run
 LAST_TEMPERATURE, EPSILON, BISECTIONS = 0.03, 1e-6, 30
+DOUBT = 0.05  # of a start by magnitude; at exactly 0 and 1 the probabilities would get no gradient
 
 
 def budget(progress: float, density: float) -> float:
@@ -44,7 +45,7 @@ class SparseIRM(LearnedMask):
         9.0, "The probabilities' learning rate, times the steps", search=(3, 50)
     )
     first_probabilities: Literal["one", "magnitude"] = option(
-        "one", "Start all at 1, as the authors do, or at 1 for the largest weights and 0 for the others"
+        "one", "All start at 1, as the authors' do, or the largest weights' near 1 and the others' near 0"
     )
     # Equal probabilities fall together, and dropping weights at random wrecks what a network has learned.
     defaults_on: ClassVar = {"pretrained": {"first_probabilities": "magnitude", "probability_pace": 3.0}}
@@ -74,7 +75,7 @@ class SparseIRM(LearnedMask):
             if self.first_probabilities == "magnitude" and not self.searching(trainer.step - 1):
                 masks = first_masks(trainer.network.featurizer.prunable(), self.sparsity)
                 for name, score in zip(self.names, self.scores, strict=True):
-                    score.detach().copy_(masks[name])
+                    score.detach().copy_(torch.where(masks[name], 1 - DOUBT, DOUBT))
             self.search(trainer)
         elif trainer.step == self.settled_at():
             self.fix(trainer, self.final_masks(trainer.network))
