@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from data_prep.support.errors import unknown
 from evil_lib.plots.files import render
 from evil_lib.plots.flows import FLOWS, flow
+from evil_lib.reports.layouts import counted
 from evil_lib.reports.statistics import summarise
 from evil_lib.reports.tables import scores
 from evil_lib.runs.run import Run
@@ -47,7 +48,9 @@ def show_flow(method: str) -> None:
 
 
 def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
-    """`tables.summarise` as text, in percent, with the interval put into words.
+    """`tables.summarise` as text, in percent, with the gain's interval put into words.
+
+    Each accuracy has the 95% interval that its count of images allows.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -66,12 +69,16 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
             return "better"
         return "worse" if row.difference_high < 0 else "no clear difference"
 
+    def accuracies(name: str) -> list[str]:
+        return [counted(name, row) for row in table.to_dict("records")]
+
     columns = {
         "selection": table.selection,
         "density %": summary.density.map("{:.0f}".format),
-        "validation %": summary.validation_accuracy.map("{:.1f}".format),
-        "test %": summary.test_accuracy.map("{:.1f}".format),
-        "worst group %": summary.worst_group_accuracy.map("{:.1f}".format),
+        "validation %": accuracies("validation"),
+        "test %": accuracies("test"),
+        **({"balanced test %": accuracies("balanced_test")} if "uneven_classes" in table else {}),
+        "worst group %": accuracies("worst_group"),
         f"gain over {' or '.join(table.baseline.unique())} [95% interval]": {
             method: f"{row.difference:+.1f} [{row.difference_low:+.1f}, {row.difference_high:+.1f}]"
             for method, row in gains.iterrows()
@@ -84,4 +91,6 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
     ):
         if name in table:
             columns[heading] = table[name].map({True: "yes", False: "no"})
+    if "untested_classes" in table:
+        columns["classes not tested"] = table.untested_classes
     return pd.DataFrame(columns, index=summary.index, dtype=object).fillna("")

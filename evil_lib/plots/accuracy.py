@@ -1,5 +1,6 @@
 """Final accuracies, and EVIL's course through training."""
 
+import textwrap
 from collections.abc import Sequence
 
 import pandas as pd
@@ -31,7 +32,7 @@ def comparison(scores: pd.DataFrame) -> Figure:
     blocks = list(table.groupby("setting", sort=False)) if "setting" in table else [("", table)]
     # `compare` keeps only the mean of the worst group.
     seeds = list(with_averages(settings, []).values()) or [{}] * len(blocks)
-    heights = [1.4 + 0.3 * len(rows) for _, rows in blocks]
+    heights = [1.6 + 0.3 * len(rows) for _, rows in blocks]
     figure, grid = panels(len(blocks), 3, sum(heights), sharey="row", height_ratios=heights)
     for row, ((setting, rows), runs) in enumerate(zip(blocks, seeds, strict=True)):
         _compare(grid[3 * row : 3 * row + 3], rows.reset_index(drop=True), runs)
@@ -53,6 +54,8 @@ def _compare(grid: Sequence[Axes], table: pd.DataFrame, runs: Rows) -> None:
         axes.plot(100 * dots, dots.index, "o", color=COLOURS[0], alpha=0.5)
         axes.plot(percent[column], table.index, "|", color="black", markersize=14, markeredgewidth=1.5)
         axes.set(xlabel=label, title="Seeds and their mean" if len(dots) else "The mean over seeds")
+        _add_images(axes, table, column.removesuffix("_accuracy"))
+    _add_classes(average, table)
     if not table.worst_group_accuracy.any():
         worst.set(xlim=(-0.5, 10))  # or the axis would run below zero
         note = "In every run, some\ngroup has no\nright answer."
@@ -67,6 +70,27 @@ def _compare(grid: Sequence[Axes], table: pd.DataFrame, runs: Rows) -> None:
         baseline = "the first row"
     gain.set(xlabel=f"Gain over {baseline} (points)", title="Paired, with its 95% interval")
     average.set(yticks=table.index, yticklabels=table.method, ylim=(len(table) - 0.5, -0.5), ylabel="Method")
+
+
+def _add_images(axes: Axes, table: pd.DataFrame, name: str) -> None:
+    """The count of images, and a bar for the interval that they allow."""
+    if (counts := table.get(f"{name}_images", pd.Series()).dropna()).empty:
+        return
+    lows, highs = (100 * table[f"{name}_{end}"] for end in ("low", "high"))
+    axes.hlines(table.index, lows, highs, color=GREY, alpha=0.25, linewidth=7, zorder=0)
+    sizes = " to ".join(dict.fromkeys(f"{count:,.0f}" for count in (counts.min(), counts.max())))
+    axes.set_xlabel(f"{axes.get_xlabel()}\nImages: {sizes}; grey: 95% interval")
+
+
+def _add_classes(axes: Axes, table: pd.DataFrame) -> None:
+    """The balanced accuracy if the classes are uneven, and the names of untested ones."""
+    lines = [axes.get_xlabel()]
+    if "uneven_classes" in table and table.uneven_classes.any():
+        axes.plot(100 * table.balanced_test_accuracy, table.index, "D", color=COLOURS[2], markersize=5)
+        lines.append("◆ balanced over uneven classes")
+    for names in table.get("untested_classes", pd.Series()).dropna().unique():
+        lines += textwrap.wrap(f"Not tested: {names}", 40, max_lines=2) if names else []
+    axes.set_xlabel("\n".join(lines))
 
 
 @styled

@@ -16,7 +16,7 @@ from evil_lib.plots.style import COLOURS, panels, styled
 
 COLUMNS = 8
 MOST_CLASSES = 20
-OTHERS = "(all others)"
+OTHERS, AMONG_OTHERS = "(all others)", "(a wrong one of the others)"
 BLUR = 1 / 16  # of an image's side; single pixels are noisy, and strided convolutions leave a grid
 
 
@@ -24,7 +24,8 @@ BLUR = 1 / 16  # of an image's side; single pixels are noisy, and strided convol
 def confusion(predictions: pd.DataFrame) -> Figure:
     """From `tables.predictions`: how many images of each class got each prediction.
 
-    Of more than twenty classes it shows those with the most mistakes, and pools the others.
+    Of more than twenty classes it shows those with the most mistakes, and pools the others. Their
+    mistakes among themselves have a column of their own, so the diagonal holds only right answers.
 
     >>> confusion(pd.DataFrame({"label": ["cat", "cat", "dog"], "prediction": ["cat", "dog", "dog"]}))
     <Figure size ...>
@@ -32,23 +33,28 @@ def confusion(predictions: pd.DataFrame) -> Figure:
     _require(predictions, "predictions", "label", "prediction")
     pairs = predictions[["label", "prediction"]].astype(str)
     names = sorted({*pairs.label, *pairs.prediction}, key=lambda name: (len(name) * name.isdecimal(), name))
+    rows = columns = list(range(len(names)))
+    true, said = (pd.Index(names).get_indexer(pairs[name]) for name in pairs)
     if len(names) > MOST_CLASSES:
-        wrong = pairs[pairs.label != pairs.prediction].stack().value_counts().reindex(names, fill_value=0)
-        kept = wrong.nlargest(MOST_CLASSES).index
-        names = [*(name for name in names if name in kept), OTHERS]
-        pairs = pairs.where(pairs.isin(names), OTHERS)
-    counts = pd.crosstab(pairs.label, pairs.prediction).reindex(index=names, columns=names, fill_value=0)
+        wrong = true != said
+        confused = np.bincount([*true[wrong], *said[wrong]], minlength=len(names))
+        kept = sorted(np.argsort(-confused, kind="stable")[:MOST_CLASSES])
+        others, among_others = len(names), len(names) + 1  # numbers, since a class may have any name
+        true, said = (np.where(np.isin(each, kept), each, others) for each in (true, said))
+        said[wrong & (true == said)] = among_others
+        names, rows, columns = [*names, OTHERS, AMONG_OTHERS], [*kept, others], [*kept, others, among_others]
+    counts = pd.crosstab(true, said).reindex(index=rows, columns=columns, fill_value=0)
     shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
-    side = 3 + 0.25 * len(names)
+    side = 3 + 0.25 * len(columns)
     figure = Figure(figsize=(side + 1, side), layout="compressed")
     axes = figure.subplots()
     cells = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts.to_numpy()):
         colour = "white" if shares[row, column] > 0.6 else "black"
         axes.text(column, row, str(count or ""), ha="center", va="center", color=colour, fontsize=8)
-    ticks = [_wrapped(name, 24) for name in names]
-    axes.set_xticks(range(len(names)), ticks, rotation=90 if max(map(len, names)) > 3 else 0)
-    axes.set_yticks(range(len(names)), ticks)
+    ticks = [_wrapped(names[column], 24) for column in columns]
+    axes.set_xticks(range(len(columns)), ticks, rotation=90 if max(map(len, ticks)) > 3 else 0)
+    axes.set_yticks(range(len(rows)), ticks[: len(rows)])
     axes.set(xlabel="Prediction", ylabel="True class")
     figure.colorbar(cells, label="Share of the true class's images", format=PercentFormatter(1), shrink=0.7)
     return figure

@@ -16,7 +16,7 @@ from evil_lib import analysis
 from evil_lib.reports.tables import identified
 from evil_lib.runs.prediction import on_device
 from evil_lib.runs.run import Run
-from evil_lib.training.evaluation import logits_of
+from evil_lib.training.evaluation import Accuracy, logits_of
 
 Shown = Annotated[int, Bounds("at least 1 and at most 100", lambda value: 1 <= value <= 100)]
 KEYS = {"class": ["label"], "group": ["label", "group"], "domain": ["domain"]}
@@ -39,14 +39,20 @@ def predictions(run: Run, data: Benchmark, split: str = "test") -> pd.DataFrame:
 def accuracies(predictions: pd.DataFrame, by: str = "class") -> pd.DataFrame:
     """From `predictions`: the size and the accuracy of each `class`, `group` or `domain`.
 
+    `low` and `high` are the accuracy's 95% interval. A class that the split lacks has a row with no images.
+
     >>> table = pd.DataFrame({"label": ["cat", "cat", "dog"], "correct": [True, False, True]})
-    >>> accuracies(table).to_dict("list")
-    {'label': ['cat', 'dog'], 'images': [2, 1], 'accuracy': [0.5, 1.0]}
+    >>> accuracies(table).round(2)
+      label  images  accuracy   low  high
+    0   cat       2       0.5  0.09  0.91
+    1   dog       1       1.0  0.21  1.00
     """
     keys = KEYS[convert("by", by, Literal["class", "group", "domain"])]
     if not isinstance(predictions, pd.DataFrame) or not {*keys, "correct"} <= set(predictions):
         raise InputError("accuracies takes what tables.predictions(run, data) returns.")
-    return predictions.groupby(keys, observed=True).correct.agg(images="size", accuracy="mean").reset_index()
+    table = predictions.groupby(keys, observed=by != "class").correct.agg(images="size", accuracy="mean")
+    found = list(map(Accuracy.of, table.accuracy, table.images))
+    return table.assign(low=[each.low for each in found], high=[each.high for each in found]).reset_index()
 
 
 def mistakes(run: Run, data: Benchmark, split: str = "test", count: int = 16) -> pd.DataFrame:
@@ -89,13 +95,12 @@ def saliency(
     rows = rows[samples.labels[rows].argsort(stable=True)]
     shown, references = samples[rows], samples[order[-REFERENCES:]].inputs
     pieces = []
-    for name, run in named.items():
+    for name, (run, identity) in zip(named, identified(named.values()), strict=True):
         table = _answers(model := on_device(run.model), data, shown, rows)
         predicted = torch.tensor(table.prediction.cat.codes.to_numpy(np.int64))
         maps = analysis.saliency(model, shown.inputs, predicted, references)
-        pieces.append(
-            table.assign(run=name, image=list(read(shown.images).numpy()), saliency=list(maps.numpy()))
-        )
+        table = table.assign(run=name, image=list(read(shown.images).numpy()), saliency=list(maps.numpy()))
+        pieces.append(table.assign(config=identity["config"]))
     return pd.concat(pieces, ignore_index=True)
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from evil_lib.reports.names import Named, label
-from evil_lib.reports.options import comparable, data_options, grouped, place_of, run_options, spelt, varying
-from evil_lib.reports.statistics import MEANS, Rows, summary
+from evil_lib.reports.names import Named, label, varying
+from evil_lib.reports.options import comparable, config_of, data_options, grouped, place_of, run_options, spelt
+from evil_lib.reports.statistics import Rows, accuracy_columns, summary
 from evil_lib.runs.run import caveats
 from evil_lib.runs.store import Record
 
@@ -24,8 +24,11 @@ def tabulate(records: Sequence[Record], baseline: str | None, notes: Iterable[st
     settings: dict[Named, Rows] = {}
     for dataset, members in sorted(grouped(records, "dataset").items()):
         settings |= _settings(dataset, members, notes)
-    if len({record["provenance"]["source"] for record in records} - {None}) > 1:
-        notes.append("The runs were made by different versions of the code.")
+    if len({run_options(record).get("code") for record in records} - {None}) > 1:
+        notes.append(
+            "The runs were made by different versions of the code, and no row averages over versions. "
+            "To have all seeds in one row, train them again in a new folder."
+        )
     if len(settings) == 1:
         stated = {name: value for name, value in data_options(records[0]).items() if value is not None}
         notes.insert(0, f"Data: {label(records[0]['config']['dataset'], spelt(stated, IN_TITLE))}.")
@@ -39,7 +42,9 @@ def measures(record: Record) -> dict[str, Any]:
         score = (
             "balanced_validation_accuracy"  # plain accuracy would favour the trial that takes the shortcut
         )
-    return {name: float(record[name]) for name in MEANS} | {
+    return accuracy_columns(record) | {
+        "density": float(record["density"]),
+        "config": config_of(record),
         "selection": record["selection"],
         "score": float(record[score]),
         "test_domain": record["config"].get("test_domain"),

@@ -17,7 +17,7 @@ from data_prep.benchmark import Benchmark
 from data_prep.photos.stream import read
 from data_prep.preview import as_png, mosaic
 from data_prep.support.errors import InputError
-from data_prep.support.files import user_path, write_atomically
+from data_prep.support.files import check_output, user_path, write_output
 from evil_lib.reports.formats import not_a_formula
 from evil_lib.runs.run import Run
 from evil_lib.runs.store import FORMAT
@@ -71,12 +71,14 @@ class Flagged:
             text, font = numbered, fonts.usual_font()
         return text, ImageFont.truetype(font.fname, FONT_SIZE)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes flagged.csv and flagged.png."""
-        path = user_path(folder)
-        write_atomically(path / PICTURE, self.picture())
-        table = self.table.map(not_a_formula).assign(format=FORMAT)
-        write_atomically(path / TABLE, table.to_csv(index=False, lineterminator="\n").encode())
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Writes flagged.csv and flagged.png. It takes `overwrite` to replace other files, or edited ones."""
+        path, table = user_path(folder), self.table.map(not_a_formula).assign(format=FORMAT)
+        files = {PICTURE: self.picture(), TABLE: table.to_csv(index=False, lineterminator="\n").encode()}
+        for name in files:
+            check_output(path / name, overwrite)
+        for name, content in files.items():
+            write_output(path / name, content, overwrite)
 
     def _repr_html_(self) -> str:
         picture = base64.b64encode(self.picture()).decode()

@@ -31,7 +31,7 @@ def render(table: pd.DataFrame, format: str = "markdown", layout: str = "full") 
     """What `compare` returned, as `markdown`, `latex` (which needs booktabs) or `csv` (unrounded fractions).
 
     The `paper` layout has the methods down, the test domains and their average across, and the mean test
-    accuracy ± its standard error in each cell.
+    accuracy ± its standard error in each cell. In both, an accuracy has its interval and its count of images.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")

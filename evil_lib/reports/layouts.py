@@ -8,14 +8,19 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from data_prep.support.errors import InputError
-from evil_lib.reports.statistics import BETWEEN_SEEDS, NO_WIDTH
+from evil_lib.reports.statistics import BETWEEN_SEEDS, NO_WIDTH, from_columns
 
 NOT_RUN = "not run"
 FULL_LEGEND = (
-    "Accuracies are in percent, and sd is the standard deviation over seeds. "
+    "Accuracies are in percent, each with the 95% interval that its count of images allows, "
+    "and sd is the standard deviation over seeds. "
     "The difference is paired by seed, with Student's 95% interval."
 )
-PAPER_LEGEND = "Test accuracy in percent: the mean over seeds ± its standard error."
+PAPER_LEGEND = (
+    "Test accuracy in percent: the mean over seeds ± its standard error, "
+    "and the 95% interval that the count of images allows."
+)
+BALANCED = "The test set's classes are uneven. Balanced accuracy is the mean of the classes' own accuracies."
 MARK = "†"
 USES_GROUPS = f"{MARK} Saw group labels, in training or in model selection. Unmarked rows did not."
 BY_CLASS = "Worst-group accuracy is only by class{}: the test set has no finer groups."
@@ -37,7 +42,8 @@ def full(table: pd.DataFrame) -> Page:
     rows = table.reset_index().to_dict("records")
     by_class = [row for row in rows if row.get("worst_group_by_class") is True]
     everywhere = len(by_class) == len(rows)
-    cells = [_readable(row, table.index.names, "Worst group" + " (by class)" * everywhere) for row in rows]
+    worst = "Worst group (by class)" if everywhere else "Worst group"
+    cells = [_readable(row, table.index.names, worst, _uneven(rows)) for row in rows]
     where = (
         "" if everywhere else " in " + "; ".join(dict.fromkeys(row.get("setting", "") for row in by_class))
     )
@@ -45,6 +51,7 @@ def full(table: pd.DataFrame) -> Page:
         Grid("", list(cells[0]), [list(row.values()) for row in cells]),
         *table.attrs.get("notes", []),
         *[BY_CLASS.format(where)] * bool(by_class),
+        *_about_classes(rows),
         *_marks(rows),
         FULL_LEGEND,
         *_winners(rows, table.index.names),
@@ -65,12 +72,29 @@ def paper(table: pd.DataFrame) -> Page:
         columns = [setting for setting in places if any(_on(setting, runs) for runs in methods.values())]
         body = [[_marked(runs), *(_mean(_on(each, runs)) for each in columns)] for runs in methods.values()]
         header = ["Method", *(places[setting][1] for setting in columns)]
-        page += [Grid(family * (len(places) > 1), header, body, len(columns)), *_protocols(methods)]
-    notes = [note for note in table.attrs.get("notes", []) if note != NO_WIDTH]  # there is no interval here
-    return [*page, *notes, *_marks(rows), PAPER_LEGEND, *_winners(rows, table.index.names)]
+        members = [row for runs in methods.values() for row in runs]
+        images = pd.DataFrame(members).groupby("setting").test_images.min()[columns]
+        if images.notna().any():
+            body.append(["Test images", *("n/a" if pd.isna(count) else f"{count:,.0f}" for count in images)])
+        page.append(Grid(family if len(places) > 1 else "", header, body, len(columns)))
+        if _uneven(members):
+            balanced = [
+                [_marked(runs), *(_balanced(_on(each, runs)) for each in columns)] for runs in methods.values()
+            ]
+            page.append(Grid("Balanced accuracy", header, balanced, len(columns)))
+        page += _protocols(methods)
+    notes = [note for note in table.attrs.get("notes", []) if note != NO_WIDTH]  # it is about differences
+    return [*page, *notes, *_about_classes(rows), *_marks(rows), PAPER_LEGEND, *_winners(rows, table.index.names)]
 
 
-def _readable(row: Row, levels: Sequence[str], worst: str) -> dict[str, str]:
+def counted(name: str, row: Row, spread: str = "") -> str:
+    """One of a row's accuracies in percent, with its interval and its count of images if they are known."""
+    found = from_columns(name, row)
+    text = _percent(found.accuracy) + spread
+    return text if pd.isna(found.low) else f"{text} {found.interval()} of {found.images:,.0f}"
+
+
+def _readable(row: Row, levels: Sequence[str], worst: str, balanced: bool) -> dict[str, str]:
     seeds = {name[5:]: _percent(value) for name, value in row.items() if name.startswith("seed ")}
     mean, low, high = (_percent(row[f"difference{end}"], "+") for end in ("", "_low", "_high"))
     difference = f"{mean} [{low}, {high}]" if pd.notna(row["difference_low"]) else mean
@@ -79,9 +103,10 @@ def _readable(row: Row, levels: Sequence[str], worst: str) -> dict[str, str]:
         "Method": _marked([row]),
         "Selection": _selection(row),
         "Density": f"{row['density']:.2f}",
-        "Validation": _percent(row["validation_accuracy"]),
-        worst: _percent(row["worst_group_accuracy"]),
-        "Test ± sd": _percent(row["test_accuracy"]) + spread,
+        "Validation": counted("validation", row),
+        worst: counted("worst_group", row),
+        "Test ± sd": counted("test", row, spread),
+        **({"Balanced test": _balanced(row)} if balanced else {}),
         "Difference": "baseline" if row["method"] == row["baseline"] else difference,
         f"Test, seeds {' '.join(seeds)}": " ".join(seeds.values()),
     }
@@ -95,7 +120,29 @@ def _mean(row: Row | None) -> str:
     if row is None:
         return NOT_RUN
     error = row["test_sd"] / math.sqrt(row["seeds"])
-    return _percent(row["test_accuracy"]) + f" ± {_percent(error)}" * pd.notna(error)
+    spread = f" ± {_percent(error)}" if pd.notna(error) else ""
+    return f"{_percent(row['test_accuracy'])}{spread} {from_columns('test', row).interval()}".strip()
+
+
+def _balanced(row: Row | None) -> str:
+    if row is None:
+        return NOT_RUN
+    found = from_columns("balanced_test", row)
+    return f"{_percent(found.accuracy)} {found.interval()}".strip()
+
+
+def _uneven(rows: Sequence[Row]) -> bool:
+    return any(row.get("uneven_classes") is True for row in rows)
+
+
+def _about_classes(rows: Sequence[Row]) -> list[str]:
+    """The notes on uneven and on untested classes."""
+    notes = [BALANCED] if _uneven(rows) else []
+    for row in rows:
+        if (names := row.get("untested_classes")) and isinstance(names, str):
+            where = f" in {row['setting']}" if row.get("setting") else ""
+            notes.append(f"Not tested{where}, for want of test images: {names}.")
+    return list(dict.fromkeys(notes))
 
 
 def _protocols(methods: dict[str, list[Row]]) -> list[str]:

@@ -1,5 +1,6 @@
 """A record's options, and those that tell it from other records."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any
 from data_prep.support.errors import InputError
 from data_prep.support.options import Options
 from evil_lib.reports.domainbed import SHARED
-from evil_lib.reports.names import Spelt
+from evil_lib.reports.names import Spelt, varying
 from evil_lib.runs.config import declared_defaults, option_classes
 from evil_lib.runs.store import Record
 from evil_lib.training.options import RunOptions
@@ -28,6 +29,10 @@ def run_options(record: Record) -> dict[str, Any]:
     options = {name: value for name, value in record["config"].items() if name in OF_EVERY_METHOD}
     if weights := record["provenance"].get("weights"):  # one path may have held several files
         options["weights"] = f"{options['weights']} {weights[:6]}"
+    # Nobody can tell from an edit whether it changed the numbers, so any edit keeps runs apart.
+    sources = [each["source"] for each in (*record["provenance"].get("resumed_from", []), record["provenance"])]
+    if all(sources):
+        options["code"] = " then ".join(source[:6] for source in dict.fromkeys(sources))
     return options
 
 
@@ -35,6 +40,20 @@ def part_options(record: Record) -> dict[str, Any]:
     others = {*NOT_SETTINGS, *OF_EVERY_METHOD, *record["data"]["options"]}
     options = {name: value for name, value in record["config"].items() if name not in others}
     return options | {f"code of {name}": code[:6] for name, code in record["own_code"].items()}
+
+
+def data_in_words(name: str, source: str, recipe: str) -> str:
+    return f"{name} from the {source}. {recipe}".strip()
+
+
+def config_of(record: Record) -> str:
+    """The column `config`: all that sets a run's result but its seed, as JSON."""
+    config, data = record["config"], record["data"]
+    about = {"dataset": config["dataset"], "method": config["method"]}
+    if "source" in data:  # DomainBed's runs have none
+        about["data"] = data_in_words(config["dataset"], data["source"], data["recipe"])
+    of_data = {name: config[name] for name in sorted(data["options"])}
+    return json.dumps(about | of_data | run_options(record) | part_options(record), ensure_ascii=False)
 
 
 def place_of(records: Sequence[Record]) -> Callable[[Record], tuple[Spelt, Spelt]]:
@@ -108,11 +127,6 @@ def grouped(records: Iterable[Record], by: str | Callable[[Record], Any]) -> dic
     for record in records:
         groups[record["config"][by] if isinstance(by, str) else by(record)].append(record)
     return groups
-
-
-def varying(options: Iterable[Mapping[str, Any]]) -> set[str]:
-    first, *others = list(options) or [{}]
-    return {name for other in others for name in {*first, *other} if first.get(name) != other.get(name)}
 
 
 def spelt(options: Mapping[str, Any], names: set[str]) -> Spelt:

@@ -9,16 +9,26 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from data_prep.support.errors import unknown
-from evil_lib.reports.names import Named, label, one_row_each
+from evil_lib.reports.names import Named, label, one_row_each, shared_config
+from evil_lib.runs.run import accuracy_of, balanced_accuracy
+from evil_lib.runs.store import Record
+from evil_lib.training.evaluation import Accuracy
 
 MEANS = ("density", "validation_accuracy", "worst_group_accuracy", "test_accuracy")
-CAVEATS = ("uses_groups", "worst_group_by_class")  # columns only where some run has them
+# Each has the columns NAME_accuracy, NAME_low, NAME_high and NAME_images.
+ACCURACIES = ("validation", "worst_group", "test", "balanced_test")
+FLAGS = ("uses_groups", "worst_group_by_class", "uneven_classes")
+CAVEATS = (*FLAGS, "untested_classes")  # columns only where some run has them
 BETWEEN_SEEDS = " | "
 LEVELS = ["setting", "method"]
 Rows = dict[str, dict[int, dict[str, Any]]]  # runs' measures by method, then by seed
 NO_WIDTH = (
     "An interval has no width, because every seed gave the same difference. "
     "That is no sign of certainty: the test set may be too small, or the runs too short."
+)
+UNCOUNTED = (
+    "An accuracy without an interval is from runs that did not record their count of images. "
+    "Nor do they say whether the classes were uneven, or all tested."
 )
 
 
@@ -40,6 +50,24 @@ class Effect(NamedTuple):
 
     def __format__(self, digits: str) -> str:
         return "{} [{}, {}]".format(*(format(value, f"+{digits or '.1f'}") for value in self[:3]))
+
+
+def as_columns(name: str, accuracy: Accuracy) -> dict[str, float]:
+    return {f"{name}_{field}": value for field, value in accuracy._asdict().items()}
+
+
+def from_columns(name: str, row: Mapping[Any, Any]) -> Accuracy:
+    """One of `ACCURACIES` in a table's row, with NaN for any column that the table lacks."""
+    return Accuracy(*(row.get(f"{name}_{field}", math.nan) for field in Accuracy._fields))
+
+
+def accuracy_columns(record: Record) -> dict[str, float]:
+    """A run's `ACCURACIES`, each with its interval and its count of images."""
+    columns = {}
+    for name in ACCURACIES:
+        found = balanced_accuracy(record) if name == "balanced_test" else accuracy_of(record, name)
+        columns |= as_columns(name, found)
+    return columns
 
 
 def differences(ours: Mapping[int, float], theirs: Mapping[int, float]) -> dict[int, float]:
@@ -94,6 +122,8 @@ def summary(
     occasional = [name for name in (*CAVEATS, "winners") if table[name].any()]
     usual = [name for name in table if name not in (*seeds, *CAVEATS, "winners")]
     table = table[usual + occasional + seeds]
+    if table.test_images.isna().any():
+        notes.append(UNCOUNTED)
     table.attrs = {"notes": list(dict.fromkeys(notes)), "places": places}
     return table if len(settings) > 1 else table.droplevel("setting")
 
@@ -105,8 +135,29 @@ def _place(setting: Named, rows: Rows, average: bool) -> tuple[str, str]:
     return label(setting[0], others), "Average" if average else "Test" if pd.isna(domain) else str(domain)
 
 
-def _caveats(runs: Collection[Mapping[str, Any]]) -> dict[str, bool]:
-    return {name: any(run.get(name) is True for run in runs) for name in CAVEATS}
+def _caveats(runs: Collection[Mapping[str, Any]]) -> dict[str, Any]:
+    untested = dict.fromkeys(run.get("untested_classes") for run in runs)
+    return {name: any(run.get(name) is True for run in runs) for name in FLAGS} | {
+        "untested_classes": " or ".join(names for names in untested if names and isinstance(names, str))
+    }
+
+
+def _over_seeds(runs: Collection[Mapping[str, Any]]) -> dict[str, float]:
+    """The means. Seeds are tested on the same images, so more seeds neither add images nor narrow an interval."""
+    columns = {"density": fmean(run["density"] for run in runs)}
+    for name in ACCURACIES:
+        accuracies, lows, highs, images = zip(*(from_columns(name, run) for run in runs), strict=True)
+        fewest = pd.Series(images).min(skipna=False)  # the worst group may be another with each seed
+        columns |= as_columns(name, Accuracy(fmean(accuracies), fmean(lows), fmean(highs), fewest))
+    return columns
+
+
+def _over_domains(runs: Collection[Mapping[str, Any]]) -> dict[str, Any]:
+    """One seed's means. Each test domain has images of its own, but they share their validation images."""
+    columns = _over_seeds(runs)
+    for name in (name for name in ACCURACIES if name != "validation"):
+        columns |= as_columns(name, Accuracy.mean([from_columns(name, run) for run in runs]))
+    return columns | _caveats(runs) | {"winner": None, "config": shared_config(runs)}
 
 
 def _describe(rows: Rows, method: str, baseline: str) -> dict[str, Any]:
@@ -116,16 +167,19 @@ def _describe(rows: Rows, method: str, baseline: str) -> dict[str, Any]:
         f"seed {seed}: {run['winner']}" for seed, run in sorted(rows[method].items()) if run.get("winner")
     )
     runs, gain = rows[method].values(), Effect.of(differences(ours, theirs).values())
+    means = _over_seeds(runs)
     return {
         "baseline": baseline,
         "trials": min(run["trials"] for run in runs),
         "selection": ", ".join(dict.fromkeys(run["selection"] for run in runs)),
         "seeds": len(runs),
-        **{name: fmean(run[name] for run in runs) for name in MEANS},
+        **{name: means[name] for name in MEANS},
         "test_sd": stdev(ours.values()) if len(runs) > 1 else math.nan,
         "difference": gain.mean,
         "difference_low": gain.low,
         "difference_high": gain.high,
+        **means,
+        "config": shared_config(runs),
         **_caveats(runs),
         "winners": BETWEEN_SEEDS.join(winners) or None,
         **{f"seed {seed}": value for seed, value in ours.items()},
@@ -148,7 +202,6 @@ def with_averages(settings: Mapping[Named, Rows], notes: list[str]) -> dict[Name
             if len(runs) < len(family):
                 notes.append(f"The average leaves out the seeds of {method} that lack a test domain.")
                 continue
-            means = {name: fmean(run[name] for run in runs) for name in MEANS}
-            least_tried = min(runs, key=lambda run: run["trials"]) | _caveats(runs) | {"winner": None}
-            averages[on_domain(setting, f"average of {len(family)}")][method][seed] = least_tried | means
+            average = min(runs, key=lambda run: run["trials"]) | _over_domains(runs)
+            averages[on_domain(setting, f"average of {len(family)}")][method][seed] = average
     return {**settings, **averages}

@@ -12,14 +12,14 @@ from data_prep.photos.stream import read
 from data_prep.preview import examples
 from evil_lib.analysis import hessian_spectrum
 from evil_lib.reports.names import label
-from evil_lib.reports.options import comparable, grouped, place_of
-from evil_lib.reports.statistics import CAVEATS
+from evil_lib.reports.options import comparable, config_of, grouped, place_of
+from evil_lib.reports.statistics import CAVEATS, accuracy_columns
 from evil_lib.runs.run import METRICS, Run, caveats
 from evil_lib.training.options import MachineOptions
 
 
 def identified(runs: Iterable[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
-    """Each with its `method` and `seed`, and any `test_domain` or `variant` that tells it from the others."""
+    """Each with its `method`, `seed` and `config`, and any `test_domain` or `variant` that tells it apart."""
     runs = list(runs)
     records = comparable(run.result for run in runs)
     place, datasets = place_of(records), grouped(records, "dataset")
@@ -28,14 +28,20 @@ def identified(runs: Iterable[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
         apart = dict(chain([("dataset", record["config"]["dataset"])] * (len(datasets) > 1), *place(record)))
         if "test_domain" in apart:
             identity["test_domain"] = apart.pop("test_domain")
-        yield run, identity | ({"variant": label("", tuple(apart.items()))} if apart else {})
+        if apart:
+            identity["variant"] = label("", tuple(apart.items()))
+        yield run, identity | {"config": config_of(record)}
 
 
 def scores(runs: Iterable[Run]) -> pd.DataFrame:
     """One row a run: its method, its seed, any test domain, and its final measures.
 
+    Beside `test_accuracy` are its count `test_images` and its 95% interval from `test_low` to `test_high`,
+    and likewise for `validation`, `worst_group` and `balanced_test`. `config` has the run's options as JSON.
+
     Where runs differ in their data, or one method's in their options, a column `variant` says how. The
-    columns `uses_groups` and `worst_group_by_class` are there if they are true of any run.
+    columns `uses_groups`, `worst_group_by_class`, `uneven_classes` and `untested_classes` are there if
+    they apply to any run.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -47,9 +53,8 @@ def scores(runs: Iterable[Run]) -> pd.DataFrame:
     for run, identity in identified(runs):
         if domain := run.config.get("test_domain"):  # so that tables of one domain each can be concatenated
             identity["test_domain"] = domain
-        rows.append(
-            identity | {name: run.result[name] for name in ("selection", *METRICS)} | caveats(run.result)
-        )
+        config, measures = identity.pop("config"), {name: run.result[name] for name in ("selection", *METRICS)}
+        rows.append(identity | measures | accuracy_columns(run.result) | caveats(run.result) | {"config": config})
     table = pd.DataFrame(rows)
     return table.drop(columns=[name for name in CAVEATS if name in table and not table[name].any()])
 

@@ -1,7 +1,9 @@
 """A finished run."""
 
+import math
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from evil_lib.networks.catalogue import OWN_NETWORKS
 from evil_lib.networks.network import Network
 from evil_lib.runs import prediction, saving, store
 from evil_lib.runs.config import Config
+from evil_lib.training.evaluation import Accuracy
 
 METRICS = (
     "train_accuracy",
@@ -28,6 +31,10 @@ METRICS = (
     "channel_density",
     "seconds",
 )
+# Classes count as uneven if one has this many times another's images, or if weighing them alike moves the
+# accuracy by this much.
+UNEVEN_RATIO, UNEVEN_SHIFT = 1.5, 0.01
+MOST_NAMED = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,20 +100,74 @@ class Run:
         saving.save_model(self.model, self.result["data"]["classes"], user_path(path))
 
     def __repr__(self) -> str:
-        config, result, holds = self.config, self.result, caveats(self.result)
-        by_class = " (only by class)" * holds["worst_group_by_class"]
-        return (
+        config, result = self.config, self.result
+        line = (
             f"{config['method']} on {config['dataset']} ({result['data']['source']}), seed {config['seed']}: "
-            f"validation {result['validation_accuracy']:.1%}, test {result['test_accuracy']:.1%}, "
-            f"worst group {result['worst_group_accuracy']:.1%}{by_class}, density {result['density']:.1%}"
-        ) + "; it saw group labels" * holds["uses_groups"]
+            f"density {result['density']:.1%}"
+        )
+        if result.get("uses_groups"):
+            line += "; it saw group labels"
+        return "\n  ".join([line, *accuracy_lines(result)])
 
 
-def caveats(result: store.Record) -> dict[str, bool]:
+def accuracy_lines(result: store.Record) -> list[str]:
+    """A line each for validation, the test and the worst group, with all that is needed to judge them."""
+    lines = []
+    for split in ("validation", "test"):
+        line = f"{split} {accuracy_of(result, split)}"
+        if has_uneven_classes(result, split):
+            balanced = balanced_accuracy(result, split)
+            line += f"; balanced over its uneven classes {balanced.accuracy:.1%} {balanced.interval()}"
+        if absent := absent_classes(result, split):
+            line += f"; it has no image of {listed(absent)}"
+        lines.append(line)
+    by_class = " (only by class)" if caveats(result)["worst_group_by_class"] else ""
+    return [*lines, f"worst group {accuracy_of(result, 'worst_group')}{by_class}"]
+
+
+def accuracy_of(result: store.Record, name: str) -> Accuracy:
+    """The accuracy in `validation`, the `test` or the `worst_group`. An older record may lack its count."""
+    count = "worst_group_size" if name == "worst_group" else f"{name}_images"
+    return Accuracy.of(float(result[f"{name}_accuracy"]), result.get(count, math.nan))
+
+
+def _class_sizes(result: store.Record, split: str) -> dict[str, int]:
+    return result["by_class"][split]["images"] if "by_class" in result else {}
+
+
+def balanced_accuracy(result: store.Record, split: str = "test") -> Accuracy:
+    """The mean accuracy of the classes that the split has. It is NaN if the record has no counts by class."""
+    if not (sizes := _class_sizes(result, split)):
+        return Accuracy.of(math.nan, math.nan)
+    right = result["by_class"][split]["right"]
+    return Accuracy.mean([Accuracy.of(right[name] / size, size) for name, size in sizes.items() if size])
+
+
+def has_uneven_classes(result: store.Record, split: str = "test") -> bool:
+    if not (sizes := [size for size in _class_sizes(result, split).values() if size]):
+        return False
+    plain = sum(result["by_class"][split]["right"].values()) / sum(sizes)
+    shift = abs(balanced_accuracy(result, split).accuracy - plain)
+    return max(sizes) >= UNEVEN_RATIO * min(sizes) or shift >= UNEVEN_SHIFT
+
+
+def absent_classes(result: store.Record, split: str = "test") -> list[str]:
+    return [name for name, size in _class_sizes(result, split).items() if not size]
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few of the names in quotes, and how many more there are."""
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(map(repr, names[:MOST_NAMED])) + more
+
+
+def caveats(result: store.Record) -> dict[str, Any]:
     """What a reader must know to compare this run's accuracies with another's."""
     return {
         "uses_groups": bool(result.get("uses_groups")),
         "worst_group_by_class": result["data"].get("groups") == "class",
+        "uneven_classes": has_uneven_classes(result),
+        "untested_classes": listed(absent_classes(result)),
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from evil_lib.reports.formats import NOT_RUN, markdown
+from evil_lib.reports.formats import NOT_RUN
 from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import (
     baselines,
@@ -28,7 +28,7 @@ A cell has our mean test accuracy in percent and, in brackets, the paper's for t
 are from far smaller networks and runs, so compare the differences within a column, and not the levels.
 `evil claims` gives the scale, the intervals, and the command that runs what is missing. The papers' figures
 are in evil_lib/studies/published.json. In SFP's table, `mrm` is the real MRM for us; the paper's
-code has a penalty on all samples there.
+code has a penalty on all samples there. Our methods are tuned, as the last section lists, except on PACS.
 
 The later sections have the details behind the manual's pages on results and on rebalancing, which give each
 study's method. In a list of trials, the bold one was chosen. Precision and recall compare a method's flags
@@ -71,7 +71,7 @@ class Counterpart(NamedTuple):
             [f"`{method}`", *(cell(setting, method) for setting in self.columns)]
             for method in methods or theirs.index
         )
-        return markdown(header, rows)
+        return tables.with_counts(header, rows, records)
 
 
 def all_counterparts(records: Records) -> Iterator[Counterpart]:
@@ -112,7 +112,8 @@ def runs_behind(records: Records) -> list[RunSpec]:
 def tuning(records: Records) -> str:
     searches = (search(setting, part, records) for setting in (*BENCHMARKS, *SFP_COLUMNS) for part in GRID)
     rows = tables.searched(records, (each for each in searches if records.of(each.runs())))
-    return f"## Our tuning\n\n{markdown(['Data', 'Method', 'Balanced validation accuracy (%)'], rows)}\n"
+    header = ["Data", "Method", "Balanced validation accuracy (%)"]
+    return f"## Our tuning\n\n{tables.with_counts(header, rows, records)}\n"
 
 
 def further_studies(records: Records) -> Iterator[str]:

@@ -10,13 +10,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import data_prep
-from data_prep.support.files import write_atomically
+from data_prep.support.errors import file_errors
+from data_prep.support.files import check_output, write_output
 from evil_lib import plots, theory
 from evil_lib.plots import findings
-from evil_lib.plots.files import save_figure
+from evil_lib.plots.files import check_figure, save_figure
 from evil_lib.plots.folds import folds
-from evil_lib.reports.statistics import MEANS
+from evil_lib.reports.options import NOT_SETTINGS
+from evil_lib.reports.statistics import accuracy_columns
 from evil_lib.reports.tables import pictures
+from evil_lib.runs.config import Config
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import Record
 from evil_lib.studies import comparison, pacs, papers, regimes
@@ -25,7 +28,7 @@ from evil_lib.studies.claims.listing import verdicts
 from evil_lib.studies.claims.theory import MAJORITY, SIGMAS
 from evil_lib.studies.claims.wording import worded
 from evil_lib.studies.comparison import TUNED_ON
-from evil_lib.studies.counterparts import counterparts
+from evil_lib.studies.counterparts import HEADING, counterparts
 from evil_lib.studies.papers import BACKGROUNDS, ROTATED, tuned, watched
 from evil_lib.studies.rebalancing import EXTREME, STRONG, runs_of
 from evil_lib.studies.records import Records
@@ -108,15 +111,27 @@ def table_of(runs: Mapping[str, Sequence[RunSpec]], plot: Plot, records: Records
     scale = f"{config['steps']:,} steps; selection: last step; seeds: {table.seed.nunique()}"
     recipe = f"{config['image_size']} px." if plot is folds else data["recipe"]
     source = f"{config['dataset']} from the {data['source']}. {recipe}"
-    return table, f"Data: {source}\n{config['network']}; {scale}."
+    return table, f"Data: {source}\n{config['network']}; {scale}{tuning_note(found)}."
+
+
+def tuning_note(found: Sequence[tuple[str, Record]]) -> str:
+    """Names the options that a study set to other values than their defaults."""
+    names: set[str] = set()
+    for _, record in found:
+        defaults = Config.resolve(record["config"]["method"], {}).flat()
+        names |= {name for name, value in record["options"].items() if defaults.get(name, value) != value}
+    return f"; tuned or set: {', '.join(sorted(chosen))}" if (chosen := names - NOT_SETTINGS) else ""
 
 
 def rows_for(plot: Plot, record: Record) -> Rows:
     if plot is folds:
         run = {"test_domain": record["config"]["test_domain"], "test_accuracy": record["test_accuracy"]}
         return [run | {key: row[key] for key in ("step", "validation_accuracy")} for row in record["history"]]
+    if plot is plots.comparison:
+        known = {name: value for name, value in accuracy_columns(record).items() if pd.notna(value)}
+        return [{"density": record["density"]} | known]
     if plot is not plots.hessian:
-        return [{name: record[name] for name in MEANS}] if plot is plots.comparison else record["history"]
+        return record["history"]
     rows: Rows = []
     for over, found in record["spectrum"].items():
         curve = zip(found["eigenvalue"], found["density"], strict=True)
@@ -174,12 +189,19 @@ COMPUTED = {  # these need no records
 }
 
 
-def redraw(records: Records, out: Path) -> None:
-    for name, drawing in (COMPUTED | shipped(records)).items():
+def redraw(records: Records, out: Path, overwrite: bool = False) -> None:
+    """Writes every figure and `tables.md`. Nothing is written if a file that is not ours is in the way."""
+    drawings, page = COMPUTED | shipped(records), out / "tables.md"
+    for name in drawings:
+        check_figure(out, name, overwrite)
+    with file_errors(f"read {page}"):
+        ours = page.is_file() and page.read_bytes().splitlines()[:1] == HEADING.encode().splitlines()[:1]
+    check_output(page, overwrite or ours)
+    for name, drawing in drawings.items():
         if found := drawing.table():
-            save_figure(out, name, drawing.plot(found[0]), found[0], PROFILE, found[1])
+            save_figure(out, name, drawing.plot(found[0]), found[0], PROFILE, found[1], overwrite)
             print(out / f"{name}.png", flush=True)
         else:
             print(f"{name} is not run. It needs: evil study {drawing.study} --out DIR")
-    write_atomically(out / "tables.md", counterparts(records).encode())
-    print(out / "tables.md")
+    write_output(page, counterparts(records).encode(), overwrite or ours)
+    print(page)

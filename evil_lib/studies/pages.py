@@ -13,7 +13,7 @@ TABLES: dict[str, tables.Table] = {
     "claims": claims,
     "sfp-headline": partial(counterparts.headline, "SFP Table 1", ["erm", "sfp", "unbiased"]),
 }
-MARKED = re.compile(r"^(<!-- table: (\S+) -->\n)(?:\n*(?:\|.*\n)+)?", re.MULTILINE)
+MARKED = re.compile(rf"^(<!-- table: (\S+) -->\n)(?:\n*(?:\|.*\n)+(?:\n{tables.COUNTS}.*\n)?)?", re.MULTILINE)
 
 
 def refreshed(page: str, records: Records) -> str:

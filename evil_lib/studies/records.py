@@ -2,9 +2,13 @@
 
 A study plans a run as a `RunSpec` whose dataset is the name of a setting, and whose options are the seed and
 whatever differs from the setting's. Those three are the key to its record.
+
+Runs that a table would average must come from one version of the code. If they do not, the runs of the other
+versions stay in their files but count as lacking, so that `evil study` trains them again.
 """
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -13,10 +17,13 @@ from typing import Any
 from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import user_path, write_atomically
 from evil_lib.reports.statistics import Effect, differences
-from evil_lib.runs.provenance import LIBRARY
+from evil_lib.runs.provenance import LIBRARY, source_hash
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import FORMAT, Record, as_json, locked
-from evil_lib.studies.settings import folds_of
+from evil_lib.studies.settings import benchmark_of, folds_of
+
+SHIPPED = json.loads(Path(__file__).with_name("shipped.json").read_bytes())
+FIRST_TUNING_SEED = 100  # such runs are never averaged with those of lower seeds
 
 
 def over_seeds(setting: str, method: str, seeds: Iterable[int], **options: Any) -> list[RunSpec]:
@@ -41,7 +48,9 @@ class Records:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or carried("results")
-        self._by_key = dict(pair for path in sorted(self.folder.glob("*.jsonl")) for pair in _read(path))
+        self.printed: list[tuple[Record, str]] = []  # what `percent` has averaged, for a table's note
+        self._all = [record for path in sorted(self.folder.glob("*.jsonl")) for record in _read(path)]
+        self._by_key = _of_one_version(self._all)
 
     def get(self, run: RunSpec) -> Record | None:
         return self._by_key.get(_key(run.dataset, run.method, run.options))
@@ -68,8 +77,9 @@ class Records:
         }
 
     def percent(self, runs: Iterable[RunSpec], measure: str = "test_accuracy") -> float | None:
-        values = [record[measure] for record in self.of(runs) if measure in record]
-        return 100 * fmean(values) if values else None
+        found = [record for record in self.of(runs) if measure in record]
+        self.printed += [(record, measure) for record in found]
+        return 100 * fmean(record[measure] for record in found) if found else None
 
     def gain(
         self, runs: Iterable[RunSpec], baseline: Iterable[RunSpec], *, measure: str = "test_accuracy"
@@ -84,7 +94,8 @@ class Records:
         with locked(self.folder, wait=True):
             line = json.dumps(as_json(record), separators=(",", ":")).encode() + b"\n"
             write_atomically(path, (path.read_bytes() if path.exists() else b"") + line)
-        self._by_key[_key_of(record)] = as_json(record)
+        self._all.append(as_json(record))
+        self._by_key = _of_one_version(self._all)
 
 
 def open_records(folder: str | None) -> Records:
@@ -103,15 +114,37 @@ def _key_of(record: Record) -> str:
     return _key(record["setting"], record["config"]["method"], record["options"])
 
 
-def _read(path: Path) -> Iterable[tuple[str, Record]]:
+def _version(record: Record) -> str:
+    source = record.get("provenance", {}).get("source", "")
+    return "shipped" if source[:12] in SHIPPED["sources"] else source
+
+
+def _of_one_version(records: Iterable[Record]) -> dict[str, Record]:
+    """By key. Of the runs behind one mean, those of today's code stay, or else those of the commonest."""
+    means = defaultdict(list)
+    for record in records:
+        setting, options = record["setting"], record["options"]
+        if setting in folds_of(benchmark_of(setting)):
+            setting = benchmark_of(setting)
+        tuning = options["seed"] >= FIRST_TUNING_SEED
+        means[_key(setting, record["config"]["method"], options | {"seed": tuning})].append(record)
+    kept = {}
+    for members in means.values():
+        versions = Counter(map(_version, members))
+        chosen = source_hash() if source_hash() in versions else versions.most_common(1)[0][0]
+        kept |= {_key_of(record): record for record in members if _version(record) == chosen}
+    return kept
+
+
+def _read(path: Path) -> Iterable[Record]:
     with file_errors(f"read {path}"):
         lines = path.read_bytes().splitlines()
     for number, line in enumerate(lines, start=1):
         try:
             record = json.loads(line)
-            version, key = int(record["format"]), _key_of(record)
+            version, _, _ = int(record["format"]), _key_of(record), int(record["options"]["seed"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"Line {number} of {path} is no study's record. Remove or mend it.") from error
         if version > FORMAT:
             raise InputError(f"{path} has format {version}, and this version reads up to {FORMAT}. Upgrade.")
-        yield key, record
+        yield SHIPPED["data"].get(record.get("data", {}).get("fingerprint", "")[:12], {}) | record

@@ -1,32 +1,68 @@
 """The studies' records as the Markdown tables of the docs and the lessons."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from statistics import stdev
 from typing import Any
 
 from evil_lib.reports.formats import NOT_RUN, markdown
+from evil_lib.runs.run import absent_classes, accuracy_of, has_uneven_classes, listed
 from evil_lib.runs.spec import RunSpec
+from evil_lib.runs.store import Record
 from evil_lib.studies import comparison as compared
 from evil_lib.studies import rebalancing
 from evil_lib.studies.rebalancing import EXTREME, MILD, STRONG, runs_of
 from evil_lib.studies.records import Records
-from evil_lib.studies.settings import TUNING
+from evil_lib.studies.settings import TUNING, benchmark_of
 from evil_lib.studies.tuning import Search
 
 Rows = Iterable[Sequence[object]]
 Table = Callable[[Records], str]
 TABLES: dict[str, Table] = {}  # by the name that the docs and the lessons ask for
+COUNTS = "Images behind these accuracies"
+# The accuracies that have a count of images, each with the words for those images.
+COUNTED = {"test": "test", "validation": "validation", "worst_group": "in the worst group"}
 
 
 def table(*header: str) -> Callable[[Callable[[Records], Rows]], Table]:
     """Makes a function that gives rows into a table, and lists it under the function's name."""
 
-    def listed(rows: Callable[[Records], Rows]) -> Table:
+    def register(rows: Callable[[Records], Rows]) -> Table:
         name = rows.__name__.replace("_", "-")
-        return TABLES.setdefault(name, lambda records: markdown(header, rows(records)))
+        return TABLES.setdefault(name, lambda records: with_counts(header, rows(records), records))
 
-    return listed
+    return register
+
+
+def with_counts(header: Sequence[str], rows: Rows, records: Records) -> str:
+    """Markdown, with a line on the images behind its accuracies. `rows` must be a generator."""
+    records.printed.clear()
+    text = markdown(header, rows)
+    found = defaultdict(list)
+    for record, measure in records.printed:
+        if (name := measure.removeprefix("balanced_").removesuffix("_accuracy")) in COUNTED:
+            found[benchmark_of(record["setting"]), name].append(record)
+    alike = defaultdict(list)
+    for (benchmark, name), members in found.items():
+        alike[benchmark].append(_count(name, members))
+    counts = "; ".join(f"{benchmark}, {' and '.join(texts)}" for benchmark, texts in alike.items())
+    return f"{text}\n\n{COUNTS}, with the widest 95% interval of one run: {counts}." if counts else text
+
+
+def _count(name: str, members: Sequence[Record]) -> str:
+    """Such as "1,336 to 3,144 test (±2.7)"."""
+    found = (accuracy_of(record, name) for record in members if f"{name}_accuracy" in record)
+    if not (counted := [each for each in found if not math.isnan(each.images)]):
+        return f"an unrecorded number {COUNTED[name]}"
+    sizes = dict.fromkeys(f"{pick(each.images for each in counted):,}" for pick in (min, max))
+    notes = [f"±{100 * max(max(each.high - each.accuracy, each.accuracy - each.low) for each in counted):.1f}"]
+    if name == "test" and any(each.get("uneven_classes") or has_uneven_classes(each) for each in members):
+        notes.append("uneven classes")
+    if name == "test" and (absent := sorted({each for record in members for each in absent_classes(record)})):
+        notes.append(f"none of {listed(absent)}")
+    return f"{' to '.join(sizes)} {COUNTED[name]} ({', '.join(notes)})"
 
 
 def spread(records: Records, runs: Sequence[RunSpec], measure: str = "test_accuracy") -> str | None:
@@ -45,6 +81,7 @@ def spelt(options: Mapping[str, Any]) -> str:
 def searched(records: Records, searches: Iterable[Search], marked: bool = True) -> Rows:
     for search in searches:
         results, best = [], marked and search.best(records)
+        records.printed += [(record, search.measure) for record in records.of(search.runs())]
         for candidate, score in zip(search.candidates, search.scores(records), strict=True):
             result = f"{spelt(candidate)}: {NOT_RUN if score is None else format(100 * score, '.1f')}"
             results.append(f"**{result}**" if score and candidate == best else result)

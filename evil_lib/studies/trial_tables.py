@@ -1,10 +1,13 @@
 """The tables of the methods' further readings, of PACS, and of the papers' own scale."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+from evil_lib.runs.config import Config
 from evil_lib.runs.spec import RunSpec
-from evil_lib.studies import full_scale, pacs, papers, readings
+from evil_lib.studies import comparison, full_scale, pacs, papers, readings
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
+from evil_lib.studies.rebalancing import MILD
 from evil_lib.studies.records import Records
 from evil_lib.studies.settings import FULL_BACKGROUNDS, PACS_50, PACS_DOMAINS, SMALL_COUNTERPARTS, folds_of
 from evil_lib.studies.tables import Rows, Table, searched, spelt, spread, table
@@ -17,21 +20,32 @@ def named(method: str) -> str:
     return method if method == pacs.VARIANT else f"`{method}`"
 
 
+def defaults_of(method: str) -> dict[str, Any]:
+    return Config.resolve(method, {}).flat()
+
+
 def by_fold(records: Records, runs: Sequence[RunSpec], folds: Sequence[str]) -> list[float | None]:
     """The mean test accuracy with each domain left out, and the average of those."""
     means = [records.percent(run for run in runs if run.dataset == fold) for fold in folds]
     return [*means, None if records.lacks(runs) else records.percent(runs)]
 
 
-@table("Data", "Method", "Weights kept (%)", "ERM (%)", "The method (%)", GAIN)
+@table("Data", "Method", "Its options", "Weights kept (%)", "ERM (%)", "The method (%)", GAIN)
 def own_ground(records: Records) -> Rows:
-    for label, setting, method in (
-        ("Digits at six angles", papers.ROTATED, "evil"),
-        ("Digits on coloured backgrounds", papers.BACKGROUNDS, "sfp"),
+    """Each method with its own defaults, and EVIL also as it was tuned. The learning rate is ERM's best."""
+    erm, evil = (papers.tuned(papers.ROTATED, each, records) for each in ("erm", "evil"))
+    usual = papers.tuned(papers.ROTATED, "evil", records, alpha=defaults_of("evil")["alpha"])
+    on_colours = (comparison.tuned(MILD, each, records) for each in ("sfp", "erm"))
+    for label, runs, baseline in (
+        ("Digits at six angles", usual, erm),
+        ("Digits at six angles", evil, erm),
+        ("Digits on coloured backgrounds", *on_colours),
     ):
-        runs, erm = (papers.tuned(setting, each, records) for each in (method, "erm"))
-        scores = records.percent(runs, "density"), records.percent(erm), records.percent(runs)
-        yield label, method.upper(), *scores, records.gain(runs, erm)
+        method, given, defaults = runs[0].method, runs[0].options, defaults_of(runs[0].method)
+        own = {k: v for k, v in given.items() if k not in baseline[0].options and v != defaults[k]}
+        scores = records.percent(runs, "density"), records.percent(baseline), records.percent(runs)
+        options = f"tuned: {spelt(own)}" if own else "defaults"
+        yield label, method.upper(), options, *scores, records.gain(runs, baseline)
 
 
 @table("Data", "Method", "Options", "Test (%) ± sd", GAIN)
@@ -69,9 +83,10 @@ def pacs_controls(records: Records) -> Rows:
 @table("Method", "Steps", "Validation (%)", "Test (%)")
 def pacs_lengths(records: Records) -> Rows:
     for name, lengths in pacs.LENGTHS.items():
-        for record in records.of(run for times in lengths for run in pacs.lengthened(name, times, records)):
-            scores = (100 * record[f"{part}_accuracy"] for part in ("validation", "test"))
-            yield named(name), f"{record['config']['steps']:,}", *scores
+        for runs in (pacs.lengthened(name, times, records) for times in lengths):
+            for record in records.of(runs):
+                scores = (records.percent(runs, f"{part}_accuracy") for part in ("validation", "test"))
+                yield named(name), f"{record['config']['steps']:,}", *scores
 
 
 @table("Method", "Validation accuracy (%)")
@@ -85,8 +100,8 @@ def pacs_tuning(records: Records) -> Rows:
 
 @table("Steps between swaps", "Validation accuracy (%)")
 def pretrained_period(records: Records) -> Rows:
-    for candidate, score in zip(pacs.PERIODS.candidates, pacs.PERIODS.scores(records), strict=True):
-        yield candidate["swap_period"], score and 100 * score
+    for run in pacs.PERIODS.runs():
+        yield run.options["swap_period"], records.percent([run], pacs.PERIODS.measure)
 
 
 @table("Test accuracy (%)", *PACS_DOMAINS, "Average")

@@ -1,7 +1,9 @@
-"""Accuracy: on average, by group and by domain."""
+"""Accuracy: on average, by class, by group and by domain, and how far so many images can be trusted."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from statistics import NormalDist, fmean
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,48 @@ from evil_lib.randomness import stream
 from evil_lib.training.batches import read_ahead
 
 MOST_TRAINING_IMAGES = 10_000  # a larger training set's accuracy is measured on a sample of this size
+Z = NormalDist().inv_cdf(0.975)
+
+
+class Accuracy(NamedTuple):
+    """An accuracy, its 95% interval and its count of images. Those are NaN if the count was not recorded.
+
+    >>> print(Accuracy.of(0.99, 100))
+    99.0% [94.6, 99.8] of 100 images
+    """
+
+    accuracy: float
+    low: float
+    high: float
+    images: float
+
+    @staticmethod
+    def of(accuracy: float, images: float) -> "Accuracy":
+        """With Wilson's interval, which stays wide where all of a few images are right."""
+        if not images > 0:
+            return Accuracy(accuracy, math.nan, math.nan, images)
+        centre = accuracy * images + Z**2 / 2
+        half = Z * math.sqrt(images * accuracy * (1 - accuracy) + Z**2 / 4)
+        low, high = ((centre + sign * half) / (images + Z**2) for sign in (-1, 1))
+        return Accuracy(accuracy, max(0.0, min(low, accuracy)), min(1.0, max(high, accuracy)), images)
+
+    @staticmethod
+    def mean(parts: Sequence["Accuracy"]) -> "Accuracy":
+        """The mean over separate sets of images, whose errors add in squares (Zou and Donner, 2008)."""
+        mean = fmean(part.accuracy for part in parts)
+        below = math.hypot(*(part.accuracy - part.low for part in parts)) / len(parts)
+        above = math.hypot(*(part.high - part.accuracy for part in parts)) / len(parts)
+        return Accuracy(mean, mean - below, mean + above, sum(part.images for part in parts))
+
+    def interval(self) -> str:
+        """In percent, or nothing if there is none."""
+        return "" if math.isnan(self.low) else f"[{100 * self.low:.1f}, {100 * self.high:.1f}]"
+
+    def __str__(self) -> str:
+        if math.isnan(self.images):
+            return f"{self.accuracy:.1%} (count of images not recorded)"
+        noun = "image" if self.images == 1 else "images"
+        return f"{self.accuracy:.1%} {self.interval()} of {self.images:,.0f} {noun}"
 
 
 @torch.no_grad()
@@ -61,6 +105,16 @@ def worst_group_accuracy(network: nn.Module, split: Split, scoring: Scoring) -> 
     return group_accuracies(hits.double(), split)[0].min().item()
 
 
+def counts_by_class(hits: Tensor, split: Split, classes: Sequence[str]) -> dict[str, dict[str, int]]:
+    """For every class, also one that the split lacks: its number of `images`, and how many are `right`."""
+    images = split.labels.bincount(minlength=len(classes))
+    right = split.labels.bincount(weights=hits, minlength=len(classes)).long()
+    return {
+        "images": dict(zip(classes, images.tolist(), strict=True)),
+        "right": dict(zip(classes, right.tolist(), strict=True)),
+    }
+
+
 def evaluate(network: nn.Module, data: Benchmark) -> dict[str, Any]:
     splits = data.splits
     if len(data.train) > MOST_TRAINING_IMAGES:
@@ -77,7 +131,11 @@ def evaluate(network: nn.Module, data: Benchmark) -> dict[str, Any]:
     return {
         **{f"{name}_accuracy": values.mean().item() for name, values in hits.items()},
         "worst_group_accuracy": test_groups.min().item(),
-        "worst_group_size": int(sizes[test_groups.argmin()]),
+        "worst_group_size": int(sizes[test_groups == test_groups.min()].min()),  # the least certain of a tie
+        **{f"{name}_images": len(split) for name, split in splits.items()},
+        "by_class": {
+            name: counts_by_class(hits[name], splits[name], data.classes) for name in ("validation", "test")
+        },
         "balanced_validation_accuracy": validation_groups.mean().item(),
         "domain_accuracy": {
             data.domains[domain]: hits[name][splits[name].domains == domain].mean().item()

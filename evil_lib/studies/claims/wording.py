@@ -31,5 +31,5 @@ def overall(cases: Iterable[str]) -> str:
 
 
 def worded(finding: str) -> dict[str, str]:
-    """People read the `finding`. The `verdict` has the five values that programs know."""
-    return {"verdict": FAILS if finding in (SMALLER, NOT_SEEN) else finding, "finding": finding}
+    """The verdict under both of the names that `evil claims --json` gives it."""
+    return {"verdict": finding, "finding": finding}
