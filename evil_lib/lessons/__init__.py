@@ -5,13 +5,14 @@ from evil_lib.lessons.alikeness import alike
 from evil_lib.lessons.exercises import check_answer
 from evil_lib.lessons.lesson import Lesson
 from evil_lib.lessons.shipped import show_shipped
-from evil_lib.lessons.showing import show_comparison, show_flow, show_source
+from evil_lib.lessons.showing import show_accuracies, show_comparison, show_flow, show_source
 
 __all__ = [
     "Lesson",
     "alike",
     "check_answer",
     "play",
+    "show_accuracies",
     "show_comparison",
     "show_flow",
     "show_shipped",

@@ -24,10 +24,14 @@ from evil_lib.networks.catalogue import check_name
 from evil_lib.plots.files import protect_longer_runs, save_figure
 from evil_lib.reports import tables
 from evil_lib.reports.compare import run_all
-from evil_lib.runs.config import option_names
+from evil_lib.reports.names import read_config, varying
+from evil_lib.reports.options import OF_EVERY_METHOD, config_of, data_in_words, usual_options
+from evil_lib.runs.config import declared_defaults, option_names
 from evil_lib.runs.run import Run
 from evil_lib.sweeps.grid import EVERY_DOMAIN, with_each_test_domain
 from evil_lib.training.options import RunOptions
+
+ALWAYS_STATED = ("network", "steps", "sparsity")
 
 
 def output_folder(out: str | None, profile: str) -> Path:
@@ -68,8 +72,7 @@ class Lesson:
         self._network = None if network is None else convert("network", network, str).lower()
         if self._network is not None:
             check_name(self._network)
-        self._steps_taken = self.steps
-        self._given: dict[str, set[str]] = {}  # each option's values in the calls to `train`
+        self._spectra: dict[tuple[Run, Benchmark], pd.DataFrame] = {}
         self._figures = output_folder(out, profile) / "figures"
         protect_longer_runs(self._figures, profile)
 
@@ -106,47 +109,93 @@ class Lesson:
         """Every method with every seed, reusing finished runs. Each method takes the options that it has."""
         known = {name for method in methods for name in option_names(method)}
         defaults = {name: value for name, value in self._defaults(data).items() if name in known}
-        self._steps_taken = options.get("steps", defaults["steps"])
         if "probes" in options:
             defaults["log_every"] = max(1, self.steps // 20)
-        for name in sorted(known - {*RunOptions.names()}):
-            self._given.setdefault(name, set()).add(f"{name} {options[name]}" if name in options else "")
         return list(run_all(data, methods, self.seeds if seeds is None else seeds, **defaults | options))
 
     def spectra(self, runs: Sequence[Run], data: Benchmark) -> pd.DataFrame:
-        """`tables.spectra`, on one fixed sample of the training set of the profile's size."""
-        return tables.spectra(runs, self._sample(data), self._profile.lanczos_iterations)
+        """`tables.spectra`, on one fixed sample of the training set of the profile's size.
+
+        A run's spectrum is computed once, so asking for it again costs nothing.
+        """
+        sample, iterations = self._sample(runs, data), self._profile.lanczos_iterations
+        for run in runs:
+            if (run, data) not in self._spectra:
+                self._spectra[run, data] = tables.spectra([run], sample, iterations)
+        pieces = (self._spectra[run, data].assign(**identity) for run, identity in tables.identified(runs))
+        return pd.concat(pieces, ignore_index=True)
 
     def surfaces(self, runs: Sequence[Run], data: Benchmark) -> pd.DataFrame:
         """The loss around each method's first run, on the sample that `spectra` uses."""
-        sample, pieces = self._sample(data), {}
-        for run in runs:
+        sample, pieces = self._sample(runs, data), {}
+        for run, identity in tables.identified(runs):
             if (method := run.config["method"]) not in pieces:
                 model = copy.deepcopy(run.model).to(find_device())
                 surface = loss_surface(model, sample.inputs, sample.labels)
-                pieces[method] = surface.assign(method=method, seed=run.config["seed"])
+                pieces[method] = surface.assign(**identity)
         return pd.concat(pieces.values(), ignore_index=True)
 
-    def _sample(self, data: Benchmark) -> Split:
+    def _sample(self, runs: Sequence[Run], data: Benchmark) -> Split:
+        if any(read_config(config_of(run.result))["data"] != _in_words(data) for run in runs):
+            raise InputError("These runs were trained on other data. Run the cell that trains them again.")
         return data.train.sample(max(1, self._profile.hessian_samples // len(data.train.domains.unique())))
 
     def draw(
         self, name: str, plot: Callable[[pd.DataFrame], Figure], table: pd.DataFrame, data: Benchmark | str
     ) -> None:
-        """Show `plot(table)` with a note of its data and profile, and save it as PNG, PDF and CSV."""
-        table = table.reset_index() if "method" in table.index.names else table  # as `compare`'s is
-        described = data if isinstance(data, str) else f"{data.name} from the {data.source}. {data.recipe}"
+        """Show `plot(table)` with a note of its data and runs, and save it as PNG, PDF and CSV.
+
+        What the note and the CSV say of the runs comes from the table's own column `config`. `data` is for a
+        table that has no runs, or else it is your own words for theirs.
+        """
+        table = table.reset_index(drop="method" not in table.index.names)  # `compare`'s has them in its index
+        stated = _stated_options(table)
+        trained_on = list(stated.data.dropna().unique()) if "data" in stated else []
+        if isinstance(data, str) or not trained_on:
+            lines = [f"Data: {data if isinstance(data, str) else _in_words(data)}"]
+        else:
+            lines = [f"Data: {text}" for text in trained_on]
+            if "saliency" in table and _in_words(data) not in trained_on:
+                lines.append(f"Images shown: {_in_words(data)}")
         scale = [f"Profile: {self._profile.name}"]
-        if "method" in table:
-            steps = int(table.step.max()) if "step" in table else self._steps_taken
-            scale += filter(None, [self._network, f"{steps:,} steps"])
-            scale += [text for texts in self._given.values() if len(texts) == 1 for text in texts if text]
+        for option in stated.columns.drop("data", errors="ignore"):
+            values = " or ".join(dict.fromkeys(map(_spelt, stated[option].dropna())))
+            scale.append({"network": values, "steps": f"{values} steps"}.get(option, f"{option} {values}"))
         if "selection" in table:
             scale.append(f"selection: {' or '.join(table.selection.dropna().unique())}")
         if "seed" in table:
             count = table.seed.nunique()
-            scale.append(f"seeds: {count}" + " (a loose dot is one seed; a band spans all)" * (count > 1))
-        note = f"Data: {described}\n{'; '.join(scale)}."
-        figure = plot(table)
+            scale.append(
+                f"seeds: {count}" + (" (a loose dot is one seed; a band spans all)" if count > 1 else "")
+            )
+        figure, note = plot(table), "\n".join([*lines, f"{'; '.join(scale)}."])
+        table = table.drop(columns="config", errors="ignore").join(stated, rsuffix="_option")
         save_figure(self._figures, name, figure, table, self._profile.name, note)
         show_figure(figure, name)
+
+
+def _in_words(data: Benchmark) -> str:
+    return data_in_words(data.name, data.source, data.recipe)
+
+
+def _stated_options(table: pd.DataFrame) -> pd.DataFrame:
+    """For each row of a run: its `data`, `ALWAYS_STATED`, and whatever any run has off its default."""
+    cells = table["config"] if "config" in table else pd.Series(None, table.index, dtype=object)
+    configs = {cell: read_config(cell) for cell in cells.dropna().unique()}
+    names = ["data", *ALWAYS_STATED]
+    for config in (config for config in configs.values() if "method" in config):
+        usual = usual_options(config["dataset"], config["method"])
+        of_data = declared_defaults(config["dataset"], []).keys() - OF_EVERY_METHOD  # `data` tells of those
+        names += [
+            name for name in usual if name not in of_data and config.get(name, usual[name]) != usual[name]
+        ]
+    if "code" in varying(configs.values()):
+        names.append("code")
+    if "selection" in table:
+        names = [name for name in names if name != "selection"]
+    rows = [configs.get(cell, {}) for cell in cells]
+    return pd.DataFrame(rows, columns=list(dict.fromkeys(names)), dtype=object).dropna(axis=1, how="all")
+
+
+def _spelt(value: object) -> str:
+    return f"{value:,}" if type(value) is int else str(value)

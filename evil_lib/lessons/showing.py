@@ -47,44 +47,21 @@ def show_flow(method: str) -> None:
     show_figure(flow(FLOWS[method]), f"The steps of {method}")
 
 
-def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
-    """`tables.summarise` as text, in percent, with the gain's interval put into words.
+def show_accuracies(scores: pd.DataFrame) -> pd.DataFrame:
+    """From `tables.scores`: each method's means as text, with their 95% intervals and counts of images.
 
-    Each accuracy has the 95% interval that its count of images allows.
-
-    >>> import data_prep, evil_lib
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> show_comparison([run])["density %"].tolist()
-    ['40']
+    >>> show_accuracies(evil_lib.tables.scores([run]))["test %"].tolist()
+    ['... [..., ...] of 1,000']
     """
-    table = summarise(scores(runs))
-    summary = 100 * table.select_dtypes("number")
-    gains = summary[table.baseline != table.index.get_level_values("method")]
-
-    def reading(row: pd.Series) -> str:
-        if pd.isna(row.difference_low):
-            return "needs 2 seeds"
-        if row.difference_low > 0:
-            return "better"
-        return "worse" if row.difference_high < 0 else "no clear difference"
-
-    def accuracies(name: str) -> list[str]:
-        return [counted(name, row) for row in table.to_dict("records")]
-
-    columns = {
-        "selection": table.selection,
-        "density %": summary.density.map("{:.0f}".format),
-        "validation %": accuracies("validation"),
-        "test %": accuracies("test"),
-        **({"balanced test %": accuracies("balanced_test")} if "uneven_classes" in table else {}),
-        "worst group %": accuracies("worst_group"),
-        f"gain over {' or '.join(table.baseline.unique())} [95% interval]": {
-            method: f"{row.difference:+.1f} [{row.difference_low:+.1f}, {row.difference_high:+.1f}]"
-            for method, row in gains.iterrows()
-        },
-        "reading": {method: reading(row) for method, row in gains.iterrows()},
-    }
+    table = summarise(scores)
+    columns = {"selection": table.selection, "density %": (100 * table.density).map("{:.0f}".format)}
+    balanced = ["balanced_test"] if "uneven_classes" in table else []
+    for name in ("validation", "test", *balanced, "worst_group"):
+        cells = [counted(name, row) for row in table.to_dict("records")]
+        columns[f"{name.replace('_', ' ')} %"] = pd.Series(cells, table.index)
     for name, heading in (
         ("uses_groups", "saw group labels"),
         ("worst_group_by_class", "groups are only classes"),
@@ -93,4 +70,33 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
             columns[heading] = table[name].map({True: "yes", False: "no"})
     if "untested_classes" in table:
         columns["classes not tested"] = table.untested_classes
-    return pd.DataFrame(columns, index=summary.index, dtype=object).fillna("")
+    return pd.DataFrame(columns, dtype=object)
+
+
+def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
+    """`show_accuracies` for these runs, and each method's gain over the first with its interval put into words.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> show_comparison([run])["density %"].tolist()
+    ['40']
+    """
+    table = summarise(measured := scores(runs))
+    gains = 100 * table[table.baseline != table.index.get_level_values("method")].filter(like="difference")
+
+    def reading(row: pd.Series) -> str:
+        if pd.isna(row.difference_low):
+            return "needs 2 seeds"
+        if row.difference_low > 0:
+            return "better"
+        return "worse" if row.difference_high < 0 else "no clear difference"
+
+    columns = {
+        f"gain over {' or '.join(table.baseline.unique())} [95% interval]": {
+            method: f"{row.difference:+.1f} [{row.difference_low:+.1f}, {row.difference_high:+.1f}]"
+            for method, row in gains.iterrows()
+        },
+        "reading": {method: reading(row) for method, row in gains.iterrows()},
+    }
+    return show_accuracies(measured).join(pd.DataFrame(columns, index=table.index, dtype=object).fillna(""))

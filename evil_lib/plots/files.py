@@ -65,7 +65,13 @@ def check_figure(folder: Path, name: str, overwrite: bool = False) -> None:
 
 
 def save_figure(
-    folder: Path, name: str, figure: Figure, table: pd.DataFrame, profile: str, note: str, overwrite: bool = False
+    folder: Path,
+    name: str,
+    figure: Figure,
+    table: pd.DataFrame,
+    profile: str,
+    note: str,
+    overwrite: bool = False,
 ) -> None:
     check_figure(folder, name, overwrite)
     add_note(figure, note)

@@ -11,7 +11,15 @@ from typing import Any
 import pandas as pd
 
 from evil_lib.reports.names import Named, label, varying
-from evil_lib.reports.options import comparable, config_of, data_options, grouped, place_of, run_options, spelt
+from evil_lib.reports.options import (
+    comparable,
+    config_of,
+    data_options,
+    grouped,
+    place_of,
+    run_options,
+    spelt,
+)
 from evil_lib.reports.statistics import Rows, accuracy_columns, summary
 from evil_lib.runs.run import caveats
 from evil_lib.runs.store import Record

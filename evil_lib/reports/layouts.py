@@ -79,12 +79,20 @@ def paper(table: pd.DataFrame) -> Page:
         page.append(Grid(family if len(places) > 1 else "", header, body, len(columns)))
         if _uneven(members):
             balanced = [
-                [_marked(runs), *(_balanced(_on(each, runs)) for each in columns)] for runs in methods.values()
+                [_marked(runs), *(_balanced(_on(each, runs)) for each in columns)]
+                for runs in methods.values()
             ]
             page.append(Grid("Balanced accuracy", header, balanced, len(columns)))
         page += _protocols(methods)
     notes = [note for note in table.attrs.get("notes", []) if note != NO_WIDTH]  # it is about differences
-    return [*page, *notes, *_about_classes(rows), *_marks(rows), PAPER_LEGEND, *_winners(rows, table.index.names)]
+    return [
+        *page,
+        *notes,
+        *_about_classes(rows),
+        *_marks(rows),
+        PAPER_LEGEND,
+        *_winners(rows, table.index.names),
+    ]
 
 
 def counted(name: str, row: Row, spread: str = "") -> str:

@@ -30,7 +30,9 @@ def run_options(record: Record) -> dict[str, Any]:
     if weights := record["provenance"].get("weights"):  # one path may have held several files
         options["weights"] = f"{options['weights']} {weights[:6]}"
     # Nobody can tell from an edit whether it changed the numbers, so any edit keeps runs apart.
-    sources = [each["source"] for each in (*record["provenance"].get("resumed_from", []), record["provenance"])]
+    sources = [
+        each["source"] for each in (*record["provenance"].get("resumed_from", []), record["provenance"])
+    ]
     if all(sources):
         options["code"] = " then ".join(source[:6] for source in dict.fromkeys(sources))
     return options
@@ -88,17 +90,18 @@ def comparable(records: Iterable[Record]) -> list[Record]:
     return copies
 
 
+def usual_options(dataset: str, method: str) -> dict[str, Any]:
+    """The declared defaults of the dataset, of every run, and of the method's parts."""
+    classes: list[type[Options]] = [RunOptions]
+    for part in method.split("+"):
+        with suppress(InputError):  # a user's own part need not be registered
+            classes += option_classes(part)
+    return declared_defaults(dataset, classes)
+
+
 def _fill_in_newer_options(records: list[Record]) -> None:
     """A run that was stored before an option existed had its default."""
-
-    @cache
-    def defaults(dataset: str, method: str) -> dict[str, Any]:
-        classes: list[type[Options]] = [RunOptions]
-        for part in method.split("+"):
-            with suppress(InputError):  # a user's own part need not be registered
-                classes += option_classes(part)
-        return declared_defaults(dataset, classes)
-
+    defaults = cache(usual_options)
     ours = [record for record in records if record["provenance"]["source"]]
     stated = {(name, str(value)) for record in ours for name, value in record["config"].items()}
     of_data = {name for record in ours for name in record["data"]["options"]}

@@ -53,8 +53,13 @@ def scores(runs: Iterable[Run]) -> pd.DataFrame:
     for run, identity in identified(runs):
         if domain := run.config.get("test_domain"):  # so that tables of one domain each can be concatenated
             identity["test_domain"] = domain
-        config, measures = identity.pop("config"), {name: run.result[name] for name in ("selection", *METRICS)}
-        rows.append(identity | measures | accuracy_columns(run.result) | caveats(run.result) | {"config": config})
+        config, measures = (
+            identity.pop("config"),
+            {name: run.result[name] for name in ("selection", *METRICS)},
+        )
+        rows.append(
+            identity | measures | accuracy_columns(run.result) | caveats(run.result) | {"config": config}
+        )
     table = pd.DataFrame(rows)
     return table.drop(columns=[name for name in CAVEATS if name in table and not table[name].any()])
 

@@ -57,7 +57,9 @@ def _count(name: str, members: Sequence[Record]) -> str:
     if not (counted := [each for each in found if not math.isnan(each.images)]):
         return f"an unrecorded number {COUNTED[name]}"
     sizes = dict.fromkeys(f"{pick(each.images for each in counted):,}" for pick in (min, max))
-    notes = [f"±{100 * max(max(each.high - each.accuracy, each.accuracy - each.low) for each in counted):.1f}"]
+    notes = [
+        f"±{100 * max(max(each.high - each.accuracy, each.accuracy - each.low) for each in counted):.1f}"
+    ]
     if name == "test" and any(each.get("uneven_classes") or has_uneven_classes(each) for each in members):
         notes.append("uneven classes")
     if name == "test" and (absent := sorted({each for record in members for each in absent_classes(record)})):
