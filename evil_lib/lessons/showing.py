@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from data_prep.support.errors import unknown
 from evil_lib.plots.files import render
 from evil_lib.plots.flows import FLOWS, flow
+from evil_lib.reports.layouts import counted
 from evil_lib.reports.statistics import summarise
 from evil_lib.reports.tables import scores
 from evil_lib.runs.run import Run
@@ -46,8 +47,34 @@ def show_flow(method: str) -> None:
     show_figure(flow(FLOWS[method]), f"The steps of {method}")
 
 
+def show_accuracies(scores: pd.DataFrame) -> pd.DataFrame:
+    """From `tables.scores`: each method's means as text, with their 95% intervals and counts of images.
+
+    >>> import data_prep, evil_lib.tables
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
+    >>> show_accuracies(evil_lib.tables.scores([run]))["test %"].tolist()
+    ['... [..., ...] of 1,000']
+    """
+    table = summarise(scores)
+    columns = {"selection": table.selection, "density %": (100 * table.density).map("{:.0f}".format)}
+    balanced = ["balanced_test"] if "uneven_classes" in table else []
+    for name in ("validation", "test", *balanced, "worst_group"):
+        cells = [counted(name, row) for row in table.to_dict("records")]
+        columns[f"{name.replace('_', ' ')} %"] = pd.Series(cells, table.index)
+    for name, heading in (
+        ("uses_groups", "saw group labels"),
+        ("worst_group_by_class", "groups are only classes"),
+    ):
+        if name in table:
+            columns[heading] = table[name].map({True: "yes", False: "no"})
+    if "untested_classes" in table:
+        columns["classes not tested"] = table.untested_classes
+    return pd.DataFrame(columns, dtype=object)
+
+
 def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
-    """`tables.summarise` as text, in percent, with the interval put into words.
+    """`show_accuracies` for these runs, and each method's gain over the first with its interval put into words.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -55,9 +82,8 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
     >>> show_comparison([run])["density %"].tolist()
     ['40']
     """
-    table = summarise(scores(runs))
-    summary = 100 * table.select_dtypes("number")
-    gains = summary[table.baseline != table.index.get_level_values("method")]
+    table = summarise(measured := scores(runs))
+    gains = 100 * table[table.baseline != table.index.get_level_values("method")].filter(like="difference")
 
     def reading(row: pd.Series) -> str:
         if pd.isna(row.difference_low):
@@ -67,21 +93,10 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
         return "worse" if row.difference_high < 0 else "no clear difference"
 
     columns = {
-        "selection": table.selection,
-        "density %": summary.density.map("{:.0f}".format),
-        "validation %": summary.validation_accuracy.map("{:.1f}".format),
-        "test %": summary.test_accuracy.map("{:.1f}".format),
-        "worst group %": summary.worst_group_accuracy.map("{:.1f}".format),
         f"gain over {' or '.join(table.baseline.unique())} [95% interval]": {
             method: f"{row.difference:+.1f} [{row.difference_low:+.1f}, {row.difference_high:+.1f}]"
             for method, row in gains.iterrows()
         },
         "reading": {method: reading(row) for method, row in gains.iterrows()},
     }
-    for name, heading in (
-        ("uses_groups", "saw group labels"),
-        ("worst_group_by_class", "groups are only classes"),
-    ):
-        if name in table:
-            columns[heading] = table[name].map({True: "yes", False: "no"})
-    return pd.DataFrame(columns, index=summary.index, dtype=object).fillna("")
+    return show_accuracies(measured).join(pd.DataFrame(columns, index=table.index, dtype=object).fillna(""))
