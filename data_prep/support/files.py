@@ -90,7 +90,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     Only writing into a file keeps its hard links, so such a file is not replaced in one step.
     """
     target = Path(os.path.realpath(path))
-    make_folder(target.parent if path.is_symlink() else path.parent)
+    make_folder(target.parent if os.path.islink(path) else path.parent)  # noqa: PTH114 (never raises)
     partial = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex}.partial")
     try:
         with file_errors(f"write {path}"):

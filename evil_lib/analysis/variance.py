@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from data_prep.support.errors import InputError
+from data_prep.support.memory import memory_errors, require_memory
 from evil_lib.analysis.snapshot import as_column, flatten, snapshot
 from evil_lib.devices import true_float32
 
@@ -44,6 +45,9 @@ def gradient_variance(model: nn.Module, inputs: Tensor, labels: Tensor, domains:
             "Gradient variance needs one domain index a sample, and at least 2 domains of 2 samples."
         )
     masks = view.masks or dict(zip(view.weights, view.kept(), strict=True))
+    with memory_errors(f"There is not enough memory for the gradients of {len(domains.unique())} domains."):
+        if view.inputs.is_cpu:
+            require_memory(4 * len(domains.unique()) * sum(weight.nbytes for weight in masks))
 
     def gradient(rows: Tensor) -> Tensor:
         loss = cross_entropy(view.model(view.inputs[rows]), view.labels[rows])

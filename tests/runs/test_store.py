@@ -191,7 +191,8 @@ def test_a_checkpoint_in_format_1_still_resumes(coloured, tmp_path, steps_taken)
 def test_a_runs_folder_keeps_its_name_from_version_to_version(coloured):
     """Or a sweep would repeat its finished runs after an upgrade."""
     data = replace(coloured, pixel_hash="fixed")  # rounding in the pixels may differ between machines
-    assert resolve(data, "evil+rex", {"seed": 2, "sparsity": 0.8}).name == "evil+rex-seed2-3580a87646"
+    options = {"seed": 2, "sparsity": 0.8, "rex_weight": 10}
+    assert resolve(data, "evil+rex", options).name == "evil+rex-seed2-3580a87646"
 
 
 def test_compare_pairs_by_seed(coloured):
