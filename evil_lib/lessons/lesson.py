@@ -169,7 +169,8 @@ class Lesson:
                 f"seeds: {count}" + (" (a loose dot is one seed; a band spans all)" if count > 1 else "")
             )
         figure, note = plot(table), "\n".join([*lines, f"{'; '.join(scale)}."])
-        table = table.drop(columns="config", errors="ignore").join(stated, rsuffix="_option")
+        stated = stated.rename(columns={taken: f"{taken}_option" for taken in table})
+        table = table.drop(columns="config", errors="ignore").join(stated)
         save_figure(self._figures, name, figure, table, self._profile.name, note)
         show_figure(figure, name)
 

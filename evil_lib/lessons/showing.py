@@ -74,7 +74,7 @@ def show_accuracies(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
-    """`show_accuracies` for these runs, and each method's gain over the first with its interval put into words.
+    """`show_accuracies` for these runs, with each method's gain over the first and its interval in words.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")

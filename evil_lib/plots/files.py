@@ -60,7 +60,7 @@ def check_figure(folder: Path, name: str, overwrite: bool = False) -> None:
         check_place(path)
         if not overwrite and path.exists() and not _is_ours(path):
             raise InputError(
-                f"{path} is not one of our figures, and would be overwritten. Move it, or choose another folder."
+                f"{path} is not our figure, and would be overwritten. Move it, or choose another folder."
             )
 
 

@@ -32,7 +32,7 @@ def predictions(run: Run, data: Benchmark, split: str = "test") -> pd.DataFrame:
     >>> float(predictions(run, data).correct.mean()) == run.result["test_accuracy"]
     True
     """
-    samples = _split_for(run, data, split)
+    data, samples = _data_for(run, data, split)
     return _answers(on_device(run.model), data, samples, torch.arange(len(samples)))
 
 
@@ -65,7 +65,7 @@ def mistakes(run: Run, data: Benchmark, split: str = "test", count: int = 16) ->
     """
     count, table = convert("count", count, Shown), predictions(run, data, split)
     worst = table[~table.correct].nlargest(count, "confidence").reset_index(drop=True)
-    images = _split_for(run, data, split).images[torch.tensor(worst.row.to_numpy())]
+    images = _data_for(run, data, split)[1].images[torch.tensor(worst.row.to_numpy())]
     return worst.assign(image=list(read(images).numpy()))
 
 
@@ -87,7 +87,7 @@ def saliency(
     (['EVIL', 'EVIL'], (28, 28))
     """
     count, named = convert("count", count, Shown), _named(runs)
-    samples, *_ = [_split_for(run, data, split) for run in named.values()]
+    (data, samples), *_ = [_data_for(run, data, split) for run in named.values()]
     generator = torch.Generator().manual_seed(convert("seed", seed, Seed))
     order = torch.randperm(len(samples), generator=generator)
     turns = pd.Series(order.numpy()).groupby(samples.labels[order].numpy()).cumcount().to_numpy()
@@ -121,10 +121,11 @@ def _named(runs: Any) -> dict[str, Run]:
     return named
 
 
-def _split_for(run: Run, data: Benchmark, name: str) -> Split:
-    """The data need not be what the run was trained on, so long as the run can answer for it."""
+def _data_for(run: Run, data: Benchmark, name: str) -> tuple[Benchmark, Split]:
+    """The data, prepared as the run's was, and its split. It may be any that the run can answer for."""
     if not isinstance(run, Run) or not isinstance(data, Benchmark):
         raise InputError("Expected a run and then its data, as in predictions(train(data), data).")
+    data = data.as_in(run.result)
     if name not in (splits := {**data.splits, **data.further}):
         raise unknown("split", name, splits)
     trained_on, shape = run.result["data"], list(splits[name].images.shape[1:])
@@ -137,7 +138,7 @@ def _split_for(run: Run, data: Benchmark, name: str) -> Split:
             f"The run takes images of shape {trained_on['image_shape']}, but these have {shape}. "
             "Load the data with the options in run.config."
         )
-    return splits[name]
+    return data, splits[name]
 
 
 def _answers(model: nn.Module, data: Benchmark, samples: Split, rows: Tensor) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from evil_lib.reports.comparison import tabulate
 from evil_lib.reports.reading import read_records
 from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
-from evil_lib.runs.spec import resolve
+from evil_lib.runs.spec import as_begun, resolve
 from evil_lib.runs.together import train_together
 from evil_lib.sweeps.grid import repeats, seed_list, variants, with_each_test_domain
 from evil_lib.sweeps.renaming import as_known_under
@@ -84,6 +84,8 @@ def run_all(
     names, chosen, count = _method_names(methods), seed_list(seeds), convert("trials", trials, Count)
     _check_options(names, options, [])
     folder = None if out is None else user_path(out)
+    if folder:
+        data = as_begun(data, folder)
     planned = [variant for name in names for variant in variants(name, options)]
     for name, own in planned:
         resolve(data, name, own).dry_run()  # a mistake shows now, not after other methods have trained

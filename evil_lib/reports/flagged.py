@@ -103,6 +103,7 @@ def flagged(run: Run, data: Benchmark) -> Flagged:
     if "row" not in run.flags:
         method = run.config["method"]
         raise InputError(f"{method} has no bias model. Train with rebalance, jtt or inferred-domains.")
+    data = data.as_in(run.result)
     if run.result["data"]["fingerprint"] != data.fingerprint():
         raise InputError("The run was trained on other data. Load it with the options in run.config.")
     train, flags = data.train, run.flags.sort_values("chance", kind="stable")

@@ -143,7 +143,7 @@ def _caveats(runs: Collection[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _over_seeds(runs: Collection[Mapping[str, Any]]) -> dict[str, float]:
-    """The means. Seeds are tested on the same images, so more seeds neither add images nor narrow an interval."""
+    """The means. Seeds share their test images, so more seeds do not narrow an interval."""
     columns = {"density": fmean(run["density"] for run in runs)}
     for name in ACCURACIES:
         accuracies, lows, highs, images = zip(*(from_columns(name, run) for run in runs), strict=True)

@@ -82,7 +82,7 @@ class Run:
         ['prediction', 'probability_0', 'probability_1']
         """
         model = prediction.on_device(self.model, device)
-        return prediction.predict(model, self.result["data"]["classes"], images, skip_unreadable)
+        return prediction.predict(model, self.result["data"], images, skip_unreadable)
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
         """Write the network as a `torch.export` program (`.pt2`) or as `.onnx`. Neither needs this package.
@@ -97,7 +97,7 @@ class Run:
         ...     torch.export.load(f"{folder}/model.pt2").module()(data.test.inputs[:7]).shape
         torch.Size([7, 10])
         """
-        saving.save_model(self.model, self.result["data"]["classes"], user_path(path))
+        saving.save_model(self.model, self.result["data"], user_path(path))
 
     def __repr__(self) -> str:
         config, result = self.config, self.result

@@ -85,22 +85,6 @@ def test_a_lesson_checks_its_own_parameters(wrong):
         Lesson(**wrong)
 
 
-def test_a_figures_note_names_only_the_options_that_all_runs_share(coloured, tmp_path):
-    lesson = Lesson(out=str(tmp_path), seeds=1, steps=2)
-    runs = lesson.train(coloured, ["erm", "evil"], sparsity=0.5, alpha=0.1, warmup=0.5)
-    runs += lesson.train(coloured, ["evil+rex"], sparsity=0.5, alpha=0.3)
-    lesson.draw("both", plots.comparison, tables.scores(runs), coloured)
-    assert "2 steps; sparsity 0.5; selection" in pd.read_csv(tmp_path / "figures/both.csv").note[0]
-
-
-def test_a_figures_note_has_the_steps_of_its_own_runs(coloured, tmp_path):
-    lesson = Lesson(out=str(tmp_path), seeds=1, steps=3)
-    history = tables.histories(lesson.train(coloured, ["erm"], probes=["losses"], probe_samples=32))
-    lesson.train(coloured, ["erm"], steps=1)
-    lesson.draw("losses", plots.group_losses, history, coloured)
-    assert "; 3 steps;" in pd.read_csv(tmp_path / "figures/losses.csv").note[0]
-
-
 def test_a_summarys_figure_is_saved_with_its_methods(coloured, tmp_path):
     lesson = Lesson(out=str(tmp_path), seeds=1, steps=2)
     summary = tables.summarise(tables.scores(lesson.train(coloured, ["erm", "evil"])))

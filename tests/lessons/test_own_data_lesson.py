@@ -29,14 +29,14 @@ def test_photographs_get_the_settings_for_photographs(tmp_path):
     scope = run_cells(up_to("load_each"), folder=str(image_folder(tmp_path)))
     data = scope["data"]
     run = resolve(data, "erm", scope["lesson"].options_for(data)).config.run
-    assert (data.train.images.shape[-1], data.augment, run.pretrained) == (64, True, True)
+    assert (data.train.images.shape[-1], data.augment, run.pretrained) == (64, "shift", True)
     assert (run.network, run.lr) == ("resnet18", resolve(data, "erm", {}).config.run.lr)
 
 
 def test_the_lessons_own_digits_keep_their_settings_when_cells_run_again():
     scope = run_cells(2 * up_to("load_each"))
     data, lesson = scope["data"], scope["lesson"]
-    assert (data.train.images.shape[-1], data.augment, lesson.steps) == (28, False, 100)
+    assert (data.train.images.shape[-1], data.augment, lesson.steps) == (28, "shift", 100)
     assert lesson.options_for(data)["network"] == "small-cnn"
     scope["scratch"].cleanup()
 

@@ -27,7 +27,7 @@ def texts(figure):
 def test_the_tables_agree_with_the_runs_own_measures(run, coloured):
     found, result = tables.predictions(run, coloured), run.result
     groups = tables.accuracies(found, "group")
-    worst = groups.loc[groups.accuracy.idxmin()]
+    worst = groups.sort_values(["accuracy", "images"]).iloc[0]
     assert found.correct.mean() == result["test_accuracy"]
     assert (worst.accuracy, worst.images) == (result["worst_group_accuracy"], result["worst_group_size"])
     domains = tables.accuracies(tables.predictions(run, coloured, "validation"), "domain")
@@ -64,7 +64,21 @@ def test_a_confusion_matrix_counts_each_image_once(classes):
     assert len(names) == min(classes, 21) and names[:-1] == sorted(names[:-1], key=int)
     place = [names.index(str(each)) if str(each) in names else 20 for each in range(classes)]
     drawn = {text.get_position(): int(text.get_text()) for text in axes.texts if text.get_text()}
-    assert drawn == Counter((place[prediction], place[label]) for label, prediction in pairs)
+    among_others = [place[label] == place[said] and label != said for label, said in pairs]
+    cells = (
+        (place[said] + apart, place[label]) for (label, said), apart in zip(pairs, among_others, strict=True)
+    )
+    assert drawn == Counter(cells)
+
+
+@pytest.mark.parametrize(("classes", "right"), [(20, 0), (21, 0), (22, 0), (200, 0), (200, 700)])
+def test_a_confusion_matrix_has_only_right_answers_on_its_diagonal(classes, right):
+    names = np.array(["(all others)", *map(str, range(1, classes))])
+    labels = np.random.default_rng(0).integers(classes, size=3000)
+    said = np.where(np.arange(3000) < right, labels, (labels + 1) % classes)
+    axes = plots.confusion(pd.DataFrame({"label": names[labels], "prediction": names[said]})).axes[0]
+    drawn = {text.get_position(): int(text.get_text() or 0) for text in axes.texts}
+    assert (sum(drawn.values()), sum(count for (x, y), count in drawn.items() if x == y)) == (3000, right)
 
 
 def test_files_and_odd_names_reach_the_tables_and_figures_as_they_are(tmp_path):

@@ -90,3 +90,14 @@ def test_other_data_and_a_method_without_a_bias_model_are_refused(coloured, rota
         evil_lib.flagged(tiny_run(coloured, "lff"), coloured)
     with pytest.raises(InputError, match="other data"):
         evil_lib.flagged(tiny_run(coloured, "jtt"), rotated)
+
+
+@pytest.mark.parametrize("name", ["flagged.csv", "flagged.png"])
+def test_saving_replaces_only_its_own_unedited_files(coloured, tmp_path, name):
+    found = evil_lib.flagged(tiny_run(coloured, "jtt"), coloured)
+    (tmp_path / name).write_bytes(b"mine")
+    with pytest.raises(InputError, match="overwritten"):
+        found.save(tmp_path)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"mine"]
+    found.save(tmp_path, overwrite=True)
+    found.save(tmp_path)

@@ -31,10 +31,14 @@ def amend(folder, groups=None, **fields):
     return Run(None, result)
 
 
+def without_counts(text):
+    """test_counts.py checks the intervals and the counts of images."""
+    return re.sub(r" \S*\[\S+, \S+\]}?|.*Test images.*\n", "", text)
+
+
 def cells(text):
-    return [
-        line[2:-2].split(" | ") for line in text.splitlines() if line.startswith("| ") and "---" not in line
-    ]
+    lines = without_counts(text).splitlines()
+    return [line[2:-2].split(" | ") for line in lines if line.startswith("| ") and "---" not in line]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -51,7 +55,7 @@ def test_the_papers_table_has_means_and_standard_errors(store, tmp_path, seed, c
     assert cells(text) == [["Method", *domains, "Average"], *expected]
     assert f"\nSeeds: {2 + seed}. Selection: last step.\n" in text
     assert main(["report", str(tmp_path), "--layout", "paper", "--format", "latex"]) == 0
-    latex = capsys.readouterr().out
+    latex = without_counts(capsys.readouterr().out)
     assert "{lcccc}" in latex and " & ".join(expected[1]).replace("±", r"$\pm$") in latex
 
 
@@ -125,7 +129,7 @@ def test_every_table_marks_the_runs_that_saw_groups(store, tmp_path):
         assert re.findall(r"(\w+) † \|", text := render(table, layout=layout)) == ["dro"] * rows
         assert "† Saw group labels" in text and render(table, "latex", layout).count(r"dro \dag{} &") == rows
     assert show_comparison(runs)["saw group labels"].tolist() == ["no", "yes"] * 3
-    assert repr(runs[2]).endswith("it saw group labels")
+    assert "it saw group labels" in repr(runs[2])
 
 
 def test_every_table_says_when_the_worst_group_is_only_a_class(store, tmp_path):

@@ -49,7 +49,7 @@ def test_seeds_means_and_the_paired_interval(store, tmp_path):
     assert (row.difference_low, row.difference_high) == pytest.approx(
         ttest_rel(other, base).confidence_interval()
     )
-    assert "| coral | last step | 0.40 | 50.0 |" in render(table)
+    assert "| coral | last step | 0.40 | 50.0 [40.4, 59.6] of 100 |" in render(table)
     assert "| +3.0 [-2.0, +8.0] | 53.0 61.0 75.0 90.0 |" in render(table)
     assert "Seeds differ" in render(table, "latex")
     assert pd.read_csv(io.StringIO(render(table, "csv"))).difference_low[1] == pytest.approx(

@@ -1,8 +1,11 @@
 """The rule that turns records into verdicts."""
 
+import json
+
 import pytest
 from study_helpers import made_up
 
+from evil_lib.cli import main
 from evil_lib.reports.statistics import Effect
 from evil_lib.studies import full_scale, pacs, settings
 from evil_lib.studies.claims import CLAIMS, listing
@@ -15,20 +18,20 @@ SMALLER, NOT_SEEN = "same direction, smaller", "not seen at this scale"
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "papers_scale", "finding", "verdict"),
+    ("low", "high", "papers_scale", "verdict"),
     [
-        (0.5, 3, False, "holds", "holds"),
-        (3, 4, True, "holds", "holds"),
-        (-1, 3, True, "inconclusive", "inconclusive"),
-        (-1, 1, False, NOT_SEEN, "does not hold"),
-        (-1, 1, True, "does not hold", "does not hold"),
-        (0.5, 1, False, SMALLER, "does not hold"),
-        (0.5, 1, True, SMALLER, "does not hold"),
+        (0.5, 3, False, "holds"),
+        (3, 4, True, "holds"),
+        (-1, 3, True, "inconclusive"),
+        (-1, 1, False, NOT_SEEN),
+        (-1, 1, True, "does not hold"),
+        (0.5, 1, False, SMALLER),
+        (0.5, 1, True, SMALLER),
     ],
 )
-def test_a_case_is_judged_against_zero_and_the_published_effect(low, high, papers_scale, finding, verdict):
+def test_a_case_is_judged_against_zero_and_the_published_effect(low, high, papers_scale, verdict):
     found = judge(Effect((low + high) / 2, low, high, 5), 2, papers_scale)
-    assert worded(found) == {"finding": finding, "verdict": verdict}
+    assert worded(found) == {"finding": verdict, "verdict": verdict}
 
 
 def test_a_claims_verdict_from_its_cases():
@@ -96,10 +99,11 @@ def test_controls_that_the_paper_does_not_claim_to_beat_are_shown_apart():
     assert "magnitude-mask" in apart and "magnitude-mask" not in counts
 
 
-def test_programs_still_read_the_five_verdicts():
-    claims = listing.verdicts(Records(), ["E5", "E8", "E10", "S6"])
-    verdicts = {each["verdict"] for claim in claims for each in (claim, *claim["cases"])}
-    assert verdicts <= {"holds", "does not hold", "mixed", "inconclusive", "not run"}
+def test_programs_read_the_verdict_that_people_do(capsys):
+    assert main(["claims", "E10", "S6", "--json"]) == 0
+    claims = json.loads(capsys.readouterr().out)
+    assert claims[0]["verdict"] == NOT_SEEN
+    assert all(each["verdict"] == each["finding"] for claim in claims for each in (claim, *claim["cases"]))
 
 
 def test_pacs_compares_only_the_methods_and_seeds_that_have_every_fold(tmp_path):
