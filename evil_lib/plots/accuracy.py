@@ -79,7 +79,7 @@ def _add_images(axes: Axes, table: pd.DataFrame, name: str) -> None:
     lows, highs = (100 * table[f"{name}_{end}"] for end in ("low", "high"))
     axes.hlines(table.index, lows, highs, color=GREY, alpha=0.25, linewidth=7, zorder=0)
     sizes = " to ".join(dict.fromkeys(f"{count:,.0f}" for count in (counts.min(), counts.max())))
-    axes.set_xlabel(f"{axes.get_xlabel()}\nImages: {sizes}; grey: 95% interval")
+    axes.set_xlabel(f"{axes.get_xlabel()}\nImages: {sizes} (grey: 95%)")
 
 
 def _add_classes(axes: Axes, table: pd.DataFrame) -> None:

@@ -15,15 +15,15 @@ from evil_lib.studies import comparison as compared
 from evil_lib.studies import rebalancing
 from evil_lib.studies.rebalancing import EXTREME, MILD, STRONG, runs_of
 from evil_lib.studies.records import Records
-from evil_lib.studies.settings import TUNING, benchmark_of
+from evil_lib.studies.settings import TUNING, find_setting
 from evil_lib.studies.tuning import Search
 
 Rows = Iterable[Sequence[object]]
 Table = Callable[[Records], str]
 TABLES: dict[str, Table] = {}  # by the name that the docs and the lessons ask for
-COUNTS = "Images behind these accuracies"
+COUNTS = "Counts of images, with the widest 95% interval that they give one run"
 # The accuracies that have a count of images, each with the words for those images.
-COUNTED = {"test": "test", "validation": "validation", "worst_group": "in the worst group"}
+COUNTED = {"validation": "in validation", "test": "in the test", "worst_group": "in the worst group"}
 
 
 def table(*header: str) -> Callable[[Callable[[Records], Rows]], Table]:
@@ -40,19 +40,19 @@ def with_counts(header: Sequence[str], rows: Rows, records: Records) -> str:
     """Markdown, with a line on the images behind its accuracies. `rows` must be a generator."""
     records.printed.clear()
     text = markdown(header, rows)
-    found = defaultdict(list)
+    found: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for record, measure in records.printed:
         if (name := measure.removeprefix("balanced_").removesuffix("_accuracy")) in COUNTED:
-            found[benchmark_of(record["setting"]), name].append(record)
-    alike = defaultdict(list)
-    for (benchmark, name), members in found.items():
-        alike[benchmark].append(_count(name, members))
-    counts = "; ".join(f"{benchmark}, {' and '.join(texts)}" for benchmark, texts in alike.items())
-    return f"{text}\n\n{COUNTS}, with the widest 95% interval of one run: {counts}." if counts else text
+            found[find_setting(record["setting"]).dataset][name].append(record)
+    counts = "; ".join(
+        f"`{dataset}` has {' and '.join(_count(name, each[name]) for name in COUNTED if name in each)}"
+        for dataset, each in found.items()
+    )
+    return f"{text}\n\n{COUNTS}: {counts}." if counts else text
 
 
 def _count(name: str, members: Sequence[Record]) -> str:
-    """Such as "1,336 to 3,144 test (±2.7)"."""
+    """Such as "1,336 to 3,144 in the test (±2.7)"."""
     found = (accuracy_of(record, name) for record in members if f"{name}_accuracy" in record)
     if not (counted := [each for each in found if not math.isnan(each.images)]):
         return f"an unrecorded number {COUNTED[name]}"

@@ -28,9 +28,9 @@ def test_every_shipped_run_counts_and_has_a_count_that_fits_its_accuracy(shipped
 
 
 def test_every_table_of_accuracies_counts_their_images(shipped):
-    without = {name for name, table in TABLES.items() if "Images behind" not in table(shipped)}
+    without = {name for name, table in TABLES.items() if "Counts of images" not in table(shipped)}
     assert without <= {"claims", "pacs-resnet50", "papers-scale"}  # the last two await runs
-    assert "83 test (±10.1, uneven classes)" in TABLES["rebalance-photographs"](shipped)
+    assert "83 in the test (±10.1, uneven classes)" in TABLES["rebalance-photographs"](shipped)
 
 
 def test_a_record_without_a_count_says_so(tmp_path):
