@@ -16,7 +16,7 @@ from evil_lib import analysis
 from evil_lib.reports.tables import identified
 from evil_lib.runs.prediction import on_device
 from evil_lib.runs.run import Run
-from evil_lib.training.evaluation import logits_of
+from evil_lib.training.evaluation import Accuracy, logits_of
 
 Shown = Annotated[int, Bounds("at least 1 and at most 100", lambda value: 1 <= value <= 100)]
 KEYS = {"class": ["label"], "group": ["label", "group"], "domain": ["domain"]}
@@ -32,21 +32,27 @@ def predictions(run: Run, data: Benchmark, split: str = "test") -> pd.DataFrame:
     >>> float(predictions(run, data).correct.mean()) == run.result["test_accuracy"]
     True
     """
-    samples = _split_for(run, data, split)
+    data, samples = _data_for(run, data, split)
     return _answers(on_device(run.model), data, samples, torch.arange(len(samples)))
 
 
 def accuracies(predictions: pd.DataFrame, by: str = "class") -> pd.DataFrame:
     """From `predictions`: the size and the accuracy of each `class`, `group` or `domain`.
 
+    `low` and `high` are the accuracy's 95% interval. A class that the split lacks has a row with no images.
+
     >>> table = pd.DataFrame({"label": ["cat", "cat", "dog"], "correct": [True, False, True]})
-    >>> accuracies(table).to_dict("list")
-    {'label': ['cat', 'dog'], 'images': [2, 1], 'accuracy': [0.5, 1.0]}
+    >>> accuracies(table).round(2)
+      label  images  accuracy   low  high
+    0   cat       2       0.5  0.09  0.91
+    1   dog       1       1.0  0.21  1.00
     """
     keys = KEYS[convert("by", by, Literal["class", "group", "domain"])]
     if not isinstance(predictions, pd.DataFrame) or not {*keys, "correct"} <= set(predictions):
         raise InputError("accuracies takes what tables.predictions(run, data) returns.")
-    return predictions.groupby(keys, observed=True).correct.agg(images="size", accuracy="mean").reset_index()
+    table = predictions.groupby(keys, observed=by != "class").correct.agg(images="size", accuracy="mean")
+    found = list(map(Accuracy.of, table.accuracy, table.images))
+    return table.assign(low=[each.low for each in found], high=[each.high for each in found]).reset_index()
 
 
 def mistakes(run: Run, data: Benchmark, split: str = "test", count: int = 16) -> pd.DataFrame:
@@ -59,7 +65,7 @@ def mistakes(run: Run, data: Benchmark, split: str = "test", count: int = 16) ->
     """
     count, table = convert("count", count, Shown), predictions(run, data, split)
     worst = table[~table.correct].nlargest(count, "confidence").reset_index(drop=True)
-    images = _split_for(run, data, split).images[torch.tensor(worst.row.to_numpy())]
+    images = _data_for(run, data, split)[1].images[torch.tensor(worst.row.to_numpy())]
     return worst.assign(image=list(read(images).numpy()))
 
 
@@ -81,7 +87,7 @@ def saliency(
     (['EVIL', 'EVIL'], (28, 28))
     """
     count, named = convert("count", count, Shown), _named(runs)
-    samples, *_ = [_split_for(run, data, split) for run in named.values()]
+    (data, samples), *_ = [_data_for(run, data, split) for run in named.values()]
     generator = torch.Generator().manual_seed(convert("seed", seed, Seed))
     order = torch.randperm(len(samples), generator=generator)
     turns = pd.Series(order.numpy()).groupby(samples.labels[order].numpy()).cumcount().to_numpy()
@@ -89,13 +95,12 @@ def saliency(
     rows = rows[samples.labels[rows].argsort(stable=True)]
     shown, references = samples[rows], samples[order[-REFERENCES:]].inputs
     pieces = []
-    for name, run in named.items():
+    for name, (run, identity) in zip(named, identified(named.values()), strict=True):
         table = _answers(model := on_device(run.model), data, shown, rows)
         predicted = torch.tensor(table.prediction.cat.codes.to_numpy(np.int64))
         maps = analysis.saliency(model, shown.inputs, predicted, references)
-        pieces.append(
-            table.assign(run=name, image=list(read(shown.images).numpy()), saliency=list(maps.numpy()))
-        )
+        table = table.assign(run=name, image=list(read(shown.images).numpy()), saliency=list(maps.numpy()))
+        pieces.append(table.assign(config=identity["config"]))
     return pd.concat(pieces, ignore_index=True)
 
 
@@ -116,10 +121,11 @@ def _named(runs: Any) -> dict[str, Run]:
     return named
 
 
-def _split_for(run: Run, data: Benchmark, name: str) -> Split:
-    """The data need not be what the run was trained on, so long as the run can answer for it."""
+def _data_for(run: Run, data: Benchmark, name: str) -> tuple[Benchmark, Split]:
+    """The data, prepared as the run's was, and its split. It may be any that the run can answer for."""
     if not isinstance(run, Run) or not isinstance(data, Benchmark):
         raise InputError("Expected a run and then its data, as in predictions(train(data), data).")
+    data = data.as_in(run.result)
     if name not in (splits := {**data.splits, **data.further}):
         raise unknown("split", name, splits)
     trained_on, shape = run.result["data"], list(splits[name].images.shape[1:])
@@ -132,7 +138,7 @@ def _split_for(run: Run, data: Benchmark, name: str) -> Split:
             f"The run takes images of shape {trained_on['image_shape']}, but these have {shape}. "
             "Load the data with the options in run.config."
         )
-    return splits[name]
+    return data, splits[name]
 
 
 def _answers(model: nn.Module, data: Benchmark, samples: Split, rows: Tensor) -> pd.DataFrame:

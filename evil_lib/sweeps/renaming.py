@@ -1,4 +1,4 @@
-"""Finding the runs of a data folder that has been renamed since they began."""
+"""Finding runs whose data has been renamed, or whose defaults have changed, since they began."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,16 @@ from pathlib import Path
 from data_prep.photos.listing import OWN_SOURCES
 from evil_lib.runs import store
 from evil_lib.runs.spec import NAMING_THE_DATA, RunSpec
+from evil_lib.runs.train import with_defaults_of
 
 
 def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:
-    """A renamed folder or CSV keeps the name that its runs under `out` have, for those and for new ones."""
+    """A renamed folder or CSV keeps the name that its runs under `out` have, for those and for new ones.
+
+    Likewise, a method keeps the defaults that its runs there began with.
+    """
+    begun = list(store.headers(out)) if any(spec.former for spec in specs) else []
+    specs = [with_defaults_of(begun, spec) for spec in specs]
     own = [spec for spec in specs if spec.header["data"]["source"] in OWN_SOURCES]
     if all((out / spec.name).exists() for spec in own):
         return list(specs)

@@ -1,6 +1,7 @@
 """What defines RigL, MRM, SparseIRM and the two released variants."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,9 +9,11 @@ from helpers import objective_of, same, state, tiny_run, tiny_trainer
 from scipy.optimize import minimize
 from torch.nn.functional import cross_entropy
 
+from evil_lib.methods.sparsity.first_mask import first_masks
 from evil_lib.methods.sparsity.rigl import dense_gradients, drop_and_grow
 from evil_lib.methods.sparsity.sparse_irm import budget, projection_shift
 from evil_lib.networks.gates import gates_of
+from evil_lib.runs.spec import resolve
 
 LAYER = "block3.conv.weight"
 
@@ -169,6 +172,19 @@ def test_the_projection_is_the_nearest_point_within_the_budget(total):
     assert (values - projection_shift(values, total)).clamp(0, 1).tolist() == pytest.approx(
         list(nearest.x), abs=1e-3
     )
+
+
+def test_sparseirm_searches_from_the_largest_weights_of_a_pretrained_network(coloured):
+    usual = resolve(replace(coloured, kind="photos"), "sparseirm", {}).header["config"]
+    assert (usual["first_probabilities"], usual["irm_weight"]) == ("magnitude", 0.1)
+    trainer = tiny_trainer(coloured, "sparseirm", advance=14, steps=50, first_probabilities="magnitude")
+    featurizer = trainer.network.featurizer
+    largest = first_masks(featurizer.prunable(), 0.6)
+    trainer.advance()  # its masks are set before the probabilities move
+    assert same(featurizer.masks, largest)
+    while trainer.step < 41:
+        trainer.advance()
+    assert not same(featurizer.masks, largest) and featurizer.density() == pytest.approx(0.4)
 
 
 def test_sparseirm_keeps_one_shrinking_budget_for_all_layers(coloured):
