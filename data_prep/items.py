@@ -31,6 +31,7 @@ def from_dataset(dataset: Any, *, name: str = "dataset", **options: Any) -> Benc
     `domain_column`, `group_column`, `split_column` and `subject_column` take a key, or a place in the tuple.
     The other options are those of `from_arrays`. Leave random transforms and normalising out.
 
+    >>> import torch
     >>> from torch.utils.data import TensorDataset
     >>> items = TensorDataset(torch.rand(50, 1, 28, 28), torch.arange(50) % 2, torch.arange(50) % 5)
     >>> data = from_dataset(items, domain_column=2, test_domain=4)

@@ -11,11 +11,11 @@ from typing import Any
 from data_prep.benchmark import EARLIER_DEFAULTS, Benchmark
 from data_prep.photos.listing import OWN_SOURCES
 from data_prep.support.errors import InputError
-from evil_lib.methods.register import own_code
+from evil_lib.methods.register import own_code, own_files
 from evil_lib.networks.network import Network
 from evil_lib.runs.config import Config, check_option_names, declared_defaults, option_classes
-from evil_lib.runs.defaults import configure
-from evil_lib.runs.provenance import provenance
+from evil_lib.runs.defaults import configure, suited
+from evil_lib.runs.provenance import file_hash, provenance
 from evil_lib.runs.store import Record, as_json, headers
 from evil_lib.training import shortage
 from evil_lib.training.batches import TrainingSet
@@ -41,6 +41,7 @@ class RunSpec:
     options: dict[str, Any]  # as they were given
     data_options: dict[str, Any] = field(default_factory=dict)
     header: Record = field(default_factory=dict)  # all of the run's record that is known before it trains
+    former: dict[str, Any] = field(default_factory=dict)  # the config's values that differ without `suited`
 
     @property
     def config(self) -> Config:
@@ -133,11 +134,13 @@ def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec
         )
     check_option_names(method, options)
     machine = MachineOptions.pick(options)
-    config, searched = configure(data.kind, method, options)
+    config, searched = configure(data.kind, method, options, suited(data, method, options))
+    former = dict(configure(data.kind, method, options)[0].flat().items() - config.flat().items())
     indices, sizes = data.train.domains.unique(return_counts=True)
     training_domains = [data.domains[index] for index in indices.tolist()]
     config.check_fits(dict(zip(training_domains, sizes.tolist(), strict=True)))
     check_probes(config.run.probes, data)
+    files = own_files(config.flat())
     header = {
         "config": {"dataset": data.name, **data.options, **config.flat()},
         "searched": searched,
@@ -154,6 +157,8 @@ def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec
             **data.findings.record(),
         },
         "provenance": provenance(machine.torch_device(), config.run.weights, config.run.precision)
-        | {name: True for name in ("compile", "fused", "graph") if getattr(machine, name)},
+        | {name: True for name in ("compile", "fused", "graph") if getattr(machine, name)}
+        | {"defaults": 2}  # they include `suited`
+        | ({} if files is None else {"files": {name: file_hash(name) for name in files}}),
     }
-    return RunSpec(data.name, method, dict(options), dict(data.options), as_json(header))
+    return RunSpec(data.name, method, dict(options), dict(data.options), as_json(header), former)

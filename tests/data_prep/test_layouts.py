@@ -14,6 +14,7 @@ import data_prep
 from data_prep import InputError
 from data_prep.samples import TILE, contact_sheet
 from evil_lib.cli import main
+from evil_lib.reports.fonts import font_with
 
 CLASSES = ("heron", "sea otter", "wren")
 SPLITS = ("train", "validation", "test")
@@ -460,7 +461,7 @@ def test_samples_lie_in_the_row_of_their_class_and_the_column_of_their_domain(tm
 
     def sheet():
         (tmp_path / ".png").write_bytes(
-            contact_sheet(data_prep.inspect(tmp_path, image_size=16).pictures.values())
+            contact_sheet(data_prep.inspect(tmp_path, image_size=16).pictures.values(), font_with)
         )
         return np.asarray(Image.open(tmp_path / ".png"))
 
