@@ -19,6 +19,7 @@ AS_PUBLISHED: dict[str, dict[str, Any]] = {
 EVIL_BENCHMARKS = (PACS_50, FULL_ROTATED, FULL_COLORED)
 SFP_METHODS = ("erm", "sfp-released", MOD, "sfp")
 SFP_OBJECTIVES = ("irm", "rex", "dro")
+MAIN_SCRIPTS_DECAY = over_folds(FULL_BACKGROUNDS, "erm", SEEDS[:1], weight_decay=0.2)
 
 
 def runs(benchmark: str, method: str, seeds: Iterable[int] = SEEDS) -> list[RunSpec]:
@@ -47,6 +48,7 @@ def study(records: Records) -> Iterator[list[RunSpec]]:
     yield [
         *in_pairs(PACS_50, pair, SEEDS[:1]),
         *in_pairs(FULL_BACKGROUNDS, SFP_METHODS),
+        *MAIN_SCRIPTS_DECAY,
         *in_pairs(FULL_ROTATED, pair, SEEDS[:1]),
         *in_pairs(FULL_COLORED, pair),
     ]

@@ -65,7 +65,8 @@ EVIL_RECIPE: dict[str, Any] = {"steps": 5000, "batch_size": 16, "schedule": "con
 EVIL_ON_MNIST = EVIL_RECIPE | {"network": "domainbed-cnn", "lr": 0.001}
 EVIL_ON_PACS = EVIL_RECIPE | {"network": "resnet50.tv_in1k", "lr": 5e-5}
 SFP_RECIPE: dict[str, Any] = {"network": "sfp-vgg", "steps": 360, "batch_size": 5000, "log_every": 36}
-SFP_RECIPE |= {"optimizer": "sgd", "lr": 0.01, "weight_decay": 0.2, "clip": 1}
+# SFP's main script has a weight decay of 0.2, under which ERM hardly learns. Its other scripts have this one.
+SFP_RECIPE |= {"optimizer": "sgd", "lr": 0.01, "weight_decay": 0.002, "clip": 1}
 SFP_RECIPE |= {"schedule": "step", "lr_drops": (1 / 3, 1 / 2), "lr_factor": 0.25}
 # In float32, because a CPU without bf16 instructions could not add to its records.
 RESNET_18: dict[str, Any] = {"network": "resnet18.tv_in1k", "steps": 1000, "batch_size": 8, "log_every": 250}

@@ -38,7 +38,7 @@ def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run:
             MachineOptions.pick(options).torch_device()
     elif not dry_run:
         check_slurm(out)
-    specs = list_specs(plan, loader)
+    specs = list_specs(plan, loader, out)
     left = [spec for spec in as_known_under(out, specs) if not (out / spec.name / store.RESULT).exists()]
     failed_before = sum((out / spec.name / FAILURE).exists() for spec in left)
     print(
