@@ -30,6 +30,7 @@ def pytest_configure(config):
         EVIL_MNIST_URL=f"http://127.0.0.1:{closed.getsockname()[1]}",
         EVIL_COCO_URL=f"http://127.0.0.1:{closed.getsockname()[1]}",
         no_proxy="127.0.0.1",
+        PYTHONWARNINGS="error::DeprecationWarning:__main__,error::FutureWarning:__main__",  # in the lessons
     )
 
 

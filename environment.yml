@@ -4,11 +4,10 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.14
+  - python>=3.11
   - pytorch>=2.11
   - torchvision>=0.26
   - filelock>=3.30
-  - furo>=2024.8
   - ipykernel>=6.17
   - ipywidgets>=7.7
   - jupyterlab>=4.2
@@ -16,8 +15,6 @@ dependencies:
   - loky>=3.5
   - matplotlib-base>=3.9
   - mlxtend>=0.23
-  - myst-nb>=1.2
-  - nbconvert-core>=7.16
   - nbval>=0.11
   - numpy>=1.26
   - pandas>=2.2
@@ -26,17 +23,14 @@ dependencies:
   - platformdirs>=4
   - psutil>=5.9
   - pycocotools>=2.0.8
-  - pytest>=8.1,<10
   - pyyaml>=6
   - safetensors>=0.4.3
   - scipy>=1.13
   - seaborn>=0.13
-  - sphinx>=8.1
-  - submitit>=1.5.2
   - tabulate>=0.9
   - threadpoolctl>=3.1
   - timm>=1.0.15
   - tqdm>=4.66
   - pip
   - pip:
-      - --editable .[dev]  # brings what is left: curvlinops, math-core and the checks' tools
+      - --editable .

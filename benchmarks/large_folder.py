@@ -12,7 +12,6 @@ import os
 import resource
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 
@@ -30,7 +29,6 @@ def measure(folder: Path) -> str:
     import data_prep
     from evil_lib.runs.spec import resolve
 
-    warnings.simplefilter("ignore")
     os.environ["EVIL_CACHE"] = str(folder.with_name("cache"))
     seconds = []
     for _ in range(2):

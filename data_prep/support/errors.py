@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -26,6 +27,15 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(str(name).lower(), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Says what to install if one of an optional extra's modules is missing."""
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise InputError(
+            f"{purpose} needs {missing[0]}, which comes with the extra {extra!r}. "
+            f'In a clone of the project, run: pip install --editable ".[{extra}]"'
+        )
 
 
 @contextmanager

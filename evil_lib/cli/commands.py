@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import data_prep
 from data_prep.catalogue import OPTIONS, find
 from data_prep.samples import contact_sheet
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import cache_folder, check_output, check_place, user_path, write_output
 from data_prep.support.options import Bounds, Positive, convert
 from evil_lib.methods import catalogue
@@ -41,6 +41,7 @@ def run_init(arguments: argparse.Namespace) -> None:
 
 
 def run_export(arguments: argparse.Namespace) -> None:
+    require_extra("site", "evil export", "sphinx", "myst_nb", "furo", "math_core")
     from evil_lib.lessons.web import export
 
     source = None if arguments.notebooks is None else user_path(arguments.notebooks)

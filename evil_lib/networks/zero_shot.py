@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from data_prep.published.imagenet_variants import synsets
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import user_path
 
 NETWORK, IN_OPEN_CLIP = "clip-vit-b16", "ViT-B-16-quickgelu"
@@ -20,10 +20,9 @@ NETWORK, IN_OPEN_CLIP = "clip-vit-b16", "ViT-B-16-quickgelu"
 @torch.no_grad()
 def write_text_head(head: Any, classes: Sequence[str], sentence: str, weights: str | None) -> None:
     """`sentence` has `{}` for a class's name."""
-    try:
-        import open_clip  # type: ignore[import-untyped, import-not-found]
-    except ImportError:
-        raise InputError("zero_shot needs CLIP's text encoder: pip install open_clip_torch.") from None
+    require_extra("clip", "zero_shot", "open_clip")
+    import open_clip  # type: ignore[import-untyped, import-not-found]
+
     try:
         clip = open_clip.create_model(IN_OPEN_CLIP, str(user_path(weights)) if weights else "openai")
     except Exception as error:  # the hub, the file and the model each have errors of their own

@@ -4,7 +4,6 @@ import io
 import json
 import warnings
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import torch
 from torch.export import Dim, ExportedProgram
 
 from data_prep.photos.decode import Reading
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import write_atomically
 from evil_lib.methods.sparsity.export import agree, export, without_masks
 from evil_lib.networks.batch_norm import evaluating
@@ -28,10 +27,8 @@ def save_model(model: Network, data: Mapping[str, Any], path: Path) -> None:
     kind = path.suffix.lower()
     if kind not in (".pt2", ".onnx"):
         raise InputError(f"A model's name must end in .pt2, for PyTorch, or in .onnx, but got {path.name!r}.")
-    if kind == ".onnx" and not (find_spec("onnx") and find_spec("onnxscript")):
-        raise InputError(
-            "ONNX needs the optional extra: pip install onnx onnxruntime onnxscript. Or save a .pt2."
-        )
+    if kind == ".onnx":
+        require_extra("onnx", "Saving as ONNX, unlike saving a .pt2,", "onnx", "onnxscript")
     program = _traced(model)
     edition, scale = Reading.of(data)
     preparation = {"image_shape": model.image_shape, "scale": scale, "draft": edition == 1}

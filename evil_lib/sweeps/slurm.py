@@ -20,7 +20,7 @@ from typing import Annotated, Any
 
 import torch
 
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, require_extra
 from data_prep.support.options import Bounds, Count, Options, TwoOrMore, option
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
@@ -122,6 +122,7 @@ class SlurmRun:
 def check_slurm(out: Path) -> None:
     if missing := [name for name in ("sbatch", "srun", "squeue", "scancel") if not shutil.which(name)]:
         raise InputError(f"--slurm needs Slurm's {missing[0]}. Run it on a login node, or use --workers.")
+    require_extra("slurm", "--slurm", "submitit")
     if not str(out).isprintable() or re.search(r"[%\\]", str(out)):
         raise InputError(
             f"Slurm would misread the %, \\ or line break in {str(out)!r}. Choose another folder."

@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy
 
 from evil_lib import InputError, analysis
+from evil_lib.analysis.hessian import lanczos_quadrature, smoothed
 from evil_lib.analysis.loss_tracking import score_threshold
 from evil_lib.sparsity import Masked, first_masks
 
@@ -122,6 +123,17 @@ def test_the_spectrum_matches_the_explicit_hessian(case, over):
     for cut in (float(exact[-1]) * share for share in (-0.1, 0.1, 0.4)):
         estimate = np.mean([share_below(spectrum, cut) for spectrum in spectra])
         assert estimate == pytest.approx(float((exact < cut).double().mean()), abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_density_of_a_small_matrix_is_its_exact_one(seed):
+    generator = torch.Generator().manual_seed(seed)
+    half = torch.randn(20, 20, dtype=torch.float64, generator=generator)
+    values, vectors = torch.linalg.eigh(half + half.T)
+    evenly = vectors.sum(dim=1)  # with an equal share along each eigenvector, no chance is left
+    found = smoothed(*lanczos_quadrature(half + half.T, evenly, 20), float(values[-1]), 20)
+    exact = smoothed(values.numpy(), np.full(20, 1 / 20), float(values[-1]), 20)
+    np.testing.assert_allclose(found, exact, atol=1e-8)
 
 
 @pytest.mark.parametrize(

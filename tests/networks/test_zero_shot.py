@@ -68,7 +68,7 @@ def test_a_file_without_the_text_encoder_is_named(miniature):
 
 def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "open_clip", None)
-    with pytest.raises(InputError, match="pip install open_clip_torch"):
+    with pytest.raises(InputError, match=r"pip install .*\[clip\]"):
         zero_shot.write_text_head(nn.Linear(16, 2), ["cat", "dog"], "{}", None)
 
 

@@ -10,7 +10,6 @@ from torch import nn
 
 import evil_lib
 from evil_lib import InputError
-from evil_lib.runs import saving
 from evil_lib.runs.conformance import stripes
 
 WITHOUT_THE_PACKAGE = """
@@ -120,7 +119,7 @@ def test_a_refusal_names_its_cause_and_keeps_the_file(runs, coloured, tmp_path, 
         tiny_run(coloured, "erm", network="moody", steps=1).save_model(path)
     with pytest.raises(InputError, match=r"must end in \.pt2"):
         runs["erm"].save_model(tmp_path / "model.pth")
-    monkeypatch.setattr(saving, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match="pip install onnx"):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(InputError, match=r"pip install .*\[onnx\]"):
         runs["erm"].save_model(tmp_path / "model.onnx")
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"earlier"

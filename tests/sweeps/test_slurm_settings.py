@@ -4,10 +4,12 @@ import os
 import sys
 
 import pytest
+import timm
 from helpers import ROOT
 from sweep_helpers import faulty_plan
 
 from evil_lib.cli import main
+from evil_lib.sweeps import command
 from evil_lib.sweeps.plan import read_plan
 
 STAND_INS = {
@@ -47,3 +49,21 @@ def test_the_gpu_type_the_flags_and_the_cluster_reach_sbatch(tmp_path, monkeypat
 def test_a_shipped_plan_asks_for_its_resources(path):
     asked = read_plan(path).slurm
     assert (asked.gpus, asked.cpus >= 4, asked.memory_gb >= 16) == (1, True, True)
+
+
+def test_pretrained_weights_are_fetched_before_any_job_is_submitted(tmp_path, monkeypatch):
+    events, weights = [], timm.create_model("test_resnet").state_dict()
+
+    def download(*_, **__):
+        events.append("download")
+        return dict(weights)
+
+    monkeypatch.setattr(timm.models._builder, "load_state_dict_from_hf", download)
+    monkeypatch.setattr(command, "check_slurm", lambda _: None)
+    monkeypatch.setattr(command, "run_on_slurm", lambda *_: events.append("submit"))
+    (tmp_path / "plan.yaml").write_text(
+        "format: 1\ndatasets: [{dataset: rotated-mnist, digits: sample}]\nmethods: [erm, evil]\nseeds: 2\n"
+        "options: {network: test_resnet.r160_in1k, pretrained: true}\n"
+    )
+    command.sweep(tmp_path / "plan.yaml", tmp_path / "runs", None, slurm=True, dry_run=False)
+    assert events == ["download", "submit"]

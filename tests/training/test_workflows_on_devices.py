@@ -174,7 +174,7 @@ def test_a_tensor_that_a_method_leaves_on_the_cpu_is_caught(data, device, regist
             return (forward.losses * torch.ones(len(forward.losses))).mean()
 
     assert tiny_run(data, "forgetful", steps=1).result["provenance"]["device"] == "cpu"
-    with pytest.raises(RuntimeError, match="two devices|same device"):
+    with pytest.raises(RuntimeError, match=r"two devices|same device"):
         tiny_run(data, "forgetful", steps=1, device=device.kind)
 
 
