@@ -63,7 +63,7 @@ def from_columns(name: str, row: Mapping[Any, Any]) -> Accuracy:
 
 def accuracy_columns(record: Record) -> dict[str, float]:
     """A run's `ACCURACIES`, each with its interval and its count of images."""
-    columns = {}
+    columns: dict[str, float] = {}
     for name in ACCURACIES:
         found = balanced_accuracy(record) if name == "balanced_test" else accuracy_of(record, name)
         columns |= as_columns(name, found)

@@ -40,10 +40,17 @@ def search(method: str, candidates: Iterable[Mapping[str, Any]]) -> Search:
 
 
 RATES = search("erm", [{"lr": lr} for lr in (5e-5, 1e-4, 2e-4)])
+# The library's defaults for a pretrained network, and the published values that they replace.
+GENTLE_IRM: dict[str, Any] = {"irm_weight": 0.1}
+GENTLE_SPARSE_IRM = GENTLE_IRM | {"first_probabilities": "magnitude", "probability_pace": 3.0}
+DEFAULTS = [
+    search(method, [{"lr": 1e-4, "irm_weight": 100.0}, {"lr": 1e-4, **ours}])
+    for method, ours in (("irm", GENTLE_IRM), ("sparseirm", GENTLE_SPARSE_IRM))
+]
 
 
 def searches(name: str, records: Records) -> list[Search]:
-    """Three trials for each name. A pruned network has more to relearn, so it also tries a higher rate."""
+    """Three trials for each name, and four for SparseIRM. A pruned network also tries a higher rate."""
     usual = dict(RATES.best(records))
     higher, overall = {"lr": 2 * usual["lr"]}, usual | {"ranking": "global"}
     if name == "evil":
@@ -55,7 +62,7 @@ def searches(name: str, records: Records) -> list[Search]:
         return [search("evil", rejections), search("evil-released", [usual | {"sparsity": 0.4}])]
     if name == "sparseirm":  # IRM's usual weight brings this network down to chance before any pruning
         pace, adapting = {"probability_pace": 50.0}, {"freeze_bn": False}
-        changes = (pace, adapting, pace | adapting)
+        changes = (pace, adapting, pace | adapting, GENTLE_SPARSE_IRM)
         return [search(name, [usual | {"irm_weight": 1.0} | change for change in changes])]
     return [RATES]
 
@@ -113,7 +120,7 @@ def wins(records: Records) -> list[str]:
 def study(records: Records) -> Iterator[list[RunSpec]]:
     yield [*RATES.runs(), *search("evil", [PAPERS_PERIOD | PAPERS_RATE]).runs()]  # these wait for no choice
     trials = (run for name in TUNED for each in searches(name, records) for run in each.runs())
-    yield [*plateau(records), *trials, *PERIODS.runs()]
+    yield [*plateau(records), *trials, *(run for each in (PERIODS, *DEFAULTS) for run in each.runs())]
     yield [
         *(run for seed in SEEDS for name in COMPARED for run in runs(name, records, [seed])),
         *(run for name in LENGTHS for times in LENGTHS[name] for run in lengthened(name, times, records)),

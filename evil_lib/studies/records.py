@@ -128,7 +128,7 @@ def _of_one_version(records: Iterable[Record]) -> dict[str, Record]:
             setting = benchmark_of(setting)
         tuning = options["seed"] >= FIRST_TUNING_SEED
         means[_key(setting, record["config"]["method"], options | {"seed": tuning})].append(record)
-    kept = {}
+    kept: dict[str, Record] = {}
     for members in means.values():
         versions = Counter(map(_version, members))
         chosen = source_hash() if source_hash() in versions else versions.most_common(1)[0][0]

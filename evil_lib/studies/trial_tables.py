@@ -35,11 +35,11 @@ def own_ground(records: Records) -> Rows:
     """Each method with its own defaults, and EVIL also as it was tuned. The learning rate is ERM's best."""
     erm, evil = (papers.tuned(papers.ROTATED, each, records) for each in ("erm", "evil"))
     usual = papers.tuned(papers.ROTATED, "evil", records, alpha=defaults_of("evil")["alpha"])
-    on_colours = (comparison.tuned(MILD, each, records) for each in ("sfp", "erm"))
+    sfp, erm_on_colours = (comparison.tuned(MILD, each, records) for each in ("sfp", "erm"))
     for label, runs, baseline in (
         ("Digits at six angles", usual, erm),
         ("Digits at six angles", evil, erm),
-        ("Digits on coloured backgrounds", *on_colours),
+        ("Digits on coloured backgrounds", sfp, erm_on_colours),
     ):
         method, given, defaults = runs[0].method, runs[0].options, defaults_of(runs[0].method)
         own = {k: v for k, v in given.items() if k not in baseline[0].options and v != defaults[k]}
