@@ -30,7 +30,7 @@ newest: NEWEST := .venv-newest
 newest:
 	$(PYTHON) -m venv --clear $(NEWEST)
 	$(NEWEST)/bin/python -m pip install --quiet uv
-	$(NEWEST)/bin/uv pip install --python $(NEWEST) --upgrade --editable '.[lint,test]'
+	$(NEWEST)/bin/uv pip install --python $(NEWEST) --upgrade --compile-bytecode --editable '.[lint,test]'
 	touch $(NEWEST)/.evil-with-lint $(NEWEST)/.evil-with-test
 	$(MAKE) lint test VENV=$(NEWEST)
 
