@@ -25,8 +25,8 @@ from timing import GPU, HARDWARE, Row, seconds, write_record
 import data_prep
 import evil_lib
 from data_prep.benchmark import Benchmark, Split
-from evil_lib.reports.compare import run_all
 from evil_lib.runs.spec import resolve
+from evil_lib.sweeps.compare import run_all
 from evil_lib.training.memory import keep_freed_memory
 from evil_lib.training.trainer import Trainer
 

@@ -3,14 +3,14 @@ from . import penalties as penalties
 from . import sparsity as sparsity
 from .methods.register import option as option
 from .methods.register import register as register
-from .reports.compare import compare as compare
-from .reports.flagged import flagged as flagged
-from .reports.formats import render as render
 from .runs.conformance import check as check
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
 from .runs.train import InputError as InputError
 from .runs.train import train as train
+from .sweeps.compare import compare as compare
+from .tables.answers import flagged as flagged
+from .tables.formats import render as render
 from .training.parts import Objective as Objective
 from .training.parts import Sparsifier as Sparsifier
 from .version import __version__ as __version__

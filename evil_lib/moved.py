@@ -7,7 +7,6 @@ from types import ModuleType
 
 MOVED = {
     "evil_lib.parts": "evil_lib.training.parts",
-    "evil_lib.tables": "evil_lib.reports.tables",
     "evil_lib.penalties": "evil_lib.methods.objectives.penalties",
     "evil_lib.studies.claims.verdicts": "evil_lib.studies.claims.wording",
     "evil_lib.sampling.scout": "evil_lib.methods.sampling.bias_model",

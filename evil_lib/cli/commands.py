@@ -14,14 +14,14 @@ from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import cache_folder, check_output, check_place, user_path, write_output
 from data_prep.support.options import Bounds, Positive, convert
 from evil_lib.methods import catalogue
-from evil_lib.reports.compare import compare
-from evil_lib.reports.flagged import PICTURE, TABLE, flagged
-from evil_lib.reports.formats import as_csv, render
 from evil_lib.runs.config import check_option_names, check_option_values
 from evil_lib.runs.run import load_run
 from evil_lib.runs.store import RESULT
 from evil_lib.runs.train import train
+from evil_lib.sweeps.compare import compare
 from evil_lib.sweeps.own_code import import_own_code
+from evil_lib.tables.answers import PICTURE, TABLE, flagged
+from evil_lib.tables.formats import as_csv, render
 from evil_lib.training.options import MachineOptions, RunOptions
 
 RUNS_FAILED = 1
@@ -49,7 +49,7 @@ def run_export(arguments: argparse.Namespace) -> None:
 
 
 def run_inspect(arguments: argparse.Namespace) -> None:
-    from evil_lib.reports.fonts import font_with
+    from evil_lib.tables.fonts import font_with
 
     if arguments.pictures:
         check_output(user_path(arguments.pictures), arguments.overwrite)

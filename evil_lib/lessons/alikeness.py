@@ -5,9 +5,9 @@ from itertools import combinations
 from typing import Any
 
 from data_prep.support.errors import InputError
-from evil_lib.reports.options import data_options, part_options, run_options
 from evil_lib.runs.config import declared_defaults, option_classes
 from evil_lib.runs.run import Run
+from evil_lib.tables.identity import data_options, part_options, run_options
 
 
 def alike(runs: Iterable[Run]) -> list[Run]:

@@ -15,6 +15,7 @@ from data_prep.photos.index import PhotoOptions
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert
+from evil_lib import tables
 from evil_lib.analysis.surface import loss_surface
 from evil_lib.devices import find_device, prefer
 from evil_lib.lessons.parameters import executed_cells, refuse_unknown_parameters
@@ -22,13 +23,19 @@ from evil_lib.lessons.profiles import find_profile
 from evil_lib.lessons.showing import show_figure
 from evil_lib.networks.catalogue import check_name
 from evil_lib.plots.files import protect_longer_runs, save_figure
-from evil_lib.reports import tables
-from evil_lib.reports.compare import run_all
-from evil_lib.reports.names import read_config, varying
-from evil_lib.reports.options import OF_EVERY_METHOD, config_of, data_in_words, usual_options
 from evil_lib.runs.config import declared_defaults, option_names
 from evil_lib.runs.run import Run
+from evil_lib.sweeps.compare import run_all
 from evil_lib.sweeps.grid import EVERY_DOMAIN, with_each_test_domain
+from evil_lib.tables.identity import (
+    OF_EVERY_METHOD,
+    config_of,
+    data_in_words,
+    read_config,
+    usual_options,
+    varying,
+)
+from evil_lib.tables.tidy import identified
 from evil_lib.training.options import RunOptions
 
 ALWAYS_STATED = ("network", "steps", "sparsity")
@@ -122,13 +129,13 @@ class Lesson:
         for run in runs:
             if (run, data) not in self._spectra:
                 self._spectra[run, data] = tables.spectra([run], sample, iterations)
-        pieces = (self._spectra[run, data].assign(**identity) for run, identity in tables.identified(runs))
+        pieces = (self._spectra[run, data].assign(**identity) for run, identity in identified(runs))
         return pd.concat(pieces, ignore_index=True)
 
     def surfaces(self, runs: Sequence[Run], data: Benchmark) -> pd.DataFrame:
         """The loss around each method's first run, on the sample that `spectra` uses."""
         sample, pieces = self._sample(runs, data), {}
-        for run, identity in tables.identified(runs):
+        for run, identity in identified(runs):
             if (method := run.config["method"]) not in pieces:
                 model = copy.deepcopy(run.model).to(find_device())
                 surface = loss_surface(model, sample.inputs, sample.labels)

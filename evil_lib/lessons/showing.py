@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from data_prep.support.errors import unknown
 from evil_lib.plots.files import render
 from evil_lib.plots.flows import FLOWS, flow
-from evil_lib.reports.layouts import counted
-from evil_lib.reports.statistics import summarise
-from evil_lib.reports.tables import scores
 from evil_lib.runs.run import Run
+from evil_lib.tables.comparison import summarise
+from evil_lib.tables.formats import counted
+from evil_lib.tables.tidy import scores
 
 EXAMPLE = re.compile(r'\s*>>> .*?"""', re.DOTALL)  # the end of a docstring; a lesson brings its own examples
 

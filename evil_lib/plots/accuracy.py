@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from evil_lib.plots.style import COLOURS, GREY, curve, curves_by_method, palette, panels, styled
-from evil_lib.reports.names import one_row_each
-from evil_lib.reports.statistics import Rows, by_test_domain, summary, with_averages
+from evil_lib.tables.comparison import Rows, by_test_domain, summary, with_averages
+from evil_lib.tables.identity import one_row_each
 
 LONGEST_IN_LABEL = 13
 
@@ -21,10 +21,10 @@ def comparison(scores: pd.DataFrame) -> Figure:
 
     Each test domain or other setting has a row of panels, and so has the domains' average.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> comparison(evil_lib.reports.tables.scores([run]))
+    >>> comparison(evil_lib.tables.scores([run]))
     <Figure size ...>
     """
     settings = {} if "difference" in scores else by_test_domain(scores)
@@ -97,7 +97,7 @@ def _add_classes(axes: Axes, table: pd.DataFrame) -> None:
 def evil_training(course: pd.DataFrame) -> Figure:
     """From `tables.histories` and `tables.events`, concatenated: accuracy, swaps and the domain head.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
     >>> evil_training(pd.concat([run.history, run.events], ignore_index=True).assign(method="evil"))

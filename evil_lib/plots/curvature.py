@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from evil_lib.plots.style import curve, curves_by_method, palette, panels, styled
-from evil_lib.reports.names import one_row_each
+from evil_lib.tables.identity import one_row_each
 
 COORDINATES = {"kept": "Kept coordinates", "all": "All coordinates"}
 LEAST_DENSITY = 1e-7
@@ -15,10 +15,10 @@ LEAST_DENSITY = 1e-7
 def sharpness(histories: pd.DataFrame) -> Figure:
     """EVIL's Fig. 5, from runs with the probe `sharpness`.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2, probes=["sharpness"])
-    >>> sharpness(evil_lib.reports.tables.histories([run]))
+    >>> sharpness(evil_lib.tables.histories([run]))
     <Figure size ...>
     """
     figure, grid = panels(1, 2, sharey=True)
@@ -32,10 +32,10 @@ def sharpness(histories: pd.DataFrame) -> Figure:
 def hessian(spectra: pd.DataFrame) -> Figure:
     """EVIL's Figs. 6, 9 and 10, from `tables.spectra`: a row of densities a method, and the top eigenvalues.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> hessian(evil_lib.reports.tables.spectra([run], data.train.sample(4), 6))
+    >>> hessian(evil_lib.tables.spectra([run], data.train.sample(4), 6))
     <Figure size ...>
     """
     ranked = one_row_each(spectra.dropna(subset="rank"), "over", "rank")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import check_place, write_atomically
 from evil_lib.plots.style import GREY, STYLE, styled
-from evil_lib.reports.formats import as_csv
+from evil_lib.tables.formats import as_csv
 
 FORMAT = 1
 KINDS = ("csv", "png", "pdf")  # the CSV is written first, because it vouches for the pictures

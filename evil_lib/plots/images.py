@@ -22,9 +22,9 @@ def _show(axes: Axes, pictures: pd.DataFrame) -> None:
 def datasets(pictures: pd.DataFrame) -> Figure:
     """SFP's Fig. 3, from `tables.pictures` with a `dataset` column: two training domains and the test.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> datasets(evil_lib.reports.tables.pictures(data).assign(dataset="digits"))
+    >>> datasets(evil_lib.tables.pictures(data).assign(dataset="digits"))
     <Figure size ...>
     """
     sets = pictures.groupby("dataset", sort=False, dropna=False)
@@ -42,9 +42,9 @@ def datasets(pictures: pd.DataFrame) -> Figure:
 def train_and_test(pictures: pd.DataFrame) -> Figure:
     """From `tables.pictures`: the first training domain beside the test domain.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> train_and_test(evil_lib.reports.tables.pictures(data))
+    >>> train_and_test(evil_lib.tables.pictures(data))
     <Figure size ...>
     """
     figure, grid = panels(1, 2, height=2.1)
@@ -59,10 +59,10 @@ def train_and_test(pictures: pd.DataFrame) -> Figure:
 def shortcut(table: pd.DataFrame) -> Figure:
     """From `tables.pictures` and `tables.scores`, each with a `bias` column, concatenated.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> both = [evil_lib.reports.tables.pictures(data), evil_lib.reports.tables.scores([run])]
+    >>> both = [evil_lib.tables.pictures(data), evil_lib.tables.scores([run])]
     >>> shortcut(pd.concat(both, ignore_index=True).assign(bias="0.8, 0.6"))
     <Figure size ...>
     """

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from evil_lib.plots.style import COLOURS, GREY, curve, curves_by_column, panels, styled
-from evil_lib.reports.names import one_row_each
+from evil_lib.tables.identity import one_row_each
 
 GROUPS = {"loss_aligned": "bias-aligned (ID)", "loss_other": "other (OOD)"}
 LEAST_LOSS = 1e-5
@@ -16,10 +16,10 @@ LEAST_LOSS = 1e-5
 def gradient_variance(histories: pd.DataFrame) -> Figure:
     """EVIL's Fig. 1, from runs with the probe `gradient-variance`: one column a method.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "evil", steps=5, width=2, probes=["gradient-variance"])
-    >>> gradient_variance(evil_lib.reports.tables.histories([run]))
+    >>> gradient_variance(evil_lib.tables.histories([run]))
     <Figure size ...>
     """
     methods = one_row_each(histories, "step").groupby("method", sort=False)
@@ -44,10 +44,10 @@ def gradient_variance(histories: pd.DataFrame) -> Figure:
 def threshold(histories: pd.DataFrame) -> Figure:
     """SFP's Fig. 2, measured, from runs with the probe `losses`: one row a method.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "sfp", steps=5, width=2, probes=["losses"])
-    >>> threshold(evil_lib.reports.tables.histories([run]))
+    >>> threshold(evil_lib.tables.histories([run]))
     <Figure size ...>
     """
     methods = one_row_each(histories, "step").groupby("method", sort=False)
@@ -70,10 +70,10 @@ def threshold(histories: pd.DataFrame) -> Figure:
 def group_losses(histories: pd.DataFrame) -> Figure:
     """SFP's Fig. 4, from runs with the probe `losses`: one panel a method.
 
-    >>> import data_prep, evil_lib.reports.tables
+    >>> import data_prep, evil_lib.tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> run = evil_lib.train(data, "sfp", steps=5, width=2, probes=["losses"])
-    >>> group_losses(evil_lib.reports.tables.histories([run]))
+    >>> group_losses(evil_lib.tables.histories([run]))
     <Figure size ...>
     """
     methods = one_row_each(histories, "step").groupby("method", sort=False)

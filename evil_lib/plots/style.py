@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from evil_lib.reports.fonts import USUAL, font_with, warn_of_missing_letters
-from evil_lib.reports.names import one_row_each
+from evil_lib.tables.fonts import USUAL, font_with, warn_of_missing_letters
+from evil_lib.tables.identity import one_row_each
 
 Given = ParamSpec("Given")
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.

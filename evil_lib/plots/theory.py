@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from evil_lib.plots.style import GREY, curve, palette, panels, styled
-from evil_lib.reports.names import one_row_each
+from evil_lib.tables.identity import one_row_each
 
 
 @styled

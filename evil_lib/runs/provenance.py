@@ -15,7 +15,7 @@ from evil_lib.version import __version__
 
 LIBRARY = Path(__file__).parents[1]
 # Editing these cannot change what a run stores, so it does not empty the cache.
-PRESENTATION = ("cli", "lessons", "plots", "reports", "studies", "sweeps", "theory")
+PRESENTATION = ("cli", "lessons", "plots", "studies", "sweeps", "tables", "theory")
 
 
 @cache

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from evil_lib.reports.formats import NOT_RUN
 from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import (
     baselines,
@@ -21,6 +20,7 @@ from evil_lib.studies.claims.evil import DEPTHS, PAIRED_ON_PACS, under_evil
 from evil_lib.studies.papers import BENCHMARKS, GRID, ROTATED, SPARSITIES, at_sparsity, search, tuned
 from evil_lib.studies.published import EVIL_COLUMNS, SFP_COLUMNS, published
 from evil_lib.studies.records import Records
+from evil_lib.tables.formats import NOT_RUN
 
 HEADING = """# The papers' tables, and ours
 

@@ -16,9 +16,6 @@ from evil_lib import plots, theory
 from evil_lib.plots import findings
 from evil_lib.plots.files import check_figure, save_figure
 from evil_lib.plots.folds import folds
-from evil_lib.reports.options import NOT_SETTINGS
-from evil_lib.reports.statistics import accuracy_columns
-from evil_lib.reports.tables import pictures
 from evil_lib.runs.config import Config
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import Record
@@ -32,6 +29,9 @@ from evil_lib.studies.counterparts import HEADING, counterparts
 from evil_lib.studies.papers import BACKGROUNDS, ROTATED, tuned, watched
 from evil_lib.studies.rebalancing import EXTREME, STRONG, runs_of
 from evil_lib.studies.records import Records
+from evil_lib.tables.comparison import accuracy_columns
+from evil_lib.tables.identity import NOT_SETTINGS
+from evil_lib.tables.tidy import pictures
 
 PROFILE = "laptop"
 Plot = Callable[[pd.DataFrame], Figure]

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from data_prep.benchmark import Benchmark
-from evil_lib.reports.tables import spectra
 from evil_lib.runs.run import Run
 from evil_lib.runs.store import Record, write_record
+from evil_lib.tables.tidy import spectra
 
 SUMMARY = "summary.json"
 # Images and Lanczos steps behind a Hessian's spectrum. A photograph costs far more than a digit.

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from evil_lib.reports.statistics import differences
 from evil_lib.runs.config import option_names
 from evil_lib.runs.spec import RunSpec
 from evil_lib.studies import papers
@@ -13,6 +12,7 @@ from evil_lib.studies.records import Records, over_seeds
 from evil_lib.studies.settings import REGIMES, TUNING
 from evil_lib.studies.tables import Rows, spelt, spread, table
 from evil_lib.studies.tuning import Search
+from evil_lib.tables.comparison import differences
 
 METHODS = ("evil", "evil-released", "sfp", "sfp-released")
 SCREENING_SEEDS = (100, 101)

@@ -7,7 +7,6 @@ from itertools import product
 from statistics import stdev
 from typing import Any
 
-from evil_lib.reports.formats import NOT_RUN, markdown
 from evil_lib.runs.run import absent_classes, accuracy_of, has_uneven_classes, listed
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import Record
@@ -17,6 +16,7 @@ from evil_lib.studies.rebalancing import EXTREME, MILD, STRONG, runs_of
 from evil_lib.studies.records import Records
 from evil_lib.studies.settings import TUNING, find_setting
 from evil_lib.studies.tuning import Search
+from evil_lib.tables.formats import NOT_RUN, markdown
 
 Rows = Iterable[Sequence[object]]
 Table = Callable[[Records], str]

@@ -8,8 +8,7 @@ from typing import Any
 
 from data_prep.support.errors import InputError
 from evil_lib.runs import store
-
-FAILURE = "failure.json"
+from evil_lib.tables.reading import FAILURE
 
 
 def describe(error: BaseException) -> str:
@@ -25,15 +24,6 @@ def record_failure(folder: Path, config: Mapping[str, Any], cause: BaseException
     with suppress(InputError):  # a full disk may be why the run failed, and must not hide that
         store.write_record(folder / FAILURE, {"error": words, "traceback": stack, "config": config})
     return words
-
-
-def read_failure(folder: Path) -> str | None:
-    if not (folder / FAILURE).exists():
-        return None
-    try:
-        return str(store.read_record(folder / FAILURE, ("error",))["error"])
-    except InputError as error:  # the run failed all the same
-        return str(error)
 
 
 def forget_failure(folder: Path) -> None:

@@ -14,7 +14,7 @@ import data_prep
 from data_prep import InputError
 from data_prep.samples import TILE, contact_sheet
 from evil_lib.cli import main
-from evil_lib.reports.fonts import font_with
+from evil_lib.tables.fonts import font_with
 
 CLASSES = ("heron", "sea otter", "wren")
 SPLITS = ("train", "validation", "test")

@@ -74,7 +74,7 @@ def test_lesson_8_sets_each_accuracy_beside_its_own_eigenvalue(lesson, coloured,
         measured.extend(runs)
         return pd.DataFrame({"rank": [1], "over": "kept", "eigenvalue": runs[0].result["density"]})
 
-    monkeypatch.setattr("evil_lib.reports.tables.spectra", spectra)
+    monkeypatch.setattr("evil_lib.tables.spectra", spectra)
     (summary,) = (cell.source for cell in nbformat.read(packaged()["08"], 4).cells if '["λ1"]' in cell.source)
     scope = {
         "lesson": lesson,

@@ -14,8 +14,8 @@ import data_prep
 from data_prep.preview import mosaic
 from evil_lib import InputError
 from evil_lib.cli import main
-from evil_lib.reports.formats import as_csv
 from evil_lib.runs import prediction
+from evil_lib.tables.formats import as_csv
 
 
 @pytest.fixture(scope="module")

@@ -6,12 +6,12 @@ import pytest
 from study_helpers import made_up
 
 from evil_lib.cli import main
-from evil_lib.reports.statistics import Effect
 from evil_lib.studies import full_scale, pacs, settings
 from evil_lib.studies.claims import CLAIMS, listing
 from evil_lib.studies.claims.cases import Contrast, plateau_runs
 from evil_lib.studies.claims.wording import judge, overall, worded
 from evil_lib.studies.records import Records, over_seeds
+from evil_lib.tables.comparison import Effect
 
 STRONG = "digit 1.0, 0.9"
 SMALLER, NOT_SEEN = "same direction, smaller", "not seen at this scale"

@@ -15,8 +15,8 @@ from sweep_helpers import EVIL, by_fault, faulty_plan, is_alive, trace, wait_unt
 
 from evil_lib import InputError, compare
 from evil_lib.cli import main
-from evil_lib.reports.compare import run_all
 from evil_lib.sweeps import pool
+from evil_lib.sweeps.compare import run_all
 from evil_lib.sweeps.listing import list_specs
 from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.plan import read_plan

@@ -10,7 +10,7 @@ from helpers import TINY, image_folder, same, tiny_run, tiny_trainer
 import data_prep
 from evil_lib.devices import true_float32
 from evil_lib.methods import BUILT_IN
-from evil_lib.reports.compare import run_all
+from evil_lib.sweeps.compare import run_all
 
 pytestmark = gpu
 CAPTURED = [

@@ -12,8 +12,8 @@ import evil_lib
 from evil_lib import InputError
 from evil_lib.methods import BUILT_IN, PARTS
 from evil_lib.methods.objectives.irm import IRM
-from evil_lib.reports.compare import run_all
 from evil_lib.runs import together
+from evil_lib.sweeps.compare import run_all
 from evil_lib.training import feed
 from evil_lib.training.graph import WARM_UPS
 from evil_lib.training.step import Step

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from evil_lib.reports.statistics import Effect, differences
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import Record
 from evil_lib.studies import full_scale, pacs
@@ -14,6 +13,7 @@ from evil_lib.studies.claims.wording import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN,
 from evil_lib.studies.papers import tuned
 from evil_lib.studies.records import Records
 from evil_lib.studies.settings import PAPERS_OWN, SMALL, benchmark_of, find_setting
+from evil_lib.tables.comparison import Effect, differences
 from evil_lib.training.options import RunOptions
 
 POINTS, DOUBLINGS = "points", "doublings"

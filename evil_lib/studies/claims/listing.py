@@ -6,11 +6,11 @@ from operator import itemgetter
 from typing import Any
 
 from data_prep.support.options import refuse_unknown
-from evil_lib.reports.formats import markdown
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.wording import FAILS, HOLDS, INCONCLUSIVE, NOT_RUN, NOT_SEEN, SMALLER
 from evil_lib.studies.records import Records
 from evil_lib.studies.tables import Rows, table
+from evil_lib.tables.formats import markdown
 
 PLURALS = {
     HOLDS: "held",

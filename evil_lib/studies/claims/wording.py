@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from evil_lib.reports.statistics import Effect
+from evil_lib.tables.comparison import Effect
 
 HOLDS, FAILS, MIXED, INCONCLUSIVE, NOT_RUN = "holds", "does not hold", "mixed", "inconclusive", "not run"
 SMALLER, NOT_SEEN = "same direction, smaller", "not seen at this scale"

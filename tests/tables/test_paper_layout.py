@@ -18,7 +18,7 @@ from evil_lib import InputError, Run, compare, render, tables
 from evil_lib.cli import main
 from evil_lib.cli.parser import SELECTIONS
 from evil_lib.lessons import show_comparison
-from evil_lib.reports.reading import Selection
+from evil_lib.tables.reading import Selection
 from evil_lib.training.options import RunOptions
 
 # ruff: noqa: F811

@@ -11,10 +11,9 @@ from data_prep.benchmark import Benchmark, Split
 from data_prep.photos.stream import read
 from data_prep.preview import examples
 from evil_lib.analysis import hessian_spectrum
-from evil_lib.reports.names import label
-from evil_lib.reports.options import comparable, config_of, grouped, place_of
-from evil_lib.reports.statistics import CAVEATS, accuracy_columns
 from evil_lib.runs.run import METRICS, Run, caveats
+from evil_lib.tables.comparison import CAVEATS, accuracy_columns
+from evil_lib.tables.identity import comparable, config_of, grouped, label, place_of
 from evil_lib.training.options import MachineOptions
 
 

@@ -1,1 +1,0 @@
-"""Finished runs in, a comparison out: as a DataFrame, Markdown, LaTeX or CSV."""
