@@ -62,7 +62,7 @@ notebooks: $(WITH)-lessons
 
 # Refreshes the docs' tables, the lessons' shipped results and figures/ from the records in results/.
 tables: $(WITH)-lessons
-	$(BIN)/python -m evil_lib.lessons.renew README.md docs/*.md notebooks/*.ipynb
+	$(BIN)/python -m evil_lib.lessons.notebooks README.md docs/*.md notebooks/*.ipynb
 	$(BIN)/evil figures
 
 # Needs uv. It keeps the versions that the lock already has, and adds or drops what pyproject.toml did.

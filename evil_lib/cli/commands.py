@@ -19,7 +19,7 @@ from evil_lib.runs.run import load_run
 from evil_lib.runs.store import RESULT
 from evil_lib.runs.train import train
 from evil_lib.sweeps.compare import compare
-from evil_lib.sweeps.own_code import import_own_code
+from evil_lib.sweeps.running import import_own_code
 from evil_lib.tables.answers import PICTURE, TABLE, flagged
 from evil_lib.tables.formats import as_csv, render
 from evil_lib.training.options import MachineOptions, RunOptions

@@ -1,11 +1,9 @@
 """What the notebooks stand on."""
 
 from evil_lib.lessons import play
-from evil_lib.lessons.alikeness import alike
 from evil_lib.lessons.exercises import check_answer
-from evil_lib.lessons.lesson import Lesson
-from evil_lib.lessons.shipped import show_shipped
-from evil_lib.lessons.showing import show_accuracies, show_comparison, show_flow, show_source
+from evil_lib.lessons.lesson import Lesson, alike
+from evil_lib.lessons.showing import show_accuracies, show_comparison, show_flow, show_shipped, show_source
 
 __all__ = [
     "Lesson",

@@ -1,7 +1,9 @@
 """A notebook's settings, and the few things that it does with them."""
 
+import ast
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,15 @@ from data_prep.catalogue import Source, find
 from data_prep.photos.index import PhotoOptions
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
-from data_prep.support.options import Count, convert
+from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib import tables
 from evil_lib.analysis.surface import loss_surface
 from evil_lib.devices import find_device, prefer
-from evil_lib.lessons.parameters import executed_cells, refuse_unknown_parameters
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.lessons.showing import show_figure
 from evil_lib.networks.catalogue import check_name
-from evil_lib.plots.files import protect_longer_runs, save_figure
-from evil_lib.runs.config import declared_defaults, option_names
+from evil_lib.plots.style import protect_longer_runs, save_figure
+from evil_lib.runs.config import declared_defaults, option_classes, option_names
 from evil_lib.runs.run import Run
 from evil_lib.sweeps.compare import run_all
 from evil_lib.sweeps.grid import EVERY_DOMAIN, with_each_test_domain
@@ -31,7 +32,10 @@ from evil_lib.tables.identity import (
     OF_EVERY_METHOD,
     config_of,
     data_in_words,
+    data_options,
+    part_options,
     read_config,
+    run_options,
     usual_options,
     varying,
 )
@@ -207,3 +211,61 @@ def _stated_options(table: pd.DataFrame) -> pd.DataFrame:
 
 def _spelt(value: object) -> str:
     return f"{value:,}" if type(value) is int else str(value)
+
+
+INJECTED_HEADER = "# Parameters\n"
+
+
+def assigned_names(cell: str) -> list[str]:
+    nodes = ast.walk(ast.parse(cell))
+    return [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+
+
+def refuse_unknown_parameters(cells: Sequence[str]) -> None:
+    """`cells` have run so far. papermill puts its own cell straight after the notebook's parameters."""
+    pairs = [(before, cell) for before, cell in pairwise(cells) if cell.startswith(INJECTED_HEADER)]
+    if pairs and (declared := pairs[0][0]).strip():
+        latest = pairs[-1][1]  # in Jupyter, that cell may have been edited and run again
+        refuse_unknown(assigned_names(latest), assigned_names(declared), "notebook parameter")
+
+
+def executed_cells() -> list[str]:
+    from IPython import get_ipython
+
+    shell = get_ipython()
+    return list(shell.user_ns.get("In", [])) if shell else []
+
+
+def alike(runs: Iterable[Run]) -> list[Run]:
+    """The same runs, if they differ only in their methods and seeds. Otherwise an error says what changed.
+
+    Two methods may each have their own default for an option, as `evil` and `sfp` do for `sparsity`.
+
+    >>> import data_prep, evil_lib
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> len(alike(evil_lib.train(data, method, steps=3, width=2) for method in ("erm", "evil")))
+    2
+    """
+    runs = list(runs)
+    for first, second in combinations(runs, 2):
+        ours, theirs = _settings(first), _settings(second)
+        for name in (name for name in ours if theirs.get(name, ours[name]) != ours[name]):
+            if not (_is_default(first, name) and _is_default(second, name)):
+                raise InputError(
+                    f"These runs cannot be compared: {name} is {ours[name]!r} for {first.config['method']}, "
+                    f"but {theirs[name]!r} for {second.config['method']}. If you changed something, run "
+                    "the cells above again, from the top. Finished runs are reused."
+                )
+    return runs
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    record = run.result
+    return (
+        {"dataset": run.config["dataset"]} | data_options(record) | run_options(record) | part_options(record)
+    )
+
+
+def _is_default(run: Run, name: str) -> bool:
+    defaults = declared_defaults(run.config["dataset"], option_classes(run.config["method"]))
+    return name in defaults and defaults[name] == run.config[name]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import nbformat
 import torch
 
 from data_prep.digits import load_digits
@@ -24,8 +25,10 @@ from data_prep.support.progress import progress_mode
 from evil_lib.devices import find_device
 from evil_lib.lessons.lesson import output_folder
 from evil_lib.lessons.profiles import find_profile
-from evil_lib.plots.files import protect_longer_runs
-from evil_lib.studies.records import carried
+from evil_lib.lessons.showing import content, shipped_cells
+from evil_lib.plots.style import protect_longer_runs
+from evil_lib.studies.pages import refreshed
+from evil_lib.studies.records import Records, carried
 
 LESSON_FILES = "[0-9][0-9]_*.ipynb"
 MOST_WORKERS = 2  # each takes about 1.5 GB with its kernel
@@ -139,3 +142,19 @@ def _kernel_environment(one_thread: bool) -> dict[str, str]:
 def _literal(path: Path) -> str:
     """papermill reads a path as a format string."""
     return str(path).replace("{", "{{").replace("}", "}}")
+
+
+def renew(path: Path, records: Records) -> None:
+    if path.suffix != ".ipynb":
+        path.write_text(refreshed(path.read_text(encoding="utf-8"), records), encoding="utf-8")
+        return
+    notebook = nbformat.read(path, 4)
+    for cell, names in shipped_cells(notebook):
+        cell.outputs = [nbformat.v4.new_output("display_data", content(name, records)) for name in names]
+    nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    shipped = Records()
+    for name in sys.argv[1:]:
+        renew(Path(name), shipped)

@@ -2,10 +2,9 @@
 
 from evil_lib.plots.accuracy import comparison, evil_training
 from evil_lib.plots.answers import confusion, mistakes, saliency
-from evil_lib.plots.curvature import hessian, sharpness
-from evil_lib.plots.images import datasets, shortcut
-from evil_lib.plots.objects import background_cost, construction
+from evil_lib.plots.images import background_cost, construction, datasets, shortcut
 from evil_lib.plots.probes import gradient_variance, group_losses, threshold
+from evil_lib.plots.surface import hessian, sharpness
 from evil_lib.plots.theory import linear_model, proposition
 
 __all__ = [

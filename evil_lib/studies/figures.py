@@ -13,9 +13,8 @@ import data_prep
 from data_prep.support.errors import file_errors
 from data_prep.support.files import check_output, write_output
 from evil_lib import plots, theory
-from evil_lib.plots import findings
-from evil_lib.plots.files import check_figure, save_figure
-from evil_lib.plots.folds import folds
+from evil_lib.plots import accuracy
+from evil_lib.plots.style import check_figure, save_figure
 from evil_lib.runs.config import Config
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import Record
@@ -76,9 +75,9 @@ def shipped(records: Records) -> dict[str, Drawing]:
     pairs = (each for method in evil.FURTHER_OBJECTIVES for each in (method, evil.under_evil(method)))
     variance = largest("E4", plots.gradient_variance, "gradient-variance", *evil.MASKS)
     return {
-        "verdicts": Drawing("claims", findings.verdicts, partial(all_cases, records)),
-        "gain_map": Drawing("map", findings.gain_map, partial(all_gains, records)),
-        "evil_on_pacs": drawing("pacs", pacs.compared(records), folds),
+        "verdicts": Drawing("claims", accuracy.verdicts, partial(all_cases, records)),
+        "gain_map": Drawing("map", accuracy.gain_map, partial(all_gains, records)),
+        "evil_on_pacs": drawing("pacs", pacs.compared(records), accuracy.folds),
         "methods_comparison": drawing("comparison", methods),
         "rebalance_strong_bias": rebalanced(STRONG),
         "rebalance_extreme_bias": rebalanced(EXTREME),
@@ -109,7 +108,7 @@ def table_of(runs: Mapping[str, Sequence[RunSpec]], plot: Plot, records: Records
     )
     config, data = (found[0][1][key] for key in ("config", "data"))
     scale = f"{config['steps']:,} steps; selection: last step; seeds: {table.seed.nunique()}"
-    recipe = f"{config['image_size']} px." if plot is folds else data["recipe"]
+    recipe = f"{config['image_size']} px." if plot is accuracy.folds else data["recipe"]
     source = f"{config['dataset']} from the {data['source']}. {recipe}"
     return table, f"Data: {source}\n{config['network']}; {scale}{tuning_note(found)}."
 
@@ -124,7 +123,7 @@ def tuning_note(found: Sequence[tuple[str, Record]]) -> str:
 
 
 def rows_for(plot: Plot, record: Record) -> Rows:
-    if plot is folds:
+    if plot is accuracy.folds:
         run = {"test_domain": record["config"]["test_domain"], "test_accuracy": record["test_accuracy"]}
         return [run | {key: row[key] for key in ("step", "validation_accuracy")} for row in record["history"]]
     if plot is plots.comparison:

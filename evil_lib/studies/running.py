@@ -24,8 +24,8 @@ from evil_lib.studies.catalogue import STUDIES
 from evil_lib.studies.measuring import SUMMARY, summarise
 from evil_lib.studies.records import Records, distinct
 from evil_lib.studies.settings import benchmark_of, find_setting
-from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.pool import GRACE_SECONDS, run_on_pool, share_out
+from evil_lib.sweeps.running import Loader
 
 
 def run_studies(

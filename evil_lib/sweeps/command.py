@@ -2,26 +2,34 @@
 
 import os
 import signal
-from collections.abc import Iterator, Sequence
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 import pandas as pd
 import torch
 
+from data_prep.benchmark import EARLIER_DEFAULTS, Benchmark
 from data_prep.support.errors import InputError
 from data_prep.support.files import make_folder
+from evil_lib.devices import usable_gpus
 from evil_lib.runs import store
-from evil_lib.runs.spec import RunSpec
-from evil_lib.sweeps.estimate import estimates
-from evil_lib.sweeps.failures import FAILURE
-from evil_lib.sweeps.listing import list_specs
-from evil_lib.sweeps.loader import Loader
-from evil_lib.sweeps.plan import read_plan
+from evil_lib.runs.spec import RunSpec, as_begun, resolve
+from evil_lib.sweeps.grid import check_size, repeats, with_each_test_domain
+from evil_lib.sweeps.plan import Plan, read_plan
 from evil_lib.sweeps.pool import run_on_pool, share_out
-from evil_lib.sweeps.renaming import as_known_under
+from evil_lib.sweeps.running import FAILURE, Loader, as_known_under, describe
 from evil_lib.sweeps.slurm import check_slurm, run_on_slurm
+from evil_lib.training.evaluation import MOST_TRAINING_IMAGES, accuracy
+from evil_lib.training.history import History
 from evil_lib.training.options import MachineOptions
+from evil_lib.training.selection import Selector
 
 STARTING_WEIGHTS = ("network", "pretrained", "weights", "zero_shot")  # the options that decide the downloads
 
@@ -145,3 +153,88 @@ def _signals_interrupt() -> Iterator[None]:
     finally:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
+
+
+def without_device(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A cluster's login node need not have the GPU that its jobs will."""
+    return {name: value for name, value in options.items() if name != "device"}
+
+
+def list_specs(plan: Plan, loader: Loader, out: Path | None = None) -> list[RunSpec]:
+    """Loads each dataset and builds each network, so that a mistake shows before anything trains."""
+    specs: dict[str, RunSpec] = {}
+    blocks = [(block, with_each_test_domain(block.dataset, block.data_options)) for block in plan.blocks]
+    check_size(sum(len(block.variants) * len(each) for block, each in blocks) * len(plan.seeds) * plan.trials)
+    for block, each in blocks:
+        for data_options in each:
+            data = loader.load(block.dataset, data_options)
+            if out and (begun := as_begun(data, out)) is not data:  # the workers load it by these options
+                data_options = data_options | {
+                    name: begun.options[name] for name in EARLIER_DEFAULTS if name in begun.options
+                }
+                data = loader.load(block.dataset, data_options)
+            for method, options in block.variants:
+                resolve(data, method, without_device(options)).dry_run()
+            for method, options in repeats(block.variants, plan.seeds, plan.trials):
+                spec = resolve(data, method, without_device(options))
+                spec = replace(spec, dataset=block.dataset, data_options=data_options, options=options)
+                specs.setdefault(spec.name, spec)  # two entries may spell the same run
+    return list(specs.values())
+
+
+TIMED_STEPS, TIMED_IMAGES = 5, 512
+
+
+def estimates(
+    specs: Sequence[RunSpec], loader: Loader, threads: int
+) -> Iterator[tuple[list[RunSpec], float | None]]:
+    """Each kind of run, and the seconds that one of them takes: None if it cannot even start."""
+    kinds = defaultdict(list)
+    for spec in specs:
+        kinds[_kind(spec)].append(spec)
+    usual = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        for members in kinds.values():
+            first, seconds = members[0], None
+            try:
+                seconds = seconds_of(first, loader.load(first.dataset, first.data_options))
+            except Exception as error:
+                warnings.warn(f"{first.name} could not be timed. {describe(error)}", stacklevel=2)
+            yield members, seconds
+    finally:
+        torch.set_num_threads(usual)
+
+
+def _kind(spec: RunSpec) -> str:
+    """Seeds, trials and real numbers such as rates and weights leave the work of a step as it is."""
+    config = {name: value for name, value in spec.header["config"].items() if name not in ("seed", "trial")}
+    costly = {name: value for name, value in config.items() if not isinstance(value, float)}
+    return repr((spec.dataset, spec.data_options, spec.options.get("device"), costly))
+
+
+def seconds_of(spec: RunSpec, data: Benchmark) -> float:
+    options = spec.options if usable_gpus() else without_device(spec.options)
+    trainer = resolve(data, spec.method, options).new_trainer(data)
+    steps = trainer.options.steps
+
+    def timed(work: Callable[[], object]) -> float:
+        began = time.perf_counter()
+        work()
+        if trainer.device.type == "cuda":
+            torch.cuda.synchronize(trainer.device)
+        return time.perf_counter() - began
+
+    preparation = timed(trainer.begin)
+    # A warm-up's steps are plain ERM's, so skip them. The median leaves out the first step's set-up.
+    trainer.step = min(trainer.timeline.warmup_steps, steps - 1)
+    a_step = median(timed(trainer.advance) for _ in range(min(TIMED_STEPS, steps - trainer.step)))
+    sample = data.validation[:TIMED_IMAGES]
+    history, selector = History(replace(data, validation=sample), trainer), Selector(data, trainer)
+    a_row = timed(lambda: history.row(trainer))
+    an_image = timed(lambda: accuracy(trainer.network, sample, data.scoring)) / len(sample)
+    rows = -(-steps // history.period)
+    looks = -(-steps // selector.period) if selector.active else 0
+    images = rows * (len(data.validation) - len(sample)) + looks * len(selector.split)
+    images += min(len(data.train), MOST_TRAINING_IMAGES) + len(data.validation) + len(data.test)
+    return preparation + steps * a_step + rows * a_row + images * an_image

@@ -20,8 +20,7 @@ from evil_lib.runs.run import Run
 from evil_lib.runs.spec import as_begun, resolve
 from evil_lib.runs.together import train_together
 from evil_lib.sweeps.grid import repeats, seed_list, variants, with_each_test_domain
-from evil_lib.sweeps.renaming import as_known_under
-from evil_lib.sweeps.running import train_under
+from evil_lib.sweeps.running import as_known_under, train_under
 from evil_lib.tables.comparison import tabulate
 from evil_lib.tables.reading import read_records
 from evil_lib.training.options import MachineOptions

@@ -4,9 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from math import prod
 from pathlib import Path
 from typing import Any, Literal, get_origin, get_type_hints
+
+import yaml
 
 from data_prep.catalogue import DATASETS, find
 from data_prep.support.errors import InputError, unknown
@@ -15,8 +18,7 @@ from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib.methods import method_name
 from evil_lib.runs.config import check_option_names, check_option_values, option_classes, option_names
 from evil_lib.sweeps.grid import EVERY_DOMAIN, Axis, Trials, Variant, check_size, points, seed_list, variants
-from evil_lib.sweeps.own_code import import_own_code
-from evil_lib.sweeps.plan_file import read_yaml
+from evil_lib.sweeps.running import import_own_code
 from evil_lib.sweeps.slurm import SlurmOptions
 
 FORMAT = 1
@@ -168,3 +170,51 @@ def _dataset(name: str, folder: Path) -> str:
 
 def _path(name: str, value: Any, folder: Path) -> str:
     return os.path.normpath(folder / user_path(convert(name, value, str)))
+
+
+UNSET = ("", "~", "null")
+MOST_BYTES = 250_000
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MOST_BYTES + 1)
+        if len(text) > MOST_BYTES:
+            raise InputError(f"A plan may have at most {MOST_BYTES:,} bytes. Split it into several.")
+        return _Reader().content(yaml.compose(BytesIO(text), yaml.BaseLoader))
+    except OSError as error:
+        raise InputError(f"Cannot read it: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"It is not valid YAML: {' '.join(str(error).split())}.") from error
+    except RecursionError:
+        raise InputError("An alias contains itself, or values are nested too deeply.") from None
+
+
+class _Reader:
+    size = 0  # of what has been read, with every alias written out
+
+    def content(self, node: yaml.Node | None) -> Any:
+        self.size += max(1, len(node.value)) if node else 0
+        if self.size > MOST_BYTES:
+            raise InputError(f"With its aliases written out, it has over {MOST_BYTES:,} bytes. Use fewer.")
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.value in UNSET and not node.style else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self.content(item) for item in node.value]
+        if node is None:
+            return None
+        mapping = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(name := self.content(key), str):
+                raise InputError(f"The key on line {line} must be a name.")
+            if name in mapping:
+                raise InputError(f"{name} is given again on line {line}. Keep one, or list the values.")
+            mapping[name] = self.content(value)
+        merged = mapping.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise InputError(f"<< merges lines of `NAME: VALUE`, as in `<<: *usual`, but got {other!r}.")
+            mapping = other | mapping
+        return mapping

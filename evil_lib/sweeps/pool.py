@@ -22,8 +22,7 @@ from data_prep.support.errors import InputError
 from evil_lib.devices import usable_gpus
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
-from evil_lib.sweeps.failures import record_failure
-from evil_lib.sweeps.running import AfterRun, Announce, Runner
+from evil_lib.sweeps.running import AfterRun, Announce, Runner, record_failure
 
 GRACE_SECONDS = 5  # for a worker to store its checkpoint
 LEAST_WORKER_BYTES = 200e6  # importing torch alone takes that
@@ -35,7 +34,7 @@ SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Share:
+class Allotment:
     """What one worker may use."""
 
     threads: int
@@ -46,20 +45,20 @@ class Share:
         return threads | ({} if self.gpu is None else {"CUDA_VISIBLE_DEVICES": self.gpu})
 
 
-def share_out(workers: int | None) -> list[Share]:
+def share_out(workers: int | None) -> list[Allotment]:
     """Unless told, one worker a GPU, or a single one."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = [visible.split(",")[index].strip() if visible else str(index) for index in usable_gpus()]
     workers = workers or len(gpus) or 1
     threads = max(1, torch.get_num_threads() // workers)
-    return [Share(threads, gpus[index % len(gpus)] if gpus else None) for index in range(workers)]
+    return [Allotment(threads, gpus[index % len(gpus)] if gpus else None) for index in range(workers)]
 
 
 def run_on_pool(
     specs: Sequence[RunSpec],
     out: Path,
     code: str | None,
-    shares: Sequence[Share],
+    shares: Sequence[Allotment],
     announce: Announce,
     then: Mapping[str, AfterRun] = {},
     deadline: float = math.inf,
@@ -70,9 +69,9 @@ def run_on_pool(
     if min(len(shares), len(specs)) * LEAST_WORKER_BYTES > psutil.virtual_memory().total:
         raise InputError(f"This machine has too little memory for {len(shares)} workers. Lower --workers.")
     waiting, (lifeline, our_end) = deque(specs), connection.Pipe(duplex=False)
-    busy: dict[Future[str | None], tuple[RunSpec, Share, ProcessPoolExecutor]] = {}
+    busy: dict[Future[str | None], tuple[RunSpec, Allotment, ProcessPoolExecutor]] = {}
 
-    def send_next(share: Share, worker: ProcessPoolExecutor | None = None) -> None:
+    def send_next(share: Allotment, worker: ProcessPoolExecutor | None = None) -> None:
         try:
             worker = worker or ProcessPoolExecutor(
                 1, initializer=_start, initargs=(share.threads, lifeline), env=SETTINGS | share.environment()

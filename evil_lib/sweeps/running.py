@@ -1,17 +1,24 @@
 """Carrying out one run: the same way in a notebook, in a worker and in a Slurm job."""
 
-from collections.abc import Callable
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
+import data_prep
 from data_prep.benchmark import Benchmark
-from data_prep.support.errors import InputError
+from data_prep.photos.listing import OWN_SOURCES
+from data_prep.support.errors import InputError, file_errors
+from evil_lib.runs import store
 from evil_lib.runs.run import Run
-from evil_lib.runs.spec import RunSpec, resolve
-from evil_lib.runs.train import formerly, train_in, train_in_cache
-from evil_lib.sweeps.failures import forget_failure, record_failure
-from evil_lib.sweeps.loader import Loader
-from evil_lib.sweeps.own_code import import_own_code
-from evil_lib.sweeps.renaming import as_known_under, renamed
+from evil_lib.runs.spec import NAMING_THE_DATA, RunSpec, resolve
+from evil_lib.runs.train import formerly, train_in, train_in_cache, with_defaults_of
+from evil_lib.tables.reading import FAILURE
 
 Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and why it failed if it did
 AfterRun = Callable[[Run, Benchmark, Path], None]  # further work on a finished run, which gets its folder
@@ -58,3 +65,110 @@ class Runner:
         if here.name != spec.name:
             raise InputError("The data or the code is not what it was when the sweep began. Start it again.")
         return here, data
+
+
+class _HashedOnce(Benchmark):
+    """Every run asks for the hash of its data, which would be most of the cost of skipping a finished run."""
+
+    @cached_property
+    def _hash(self) -> str:
+        return super().fingerprint()
+
+    def fingerprint(self) -> str:
+        return self._hash
+
+
+class Loader:
+    """Holds the latest benchmark only. Runs come in the order of their data."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, Benchmark] = {}
+
+    def load(self, dataset: str, options: Mapping[str, Any]) -> Benchmark:
+        key = repr((dataset, options))
+        if key not in self._held:
+            self._held.clear()
+            self._held[key] = data = object.__new__(_HashedOnce)
+            vars(data).update(vars(data_prep.load(dataset, **options)))
+        return self._held[key]
+
+
+MODULE = "evil_plan_code"  # not the file's name, which could hide an installed module
+
+
+def import_own_code(file: str | None) -> None:
+    """Run the file, so that it registers what it defines. Like a script, it can import its neighbours."""
+    if file is None:
+        return
+    path = Path(file)
+    with file_errors(f"read the code {path}"):
+        source = path.read_bytes()
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    module = sys.modules[MODULE] = ModuleType(MODULE)
+    module.__file__ = file
+    try:
+        exec(compile(source, file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+        ]
+        place = f"{path}, line {lines[-1]}," if lines else path
+        raise InputError(f"Importing {place} raised {type(error).__name__}: {error}") from error
+
+
+def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:
+    """A renamed folder or CSV keeps the name that its runs under `out` have, for those and for new ones.
+
+    Likewise, a method keeps the defaults that its runs there began with.
+    """
+    begun = list(store.headers(out)) if any(spec.former for spec in specs) else []
+    specs = [with_defaults_of(begun, spec) for spec in specs]
+    own = [spec for spec in specs if spec.header["data"]["source"] in OWN_SOURCES]
+    if all((out / spec.name).exists() for spec in own):
+        return list(specs)
+    stored = _stored_names(out)
+    # By dataset, so that a test domain that has no run yet follows the others.
+    former = {spec.dataset: stored[key] for spec in own if (key := _content(spec.header)) in stored}
+
+    def known(spec: RunSpec) -> RunSpec:
+        names = stored.get(_content(spec.header), former[spec.dataset])
+        choices = [renamed(spec, name) for name in sorted(names)]
+        return next((each for each in (spec, *choices) if (out / each.name).exists()), choices[0])
+
+    return [known(spec) if spec.dataset in former else spec for spec in specs]
+
+
+def renamed(spec: RunSpec, dataset: str) -> RunSpec:
+    return replace(spec, header=spec.header | {"config": spec.header["config"] | {"dataset": dataset}})
+
+
+def _content(record: store.Record) -> str:
+    return repr([record["data"][key] for key in ("source", *NAMING_THE_DATA)])
+
+
+def _stored_names(out: Path) -> dict[str, set[str]]:
+    names: dict[str, set[str]] = {}
+    for record in store.headers(out):
+        names.setdefault(_content(record), set()).add(record["config"]["dataset"])
+    return names
+
+
+def describe(error: BaseException) -> str:
+    """In one line."""
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())
+
+
+def record_failure(folder: Path, config: Mapping[str, Any], cause: BaseException | str) -> str:
+    """Returns the cause in words."""
+    words = cause if isinstance(cause, str) else describe(cause)
+    stack = None if isinstance(cause, str) else "".join(traceback.format_exception(cause))
+    with suppress(InputError):  # a full disk may be why the run failed, and must not hide that
+        store.write_record(folder / FAILURE, {"error": words, "traceback": stack, "config": config})
+    return words
+
+
+def forget_failure(folder: Path) -> None:
+    with suppress(OSError):  # if the folder is read-only, the run will say so
+        (folder / FAILURE).unlink()

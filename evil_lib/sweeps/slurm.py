@@ -24,8 +24,7 @@ from data_prep.support.errors import InputError, require_extra
 from data_prep.support.options import Bounds, Count, Options, TwoOrMore, option
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
-from evil_lib.sweeps.failures import describe, forget_failure, record_failure
-from evil_lib.sweeps.running import Announce, Runner
+from evil_lib.sweeps.running import Announce, Runner, describe, forget_failure, record_failure
 from evil_lib.tables.reading import read_failure
 
 Natural = Annotated[int, Bounds("at least 0", lambda value: value >= 0)]

@@ -20,8 +20,8 @@ from helpers import ROOT
 
 import evil_lib
 from evil_lib.cli import main
-from evil_lib.lessons.controls import WIDGET
 from evil_lib.lessons.notebooks import packaged
+from evil_lib.lessons.play import WIDGET
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")]

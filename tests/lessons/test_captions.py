@@ -20,7 +20,7 @@ def lesson(tmp_path):
 @pytest.fixture
 def saved(lesson, tmp_path, coloured, monkeypatch):
     """Draws a table, and gives its CSV."""
-    monkeypatch.setattr("evil_lib.plots.files.render", lambda *_: b"Matplotlib")
+    monkeypatch.setattr("evil_lib.plots.style.render", lambda *_: b"Matplotlib")
     monkeypatch.setattr("evil_lib.lessons.lesson.show_figure", lambda *_: None)
 
     def draw(table, data=coloured):

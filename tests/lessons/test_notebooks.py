@@ -15,10 +15,10 @@ from helpers import ROOT
 from evil_lib import InputError, plots, tables
 from evil_lib.cli import main
 from evil_lib.lessons import Lesson
+from evil_lib.lessons.lesson import assigned_names, refuse_unknown_parameters
 from evil_lib.lessons.notebooks import packaged
-from evil_lib.lessons.parameters import assigned_names, refuse_unknown_parameters
 from evil_lib.lessons.profiles import find_profile
-from evil_lib.lessons.shipped import content, shipped_cells
+from evil_lib.lessons.showing import content, shipped_cells
 from evil_lib.runs.spec import resolve
 from evil_lib.studies.records import Records
 

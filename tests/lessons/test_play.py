@@ -7,14 +7,14 @@ import pytest
 from helpers import same, tiny_run
 
 from evil_lib import InputError
-from evil_lib.lessons import controls, play, show_source
+from evil_lib.lessons import play, show_source
 
 
 @pytest.fixture
 def shown(monkeypatch):
     """The controls, the image and the message of the last toy, as someone in Jupyter would have them."""
     boxes, box = [], ipywidgets.VBox
-    monkeypatch.setattr(controls, "_someone_is_there", lambda: True)
+    monkeypatch.setattr(play, "_someone_is_there", lambda: True)
     monkeypatch.setattr(ipywidgets, "VBox", lambda *parts: boxes.append(box(*parts)) or boxes[-1])
     return lambda: (boxes[-1].children[0].children, *boxes[-1].children[1:])
 

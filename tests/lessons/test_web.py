@@ -14,10 +14,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from evil_lib.cli import main
 from evil_lib.lessons import web
-from evil_lib.lessons.controls import WIDGET
 from evil_lib.lessons.notebooks import packaged
-from evil_lib.lessons.web import sources
-from evil_lib.lessons.web.links import relink
+from evil_lib.lessons.play import WIDGET
+from evil_lib.lessons.web import relink
 from evil_lib.studies.claims import CLAIMS
 
 # Sphinx's notices to its extensions, which Python shows to no user.
@@ -99,9 +98,9 @@ def test_links_follow_their_files(page, text, expected):
 
 def test_ones_own_lesson_is_shown_as_saved_and_is_not_run(tmp_path, monkeypatch, capsys):
     files = {"README.md": b"# Home\n", "docs/claims.md": b"# Claims\n"}
-    monkeypatch.setattr(sources, "_carried_files", lambda: files)
-    monkeypatch.setattr(sources, "PUBLIC", ["data_prep.objects"])
-    monkeypatch.setattr(sources.listing, "verdicts", lambda _: [])
+    monkeypatch.setattr(web, "_carried_files", lambda: files)
+    monkeypatch.setattr(web, "PUBLIC", ["data_prep.objects"])
+    monkeypatch.setattr(web.listing, "verdicts", lambda _: [])
     bar, slider = {WIDGET: {"model_id": "a"}, "text/plain": "0%|"}, {WIDGET: {}, "image/png": "AAAA"}
     outputs = [new_output("display_data", data) for data in (bar, {}, slider, {"image/png": "BBBB"})]
     formulas = r"$$\mathbf m \qquad \frac12 \tag{3}$$" + "\n\n" + r"$$\left(a \qquad b\right)$$ $\wrong <b>$"

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from evil_lib import InputError
-from evil_lib.plots.files import save_figure
+from evil_lib.plots.style import save_figure
 from evil_lib.studies import figures
 from evil_lib.studies.records import Records
 

@@ -19,9 +19,7 @@ from evil_lib.studies import pacs, papers
 from evil_lib.studies.records import Records
 from evil_lib.studies.running import resolved
 from evil_lib.studies.settings import find_setting
-from evil_lib.sweeps.loader import Loader
-from evil_lib.sweeps.renaming import as_known_under
-from evil_lib.sweeps.running import Runner
+from evil_lib.sweeps.running import Loader, Runner, as_known_under
 
 
 def default_rate(**options):

@@ -7,9 +7,9 @@ from helpers import ROOT, image_folder
 from sweep_helpers import faulty_plan, trace
 
 from evil_lib.cli import main
-from evil_lib.sweeps.listing import list_specs
-from evil_lib.sweeps.loader import Loader
+from evil_lib.sweeps.command import list_specs
 from evil_lib.sweeps.plan import read_plan
+from evil_lib.sweeps.running import Loader
 
 pytestmark = pytest.mark.usefixtures("registry")
 USUAL = {"format": "1", "datasets": "[full-colored-mnist]", "methods": "[erm, evil]"}

@@ -16,11 +16,10 @@ from sweep_helpers import EVIL, by_fault, faulty_plan, is_alive, trace, wait_unt
 from evil_lib import InputError, compare
 from evil_lib.cli import main
 from evil_lib.sweeps import pool
+from evil_lib.sweeps.command import list_specs
 from evil_lib.sweeps.compare import run_all
-from evil_lib.sweeps.listing import list_specs
-from evil_lib.sweeps.loader import Loader
 from evil_lib.sweeps.plan import read_plan
-from evil_lib.sweeps.running import Runner
+from evil_lib.sweeps.running import Loader, Runner
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -125,11 +124,11 @@ def test_code_edited_during_a_sweep_is_not_stored_under_the_old_name(tmp_path):
 def test_threads_and_gpus_are_shared_out(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     monkeypatch.setattr(pool, "usable_gpus", list)
-    assert pool.share_out(None) == [pool.Share(8, None)]
-    assert pool.share_out(9) == [pool.Share(1, None)] * 9
+    assert pool.share_out(None) == [pool.Allotment(8, None)]
+    assert pool.share_out(9) == [pool.Allotment(1, None)] * 9
     monkeypatch.setattr(pool, "usable_gpus", lambda: [0, 1])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert pool.share_out(None) == [pool.Share(4, "0"), pool.Share(4, "1")]
+    assert pool.share_out(None) == [pool.Allotment(4, "0"), pool.Allotment(4, "1")]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, GPU-ab")
     assert [share.gpu for share in pool.share_out(3)] == ["5", "GPU-ab", "5"]
 
@@ -170,7 +169,9 @@ def test_the_pool_is_bounded_and_each_worker_sees_its_own_gpu(tmp_path, monkeypa
     specs, ended = stand_in_runs(monkeypatch, attempt, 10), {}
     for gpu in "57":
         (tmp_path / gpu).touch()
-    pool.run_on_pool(specs, tmp_path, None, [pool.Share(3, "5"), pool.Share(3, "7")], ended.__setitem__)
+    pool.run_on_pool(
+        specs, tmp_path, None, [pool.Allotment(3, "5"), pool.Allotment(3, "7")], ended.__setitem__
+    )
     failures = {"0": "no memory", "1": "Its worker ended with EXIT(3)."}
     assert ended == {spec: failures.get(spec) for spec in specs}
     seen = [set((tmp_path / gpu).read_text("utf-8").splitlines()) for gpu in "57"]
@@ -193,7 +194,7 @@ def test_a_worker_that_dies_between_two_runs_fails_neither(tmp_path, monkeypatch
 
     specs, ended = stand_in_runs(monkeypatch, attempt, 2), {}
     monkeypatch.setattr(pool, "wait", wait_and_kill)
-    pool.run_on_pool(specs, tmp_path, None, [pool.Share(1, None)], ended.__setitem__)
+    pool.run_on_pool(specs, tmp_path, None, [pool.Allotment(1, None)], ended.__setitem__)
     assert ended == {"0": None, "1": None}
 
 

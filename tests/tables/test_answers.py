@@ -11,7 +11,7 @@ from matplotlib.text import Text
 
 import data_prep
 from evil_lib import InputError, plots, tables
-from evil_lib.plots.files import render
+from evil_lib.plots.style import render
 
 
 @pytest.fixture(scope="module")

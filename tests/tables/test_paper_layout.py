@@ -15,8 +15,7 @@ from test_domainbed_results import domainbed_run
 from test_reports import NAME, store, template  # noqa: F401 - fixtures
 
 from evil_lib import InputError, Run, compare, render, tables
-from evil_lib.cli import main
-from evil_lib.cli.parser import SELECTIONS
+from evil_lib.cli import SELECTIONS, main
 from evil_lib.lessons import show_comparison
 from evil_lib.tables.reading import Selection
 from evil_lib.training.options import RunOptions

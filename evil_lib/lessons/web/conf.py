@@ -1,10 +1,14 @@
 """Sphinx's configuration."""
 
+import re
+from html import escape
 from typing import Any
 
+from docutils import nodes
+from math_core import LatexError, LatexToMathML
 from sphinx.application import Sphinx
-
-from evil_lib.lessons.web.mathml import write_block, write_inline
+from sphinx.util.logging import getLogger
+from sphinx.writers.html5 import HTML5Translator
 
 GENERATOR = '<meta name="generator" content="evil export">'
 
@@ -42,3 +46,29 @@ def _sign(app: Sphinx, name: str, template: str, context: dict[str, Any], tree: 
 def setup(app: Sphinx) -> None:
     app.add_html_math_renderer("mathml", (write_inline, None), (write_block, None))
     app.connect("html-page-context", _sign)
+
+
+CONVERTER = LatexToMathML(allow_unreliable_rendering=True, fancy_error=False)
+TAG = re.compile(r"\\tag\{([^{}]*)\}")  # Jupyter takes it in any equation, and LaTeX only in some
+
+
+def write_inline(writer: HTML5Translator, node: nodes.math) -> None:
+    writer.body.append(_mathml(node, block=False))
+    raise nodes.SkipNode
+
+
+def write_block(writer: HTML5Translator, node: nodes.math_block) -> None:
+    writer.body.append(f"{writer.starttag(node, 'div', CLASS='formulas')}{_mathml(node, block=True)}</div>")
+    raise nodes.SkipNode
+
+
+def _mathml(node: nodes.Element, block: bool) -> str:
+    r"""Formulas that `\qquad` sets apart stay apart if they can, so that a narrow screen may stack them."""
+    latex = TAG.sub(r"\\quad\\text{(\1)}", node.astext())
+    for pieces in (latex.split(r"\qquad") if block else [latex], [latex]):
+        try:
+            return "".join(CONVERTER.convert_all([(each, block) for each in pieces if each.strip()]))
+        except LatexError as error:
+            reason = error
+    getLogger(__name__).warning("Cannot read the formula %s: %s", latex, reason, location=node)
+    return f"<code>{escape(latex)}</code>"
