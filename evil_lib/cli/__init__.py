@@ -11,9 +11,16 @@ from typing import Any
 from evil_lib.version import __version__
 
 INTERRUPTED = 130
+WORKERS = "runs at once; one a GPU, or else 1, if unset"
+DEVICE = "cpu, cuda, cuda:N or mps; if unset, CUDA if a card can be used, and otherwise cpu"
+RECORDS = "of your own `evil study`; the shipped ones if unset"
+OVERWRITE = "replace files even if they are not this command's own earlier output"
+SELECTIONS = ["last", "validation", "worst-group", "oracle"]
+REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit status."""
     if isinstance(sys.stdout, TextIOWrapper):  # its encoding may lack a letter of a name
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parse(list(sys.argv[1:] if argv is None else argv))
@@ -44,16 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-WORKERS = "runs at once; one a GPU, or else 1, if unset"
-DEVICE = "cpu, cuda, cuda:N or mps; if unset, CUDA if a card can be used, and otherwise cpu"
-RECORDS = "of your own `evil study`; the shipped ones if unset"
-OVERWRITE = "replace files even if they are not this command's own earlier output"
-SELECTIONS = ["last", "validation", "worst-group", "oracle"]
-REPEATED: dict[str, Any] = {"action": "append", "default": []}
-
-
 def flag(parser: Any, usage: str, meaning: str, **more: Any) -> None:
-    """`usage` is as in `--out DIR`. A flag that takes no value is a switch."""
+    """Adds a flag whose `usage` is as in `--out DIR`. A flag that takes no value is a switch."""
     name, _, value = usage.partition(" ")
     kind = {"metavar": value} if value else {} if "choices" in more else {"action": "store_true"}
     parser.add_argument(name, help=meaning, **kind, **more)
@@ -151,6 +150,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser = build_parser()
     arguments, unrecognised = parser.parse_known_args(words)
     if unrecognised:
-        hint = ". Options without a flag are given as --set KEY=VALUE; `evil methods` lists them."
-        parser.error(f"unrecognized arguments: {' '.join(unrecognised)}{hint * ('set' in arguments)}")
+        message = f"unrecognized arguments: {' '.join(unrecognised)}"
+        if "set" in arguments:
+            message += ". Options without a flag are given as --set KEY=VALUE; `evil methods` lists them."
+        parser.error(message)
     return arguments

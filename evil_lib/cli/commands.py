@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import json
+import math
 import sys
 from dataclasses import fields
 from typing import Annotated, Any
@@ -63,11 +64,9 @@ def run_inspect(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(inventory.as_dict() | {"pictures": pictures and str(pictures)}, indent=1))
     else:
-        print(
-            inventory,
-            f"\n\nSamples of {', '.join(inventory.pictures)}: {pictures}" if pictures else "",
-            sep="",
-        )
+        print(inventory)
+        if pictures:
+            print(f"\nSamples of {', '.join(inventory.pictures)}: {pictures}")
 
 
 def run_report(arguments: argparse.Namespace) -> None:
@@ -127,8 +126,9 @@ def run_study(arguments: argparse.Namespace) -> int:
 
     workers, out = convert("--workers", arguments.workers, Workers | None), user_path(arguments.out)
     minutes = convert("--minutes", arguments.minutes, Positive | None)
-    limit: dict[str, Any] = {} if minutes is None else {"minutes": minutes}
-    failed = run_studies(arguments.names, out, workers, arguments.dry_run, arguments.only, **limit)
+    failed = run_studies(
+        arguments.names, out, workers, arguments.dry_run, arguments.only, minutes or math.inf
+    )
     return RUNS_FAILED if failed else 0
 
 
@@ -148,6 +148,7 @@ def run_figures(arguments: argparse.Namespace) -> None:
 
 
 def gather_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns the options of `--set`, and those that have flags of their own."""
     options = {name: getattr(arguments, name, None) for name in ("seed", "steps", "test_domain")}
     options = {name: value for name, value in options.items() if value is not None}
     for setting in arguments.set:
@@ -169,9 +170,7 @@ def run_methods(arguments: argparse.Namespace) -> None:
     for part in parts:
         print(f"{part['name']:<26}{part['kind']:<12}{part['summary']}")
         if part["options"]:
-            print(
-                " " * 38 + " ".join(f"{name}={entry['default']}" for name, entry in part["options"].items())
-            )
+            print(" " * 37, *(f"{name}={entry['default']}" for name, entry in part["options"].items()))
         for case, values in part["defaults_on"].items():
             print(" " * 40 + f"on {case}:", *(f"{name}={value}" for name, value in values.items()))
         for name, entry in part["options"].items():

@@ -3,15 +3,25 @@
 from evil_lib.lessons import play
 from evil_lib.lessons.exercises import check_answer
 from evil_lib.lessons.lesson import Lesson, alike
-from evil_lib.lessons.showing import show_accuracies, show_comparison, show_flow, show_shipped, show_source
+from evil_lib.lessons.replay import Replay
+from evil_lib.lessons.showing import (
+    show_accuracies,
+    show_comparison,
+    show_figure,
+    show_flow,
+    show_shipped,
+    show_source,
+)
 
 __all__ = [
     "Lesson",
+    "Replay",
     "alike",
     "check_answer",
     "play",
     "show_accuracies",
     "show_comparison",
+    "show_figure",
     "show_flow",
     "show_shipped",
     "show_source",

@@ -14,12 +14,14 @@ from data_prep.support.errors import InputError, unknown
 
 @cache
 def exercises() -> dict[str, Any]:
+    """Returns each exercise's hint and cases, by the name of its function."""
     return yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
 
 
 def check_answer(function: Callable[..., Any]) -> None:
-    """Try a function on its exercise's cases, and print a hint if it is wrong or raises.
+    """Tries a function on its exercise's cases, and prints a hint if it is wrong or raises.
 
+    >>> from evil_lib.lessons import check_answer
     >>> def open_channels(sparsity):
     ...     return 1 - sparsity
     >>> check_answer(open_channels)
@@ -36,12 +38,11 @@ def check_answer(function: Callable[..., Any]) -> None:
 def _judge(function: Callable[..., Any], name: str, hint: str, cases: list[dict[str, Any]]) -> str:
     for number, case in enumerate(cases):
         call = f"{name}({', '.join(map(repr, case['given']))})"
+        given = [torch.tensor(each) if isinstance(each, list) else each for each in case["given"]]
         try:
-            found = function(
-                *(torch.tensor(each) if isinstance(each, list) else each for each in case["given"])
-            )
+            found = function(*given)
         except Exception as error:
-            kinds = ", ".join("a tensor" if isinstance(each, list) else "a number" for each in case["given"])
+            kinds = ", ".join("a tensor" if torch.is_tensor(each) else "a number" for each in given)
             return (
                 f"Not yet: {call} raised {type(error).__name__}: {error}\nIt is given {kinds}. Hint: {hint}"
             )

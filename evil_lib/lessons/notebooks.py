@@ -1,7 +1,11 @@
-"""The packaged notebooks: finding them, copying them out, and running them with papermill."""
+"""The packaged notebooks as files: finding them, copying them out, running them, and renewing their results.
+
+`python -m evil_lib.lessons.notebooks FILE...` brings pages and notebooks into step with the records.
+"""
 
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -14,28 +18,33 @@ from typing import Any
 from unittest.mock import patch
 
 import nbformat
+import papermill
 import torch
+import zmq
+from jupyter_client.manager import KernelManager
+from traitlets.config import Config
 
 from data_prep.digits import load_digits
 from data_prep.objects.places import usual_folder
 from data_prep.support.errors import InputError
-from data_prep.support.files import cache_folder, data_folder, make_folder, write_atomically
+from data_prep.support.files import cache_folder, check_place, data_folder, make_folder, write_atomically
 from data_prep.support.options import refuse_unknown
 from data_prep.support.progress import progress_mode
 from evil_lib.devices import find_device
 from evil_lib.lessons.lesson import output_folder
 from evil_lib.lessons.profiles import find_profile
-from evil_lib.lessons.showing import content, shipped_cells
-from evil_lib.plots.style import protect_longer_runs
+from evil_lib.lessons.showing import shipped_output
+from evil_lib.plots.style import check_figures_folder
 from evil_lib.studies.pages import refreshed
 from evil_lib.studies.records import Records, carried
 
 LESSON_FILES = "[0-9][0-9]_*.ipynb"
 MOST_WORKERS = 2  # each takes about 1.5 GB with its kernel
+SHIPPED_CALL = re.compile(r"show_shipped\((\S+)\)")
 
 
 def packaged() -> dict[str, Path]:
-    """By number."""
+    """Returns the lessons' files by their numbers."""
     if not (paths := sorted(carried("notebooks").glob(LESSON_FILES))):
         raise InputError("This installation has no notebooks. Install the package again.")
     return {path.name[:2]: path for path in paths}
@@ -52,20 +61,13 @@ def copy_notebooks(folder: Path) -> None:
 
 
 def reproduce(profile: str, only: Sequence[str] | None, out: str | None, device: str = "auto") -> None:
-    find_device(device)  # a wrong one shows here, not inside a notebook
-    digits, folder = find_profile(profile).data["digits"], output_folder(out, profile)
-    sources = _select(only)
-    if not only and find_profile(profile).data["objects"] != "stand-in":
-        try:
-            usual_folder()
-        except InputError as error:  # the other lessons need not wait for it
-            for source in list(filter(_needs_scenes, sources)):
-                sources.remove(source)
-                print(f"Lesson {source.name[:2]} is left out: {error}", file=sys.stderr)
-    protect_longer_runs(folder / "figures", profile)
+    """Runs the lessons, or those numbered in `only`, into the folder `out`. Mistakes show at once."""
+    find_device(device)
+    folder, sources = output_folder(out, profile), _select(only, profile)
+    check_figures_folder(folder / "figures", profile)
     for source in sources:
         _protect_source(folder / "notebooks" / source.name)
-    load_digits(digits)  # missing or damaged data shows here, not inside a notebook
+    load_digits(find_profile(profile).data["digits"])
     make_folder(folder / "notebooks")
     # The quick profile's networks are too small to keep two threads busy, so its lessons run side by side.
     workers = min(MOST_WORKERS, torch.get_num_threads(), len(sources)) if profile == "quick" else 1
@@ -82,19 +84,25 @@ def reproduce(profile: str, only: Sequence[str] | None, out: str | None, device:
     print(f"Notebooks: {folder / 'notebooks'}\nFigures:   {folder / 'figures'}")
 
 
-def _select(only: Sequence[str] | None) -> list[Path]:
-    notebooks = packaged()
-    wanted = [number.zfill(2) for number in only or notebooks]
-    refuse_unknown(wanted, notebooks, "notebook")
-    return [path for number, path in notebooks.items() if number in wanted]
-
-
-def _needs_scenes(source: Path) -> bool:
-    return "scenes" in json.loads(source.read_bytes())["metadata"].get("needs", [])
+def _select(only: Sequence[str] | None, profile: str) -> list[Path]:
+    """Returns the lessons in `only`, or else all whose data is there."""
+    notebooks, stand_ins = packaged(), find_profile(profile).data["objects"] == "stand-in"
+    if only:
+        refuse_unknown(wanted := sorted({number.zfill(2) for number in only}), notebooks, "notebook")
+        return [notebooks[number] for number in wanted]
+    for number, path in packaged().items():
+        try:
+            if not stand_ins and "scenes" in json.loads(path.read_bytes())["metadata"].get("needs", []):
+                usual_folder()
+        except InputError as error:  # the other lessons need not wait for it
+            print(f"Lesson {number} is left out: {error}", file=sys.stderr)
+            del notebooks[number]
+    return list(notebooks.values())
 
 
 def _protect_source(target: Path) -> None:
     """Only papermill's own earlier output may be replaced, never a notebook that somebody works in."""
+    check_place(target)
     with suppress(ValueError, KeyError, TypeError):
         if not target.exists() or "papermill" in json.loads(target.read_bytes())["metadata"]:
             return
@@ -102,11 +110,7 @@ def _protect_source(target: Path) -> None:
 
 
 def _execute(source: Path, folder: Path, profile: str, device: str, show_bar: bool) -> str:
-    import papermill
-    import zmq
-    from jupyter_client.manager import KernelManager
-    from traitlets.config import Config
-
+    """Runs one notebook, and returns a line that says how long it took."""
     target, started = folder / "notebooks" / source.name, time.perf_counter()
     can_encrypt = hasattr(KernelManager, "transport_encryption") and zmq.has("curve")
     try:
@@ -130,7 +134,7 @@ def _execute(source: Path, folder: Path, profile: str, device: str, show_bar: bo
 
 
 def _kernel_environment(one_thread: bool) -> dict[str, str]:
-    """Kernels start in the output folder, so they get absolute paths. Their bars would only clutter."""
+    """Returns the variables for kernels, which start in the output folder and so need absolute paths."""
     settings = {"EVIL_CACHE": str(cache_folder().resolve()), "EVIL_PROGRESS": "off"}
     if one_thread:  # however many run at once, so that a lesson gives the same numbers alone
         settings["OMP_NUM_THREADS"] = "1"
@@ -140,17 +144,31 @@ def _kernel_environment(one_thread: bool) -> dict[str, str]:
 
 
 def _literal(path: Path) -> str:
-    """papermill reads a path as a format string."""
+    """Returns the path escaped for papermill, which reads it as a format string."""
     return str(path).replace("{", "{{").replace("}", "}}")
 
 
+def shipped_cells(notebook: Any) -> list[tuple[Any, list[str]]]:
+    """Returns the cells that only call `show_shipped`, each with the names that it shows."""
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    parameters = dict(re.findall(r'^(\w+) = "(\S+)"', code[0].source, re.MULTILINE))  # a name may be one
+    return [
+        (cell, [parameters.get(given, given.strip('"')) for given in SHIPPED_CALL.findall(cell.source)])
+        for cell in code
+        if not SHIPPED_CALL.sub("", cell.source).strip()
+    ]
+
+
 def renew(path: Path, records: Records) -> None:
+    """Rewrites the shipped results in a Markdown page or a notebook, without running anything."""
     if path.suffix != ".ipynb":
         path.write_text(refreshed(path.read_text(encoding="utf-8"), records), encoding="utf-8")
         return
     notebook = nbformat.read(path, 4)
     for cell, names in shipped_cells(notebook):
-        cell.outputs = [nbformat.v4.new_output("display_data", content(name, records)) for name in names]
+        cell.outputs = [
+            nbformat.v4.new_output("display_data", shipped_output(name, records)) for name in names
+        ]
     nbformat.write(notebook, path)
 
 

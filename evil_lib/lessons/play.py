@@ -20,14 +20,18 @@ from data_prep.digits import load_digits
 from data_prep.preview import grid_rows
 from data_prep.support.errors import InputError
 from data_prep.support.options import Share, convert
+from evil_lib.lessons.replay import untrained
 from evil_lib.lessons.showing import show_figure
-from evil_lib.plots import images as toys
+from evil_lib.plots.answers import guesses
+from evil_lib.plots.channels import mask_change
+from evil_lib.plots.images import painted
 from evil_lib.plots.style import render
-from evil_lib.runs.config import option_names
+from evil_lib.plots.theory import votes
 from evil_lib.runs.run import Run
-from evil_lib.runs.spec import resolve
 from evil_lib.theory.proposition import STRATEGIES, Setting, exact_error, proof_probabilities
 from evil_lib.training.evaluation import predict
+
+__all__ = ["bias", "colours", "mask", "proposition", "sliders"]
 
 Choices = tuple[Sequence[Any], Any]  # a slider's values, and its first
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -42,13 +46,11 @@ STILL = """<style>
 
 
 def sliders(draw: Callable[..., Figure], name: str = "A figure with sliders", /, **choices: Choices) -> None:
-    """Show `draw(**values)`, with a control for each keyword, which gives its values and the first of them.
+    """Shows `draw(**values)`, with a control for each keyword, which gives its values and the first of them.
 
-    >>> def line(slope):
-    ...     figure = Figure()
-    ...     figure.subplots().axline((0, 0), slope=slope)
-    ...     return figure
-    >>> sliders(line, slope=([0.5, 1, 2], 1))
+    >>> from evil_lib import plots
+    >>> from evil_lib.lessons import play
+    >>> play.sliders(plots.valleys, shift=([0.0, 0.25, 0.5], 0.5))
     <IPython.core.display.Image object>
     """
     first = {label: value for label, (_, value) in choices.items()}
@@ -58,7 +60,7 @@ def sliders(draw: Callable[..., Figure], name: str = "A figure with sliders", /,
 
     @cache
     def picture(**values: Any) -> bytes:
-        return render(draw(**values), "png", dpi=100)
+        return render(draw(**values))
 
     image = ipywidgets.Image(value=picture(**first), format="png", layout={"max_width": "min(100%, 900px)"})
     controls = {label: _control(label, *each) for label, each in choices.items()}
@@ -74,11 +76,8 @@ def sliders(draw: Callable[..., Figure], name: str = "A figure with sliders", /,
     for control in controls.values():
         control.observe(redraw, "value")
     row = ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "wrap"})
-    _show(ipywidgets.VBox([row, image, refusal]), base64.b64encode(image.value).decode(), name)
-
-
-def _show(box: ipywidgets.VBox, png: str, name: str) -> None:
-    """ipywidgets 7 and 8 share this output's format, but no method that makes it."""
+    box, png = ipywidgets.VBox([row, image, refusal]), base64.b64encode(image.value).decode()
+    # ipywidgets 7 and 8 share this output's format, but no method that makes it.
     view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
     bundle = {WIDGET: view, "image/png": png, "text/plain": name}  # a viewer without widgets takes the PNG
     display(bundle, metadata={"image/png": {"alt": name}}, raw=True)
@@ -94,18 +93,16 @@ def _control(label: str, values: Sequence[Any], first: Any) -> ipywidgets.ValueW
 
 
 def _someone_is_there() -> bool:
-    """papermill, nbconvert and nbval tell the kernel that nobody can answer."""
+    """Returns False under papermill, nbconvert and nbval, which tell the kernel that nobody can answer."""
     kernel = getattr(get_ipython(), "kernel", None)
     return bool(kernel and kernel.get_parent().get("content", {}).get("allow_stdin"))
 
 
-__all__ = ["bias", "colours", "mask", "proposition", "sliders"]
-
-
 def proposition(p: float = 0.3, q: float = 0.5, invariant: int = 10, spurious: int = 100) -> None:
-    """Proposition 1's kept weights and exact errors, with sliders that start at the given values.
+    """Shows Proposition 1's kept weights and exact errors, with sliders that start at the given values.
 
-    >>> proposition()
+    >>> from evil_lib.lessons import play
+    >>> play.proposition()
     <IPython.core.display.Image object>
     """
     start = Setting(p, q, invariant, spurious)
@@ -118,52 +115,51 @@ def proposition(p: float = 0.3, q: float = 0.5, invariant: int = 10, spurious: i
             errors[strategy] = {at: exact_error(Setting(at, q, invariant, spurious), strategy) for at in ps}
             chances = proof_probabilities(Setting(p, q, invariant, spurious), strategy)
             kept[strategy] = chances[0] * invariant, chances[1] * spurious
-        return toys.votes(pd.DataFrame(errors), kept, p)
+        return votes(pd.DataFrame(errors), kept, p)
 
     sizes = {"invariant": (range(1, 21), start.invariant), "spurious": (range(10, 301, 10), start.spurious)}
     sliders(draw, "Proposition 1", p=(ps, start.p), q=(shares, start.q), **sizes)
 
 
 def bias(ratio: float = 0.8, paint: str = "background") -> None:
-    """A domain of full-colored MNIST, by its bias ratio and by what takes the colour.
+    """Shows a domain of full-colored MNIST, by its bias ratio and by what takes the colour.
 
-    >>> bias()
+    >>> from evil_lib.lessons import play
+    >>> play.bias()
     <IPython.core.display.Image object>
     """
     ratio, paint = convert("ratio", ratio, Share), convert("paint", paint, Literal["background", "digit"])
     digits = load_digits("sample")
-    rows = grid_rows(digits.labels, 10, toys.ROWS)
+    rows = grid_rows(digits.labels, 10, rows=4)
 
     def draw(ratio: float, paint: str) -> Figure:
         labels = digits.labels[rows]
         chosen = choose_attributes(labels, ratio, 10, torch.Generator().manual_seed(0))
         title = f"{int((chosen == labels).sum())} of these {len(rows)} images have their class's colour"
-        return toys.painted(full_colored_mnist.paint(digits.images[rows], chosen, paint), title)
+        images = full_colored_mnist.paint(digits.images[rows], chosen, paint)
+        return painted(pd.DataFrame({"image": list(images.numpy())}), title)
 
     ratios = (np.arange(11) / 10).tolist()
     sliders(draw, "Coloured digits", ratio=(ratios, ratio), paint=(["background", "digit"], paint))
 
 
 def mask(run: Run, data: Benchmark) -> None:
-    """One layer's mask at each of its changes. A run stores only the last, so it is trained again.
+    """Shows one layer's mask at each of its changes. A run stores only the last, so it is trained again.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("rotated-mnist", digits="sample")
-    >>> mask(evil_lib.train(data, "evil", steps=3, width=2), data)
+    >>> from evil_lib.lessons import play
+    >>> play.mask(evil_lib.train(data, "evil", steps=3, width=2), data)
     <IPython.core.display.Image object>
     """
-    method = run.config["method"]
-    options = {name: run.config[name] for name in option_names(method) if name in run.config}
-    trainer, masks = resolve(data, method, options).new_trainer(data), {}
+    trainer, masks = untrained(run, data), {}
     while trainer.step < run.config["steps"]:
         step, events = trainer.step, len(trainer.events)
         trainer.advance()
         if len(trainer.events) > events and (now := trainer.network.featurizer.masks):
             masks[step] = {name: kept.cpu() for name, kept in now.items()}
     if not masks:
-        raise InputError(
-            f"{method} masks no single weights. Give a run of evil, rigl or one of their controls."
-        )
+        raise InputError(f"{run.config['method']} masks no single weights. Give a run of evil or rigl.")
     steps, layers = list(masks), list(next(iter(masks.values())))
 
     def draw(step: int, layer: str) -> Figure:
@@ -171,17 +167,18 @@ def mask(run: Run, data: Benchmark) -> None:
         first, before, now = (masks[at][layer] for at in (steps[0], previous, step))
         share = int((first & now).sum()) / max(1, int(first.sum()))
         title = f"{layer} at step {step}: {share:.0%} of the first mask is still kept"
-        return toys.mask_change(before, now, title)
+        return mask_change(before, now, title)
 
     sliders(draw, "The mask", step=(steps, steps[min(1, len(steps) - 1)]), layer=(layers, layers[-1]))
 
 
 def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
-    """What each run's network, by its label, makes of one of `data`'s test digits in all ten colours.
+    """Shows what each run's network, by its label, makes of one of `data`'s test digits in all ten colours.
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> colours({"ERM": evil_lib.train(data, steps=3, width=2)}, data)
+    >>> from evil_lib.lessons import play
+    >>> play.colours({"ERM": evil_lib.train(data, steps=3, width=2)}, data)
     <IPython.core.display.Image object>
     """
     if data.name != "full-colored-mnist":
@@ -192,6 +189,6 @@ def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
         ink = digits.images[data.test.sources[data.test.labels == digit][example - 1]]
         images = full_colored_mnist.paint(ink.expand(10, -1, -1), torch.arange(10), data.options["paint"])
         chances = {name: predict(run.model, images).softmax(1) for name, run in runs.items()}
-        return toys.guesses(images, digit, chances)
+        return guesses(images, digit, chances)
 
     sliders(draw, "One digit in ten colours", digit=(range(10), 3), example=(range(1, 21), 3))

@@ -1,4 +1,4 @@
-"""Source code, comparisons and diagrams, as a notebook shows them."""
+"""What a notebook shows: source code, figures, tables of accuracies, and the shipped results."""
 
 import base64
 import inspect
@@ -6,30 +6,31 @@ import pkgutil
 import re
 import textwrap
 from collections.abc import Iterable
-from typing import Any
 
 import pandas as pd
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
 from data_prep.support.errors import unknown
-from evil_lib.plots.ideas import FLOWS, flow
+from data_prep.support.options import refuse_unknown
+from evil_lib import tables
+from evil_lib.plots.ideas import STEPS, flow
 from evil_lib.plots.style import add_note, render
 from evil_lib.runs.run import Run
 from evil_lib.studies import figures, pages
 from evil_lib.studies.claims import CLAIMS, listing
 from evil_lib.studies.records import Records
-from evil_lib.tables.comparison import summarise
 from evil_lib.tables.formats import counted
-from evil_lib.tables.tidy import scores
 
 EXAMPLE = re.compile(r'\s*>>> .*?"""', re.DOTALL)  # the end of a docstring; a lesson brings its own examples
+CAVEATS = {"uses_groups": "saw group labels", "worst_group_by_class": "groups are only classes"}
 
 
 def show_source(*names: str) -> None:
-    """Show the code that really runs, by dotted name, as in `evil_lib.methods.sparsity.evil.swap_share`.
+    """Shows the code that really runs, by its dotted name.
 
-    >>> show_source("evil_lib.methods.sparsity.evil.swap_share")
+    >>> from evil_lib.lessons import show_source
+    >>> show_source("evil_lib.analysis.sharpness")
     <IPython.core.display.Markdown object>
     """
     sources = [textwrap.dedent(inspect.getsource(pkgutil.resolve_name(name))) for name in names]
@@ -37,89 +38,89 @@ def show_source(*names: str) -> None:
 
 
 def show_figure(figure: Figure, name: str) -> None:
+    """Shows a figure without saving it. `name` is its alt text.
+
+    >>> from evil_lib import lessons, plots
+    >>> lessons.show_figure(plots.evil_idea(), "The idea of EVIL")
+    <IPython.core.display.Image object>
+    """
     # Colab's IPython 7 has no `alt` argument.
-    display(Image(render(figure, "png", dpi=100), metadata={"alt": name.replace("_", " ")}))
+    display(Image(render(figure), metadata={"alt": name.replace("_", " ")}))
 
 
 def show_flow(method: str) -> None:
-    """Show a diagram of `evil`, `sfp` or `rebalance`.
+    """Shows a diagram of the steps of `evil`, `sfp` or `rebalance`.
 
+    >>> from evil_lib.lessons import show_flow
     >>> show_flow("sfp")
     <IPython.core.display.Image object>
     """
-    if method not in FLOWS:
-        raise unknown("diagram", method, FLOWS)
-    show_figure(flow(FLOWS[method]), f"The steps of {method}")
+    refuse_unknown([method], STEPS, "diagram")
+    show_figure(flow(method), f"The steps of {method}")
 
 
 def show_accuracies(scores: pd.DataFrame) -> pd.DataFrame:
-    """From `tables.scores`: each method's means as text, with their 95% intervals and counts of images.
+    """Returns each method's means in `tables.scores` as text, with their 95% intervals and counts of images.
 
-    >>> import data_prep, evil_lib.tables
-    >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> show_accuracies(evil_lib.tables.scores([run]))["test %"].tolist()
+    >>> import data_prep
+    >>> from evil_lib import lessons, tables, train
+    >>> run = train(data_prep.load("full-colored-mnist", digits="sample"), "evil", steps=5, width=2)
+    >>> lessons.show_accuracies(tables.scores([run]))["test %"].tolist()
     ['... [..., ...] of 1,000']
     """
-    table = summarise(scores)
-    columns = {"selection": table.selection, "density %": (100 * table.density).map("{:.0f}".format)}
-    balanced = ["balanced_test"] if "uneven_classes" in table else []
+    return _in_words(tables.summarise(scores))
+
+
+def _in_words(summary: pd.DataFrame) -> pd.DataFrame:
+    shown = summary[["selection"]].assign(**{"density %": (100 * summary.density).map("{:.0f}".format)})
+    balanced = ["balanced_test"] if "uneven_classes" in summary else []
     for name in ("validation", "test", *balanced, "worst_group"):
-        cells = [counted(name, row) for row in table.to_dict("records")]
-        columns[f"{name.replace('_', ' ')} %"] = pd.Series(cells, table.index)
-    for name, heading in (
-        ("uses_groups", "saw group labels"),
-        ("worst_group_by_class", "groups are only classes"),
-    ):
-        if name in table:
-            columns[heading] = table[name].map({True: "yes", False: "no"})
-    if "untested_classes" in table:
-        columns["classes not tested"] = table.untested_classes
-    return pd.DataFrame(columns, dtype=object)
+        shown[f"{name.replace('_', ' ')} %"] = [counted(name, row) for row in summary.to_dict("records")]
+    for name in summary.columns.intersection(list(CAVEATS)):
+        shown[CAVEATS[name]] = summary[name].map({True: "yes", False: "no"})
+    if "untested_classes" in summary:
+        shown["classes not tested"] = summary.untested_classes
+    return shown
 
 
 def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
-    """`show_accuracies` for these runs, with each method's gain over the first and its interval in words.
+    """Returns `show_accuracies` for these runs, with each method's gain over the first, and what that means.
 
-    >>> import data_prep, evil_lib
-    >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> show_comparison([run])["density %"].tolist()
+    >>> import data_prep
+    >>> from evil_lib import lessons, train
+    >>> run = train(data_prep.load("full-colored-mnist", digits="sample"), "evil", steps=5, width=2)
+    >>> lessons.show_comparison([run])["density %"].tolist()
     ['40']
     """
-    table = summarise(measured := scores(runs))
-    gains = 100 * table[table.baseline != table.index.get_level_values("method")].filter(like="difference")
-
-    def reading(row: pd.Series) -> str:
-        if pd.isna(row.difference_low):
-            return "needs 2 seeds"
-        if row.difference_low > 0:
-            return "better"
-        return "worse" if row.difference_high < 0 else "no clear difference"
-
-    columns = {
-        f"gain over {' or '.join(table.baseline.unique())} [95% interval]": {
-            method: f"{row.difference:+.1f} [{row.difference_low:+.1f}, {row.difference_high:+.1f}]"
-            for method, row in gains.iterrows()
-        },
-        "reading": {method: reading(row) for method, row in gains.iterrows()},
-    }
-    return show_accuracies(measured).join(pd.DataFrame(columns, index=table.index, dtype=object).fillna(""))
+    summary = tables.summarise(tables.scores(runs))
+    headings = [f"gain over {' or '.join(summary.baseline.unique())} [95% interval]", "reading"]
+    shown = _in_words(summary)
+    shown[headings] = [_gain(row) for _, row in summary.reset_index().iterrows()]
+    return shown
 
 
-CALL = re.compile(r"show_shipped\((\S+)\)")
+def _gain(row: pd.Series) -> tuple[str, str]:
+    if row.method == row.baseline:
+        return "", ""
+    mean, low, high = 100 * row.difference, 100 * row.difference_low, 100 * row.difference_high
+    if pd.isna(low):
+        return f"{mean:+.1f}", "needs 2 seeds"
+    reading = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
+    return f"{mean:+.1f} [{low:+.1f}, {high:+.1f}]", reading
 
 
 def show_shipped(name: str) -> None:
-    """Show a claim, a table or a figure, from the records of the longer runs that the package carries.
+    """Shows a claim, a table or a figure, from the records of the longer runs that the package carries.
 
+    >>> from evil_lib.lessons import show_shipped
     >>> show_shipped("E3")
     {'text/markdown': ...**E3: does not hold.**...
     """
-    display(content(name, Records()), raw=True)
+    display(shipped_output(name, Records()), raw=True)
 
 
-def content(name: str, records: Records) -> dict[str, str]:
+def shipped_output(name: str, records: Records) -> dict[str, str]:
+    """Returns a result as a notebook's output holds it, which is by its media type."""
     if name in CLAIMS:
         return {"text/markdown": listing.cases(CLAIMS[name].weigh(records))}
     if name in pages.TABLES:
@@ -129,15 +130,4 @@ def content(name: str, records: Records) -> dict[str, str]:
     if not (found := drawn[name].table()):
         return {"text/markdown": f"`{name}` is not run. It needs `evil study {drawn[name].study} --out DIR`."}
     figure = add_note(drawn[name].plot(found[0]), f"Shipped records. {found[1]}")
-    return {"image/png": base64.b64encode(render(figure, "png", dpi=100)).decode()}
-
-
-def shipped_cells(notebook: Any) -> list[tuple[Any, list[str]]]:
-    """The cells that do nothing else, each with the names that it shows. It may be a parameter."""
-    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    parameters = dict(re.findall(r'^(\w+) = "(\S+)"', code[0].source, re.MULTILINE))
-    return [
-        (cell, [parameters.get(argument, argument.strip('"')) for argument in CALL.findall(cell.source)])
-        for cell in code
-        if not CALL.sub("", cell.source).strip()
-    ]
+    return {"image/png": base64.b64encode(render(figure)).decode()}

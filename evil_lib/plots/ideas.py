@@ -1,20 +1,46 @@
-"""Each paper's idea, as a drawing. Its weights and losses are made up."""
+"""Each method's idea and its steps, as drawings. Their weights and losses are made up."""
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from evil_lib.plots.style import COLOURS, GREY, panels, styled
+from evil_lib.plots.style import BLUE, CENTRED, GREEN, GREY, ORANGE, panels, styled
 
-BLUE, ORANGE, GREEN = COLOURS[:3]
-CENTRED = {"ha": "center", "va": "center"}
 # A weight joins unit i of one layer to unit j of the next.
 WEIGHTS = set(product(range(3), range(3)))
 KEPT = {(0, 1), (1, 0), (1, 1), (2, 2)}
 REJECTED, RECALLED = (1, 0), (1, 2)
+STEPS = {
+    "evil": {
+        "Warm up": "Train all weights for\na fifth of the run",
+        "Prune": "Keep each layer's\nlargest weights",
+        "Train the kept": "On the classes\n(Eq. 1)",
+        "Probe the pruned": "Can they tell the\ndomain? (Eq. 2)",
+        "Swap": "Reject and recall by\nleast gradient (Eq. 3)",
+    },
+    "sfp": {
+        "Gate": "Scale each channel\nby a learned score",
+        "Flag": "Samples with a loss\nbelow Δ (Eq. 9)",
+        "Penalise": "Shrink their\nfeatures (Eq. 16)",
+        "Prune": "Halfway, close the\nweakest channels",
+        "Fine-tune": "The open channels,\nwith the same loss",
+    },
+    "rebalance": {
+        "Bias model": "A tiny network\nlearns the shortcut",
+        "Flag": "The samples that\nit gets wrong",
+        "Draw": "Flagged samples\nmore often",
+        "Doubt": "Weigh each by the\ntrust in its label",
+        "Train": "With margins\nand contrast",
+    },
+}
+# From which step a method goes back to which, and when.
+LOOPS = {
+    "evil": (4, 2, "at intervals, swapping fewer each time"),
+    "sfp": (2, 1, "every step"),
+    "rebalance": (4, 2, "every step"),
+}
 
 
 def _arrow(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
@@ -34,9 +60,10 @@ def _caption(axes: Axes, title: str, text: str) -> None:
 
 @styled
 def evil_idea() -> Figure:
-    """One layer three times: its kept weights, its pruned weights, and an exchange between them.
+    """Returns a drawing of one layer's kept weights, its pruned weights, and an exchange between them.
 
-    >>> evil_idea()
+    >>> from evil_lib import plots
+    >>> plots.evil_idea()
     <Figure size ...>
     """
     figure, (task, probe, swap) = panels(1, 3, height=2.7)
@@ -53,23 +80,21 @@ def evil_idea() -> Figure:
         _arrow(axes, (1.12, 1), (1.38, 1))
         axes.text(1.42, 1, question, color=colour, va="center", weight="bold")
     for axes in (task, probe, swap):
-        axes.plot(
-            [0, 0, 0, 1, 1, 1], [0, 1, 2] * 2, "o", color="white", markeredgecolor="black", markersize=13
-        )
+        axes.plot([0, 0, 0, 1, 1, 1], [0, 1, 2] * 2, "o", color="white", markeredgecolor="black", ms=13)
         axes.set(xlim=(-0.95, 2.05), ylim=(2.3, -0.3))
     _caption(task, "1. Train the kept weights", "They learn the task,\nas in any network.")
     _caption(probe, "2. Question the pruned weights", "Which of them react most\nto the image's domain?")
-    _caption(
-        swap, "3. Swap a few", "Out goes one that the task ignores.\nIn comes one that ignores the domain."
-    )
+    exchange = "Out goes one that the task ignores.\nIn comes one that ignores the domain."
+    _caption(swap, "3. Swap a few", exchange)
     return figure
 
 
 @styled
 def sfp_idea() -> Figure:
-    """A batch's losses with the threshold, the push on the channels, and the channels that are left.
+    """Returns a drawing of a batch's losses, the push on the channels, and the channels that are left.
 
-    >>> sfp_idea()
+    >>> from evil_lib import plots
+    >>> plots.sfp_idea()
     <Figure size ...>
     """
     figure, (flag, shrink, prune) = panels(1, 3, height=2.7)
@@ -94,69 +119,28 @@ def sfp_idea() -> Figure:
     for axes in (flag, shrink, prune):
         axes.set_ylim(-0.13, 1.08)
     _caption(flag, "1. Flag the easy images", "A bar is one image's loss.\nA low loss suggests the shortcut.")
-    _caption(
-        shrink,
-        "2. Turn down what they excite",
-        "A bar is one channel's response.\nThe hope: colour channels fade most.",
-    )
+    hope = "A bar is one channel's response.\nThe hope: colour channels fade most."
+    _caption(shrink, "2. Turn down what they excite", hope)
     _caption(prune, "3. Prune the faded channels", "The rest of the network\ngoes on training.")
     return figure
 
 
-class Flow(NamedTuple):
-    steps: dict[str, str]  # each one's title and text
-    loop: tuple[int, int, str]  # from one step back to another, and when
-
-
-FLOWS = {
-    "evil": Flow(
-        {
-            "Warm up": "Train all weights for\na fifth of the run",
-            "Prune": "Keep each layer's\nlargest weights",
-            "Train the kept": "On the classes\n(Eq. 1)",
-            "Probe the pruned": "Can they tell the\ndomain? (Eq. 2)",
-            "Swap": "Reject and recall by\nleast gradient (Eq. 3)",
-        },
-        (4, 2, "at intervals, swapping fewer each time"),
-    ),
-    "sfp": Flow(
-        {
-            "Gate": "Scale each channel\nby a learned score",
-            "Flag": "Samples with a loss\nbelow Δ (Eq. 9)",
-            "Penalise": "Shrink their\nfeatures (Eq. 16)",
-            "Prune": "Halfway, close the\nweakest channels",
-            "Fine-tune": "The open channels,\nwith the same loss",
-        },
-        (2, 1, "every step"),
-    ),
-    "rebalance": Flow(
-        {
-            "Bias model": "A tiny network\nlearns the shortcut",
-            "Flag": "The samples that\nit gets wrong",
-            "Draw": "Flagged samples\nmore often",
-            "Doubt": "Weigh each by the\ntrust in its label",
-            "Train": "With margins\nand contrast",
-        },
-        (4, 2, "every step"),
-    ),
-}
-
-
 @styled
-def flow(method: Flow) -> Figure:
+def flow(method: str) -> Figure:
+    """Returns a diagram of the `STEPS` of a method, with those that it repeats in orange."""
     figure, (axes,) = panels(1, 1, height=1.6)
-    last, first, when = method.loop
+    last, first, when = LOOPS[method]
     arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 0, "shrinkB": 0}
-    for at, (title, text) in enumerate(method.steps.items()):
-        colour = COLOURS[1] if first <= at <= last else COLOURS[0]
+    for at, (title, text) in enumerate(STEPS[method].items()):
+        colour = ORANGE if first <= at <= last else BLUE
         axes.bar(at, 1, 0.84, color=colour, alpha=0.15)
-        axes.text(at, 0.76, title, ha="center", va="center", weight="bold", color=colour)
-        axes.text(at, 0.34, text, ha="center", va="center")
+        axes.text(at, 0.76, title, CENTRED, weight="bold", color=colour)
+        axes.text(at, 0.34, text, CENTRED)
         if at:
             axes.annotate("", (at - 0.42, 0.5), (at - 0.58, 0.5), arrowprops=arrow)
     axes.plot([last, last, first], [0, -0.28, -0.28], color=GREY, linewidth=1)
     axes.annotate("", (first, 0), (first, -0.28), arrowprops=arrow)
-    axes.text((first + last) / 2, -0.44, when, ha="center", va="center", color=GREY)
-    axes.set(xlim=(-0.45, len(method.steps) - 0.55), ylim=(-0.55, 1))
+    axes.text((first + last) / 2, -0.44, when, CENTRED, color=GREY)
+    axes.set(xlim=(-0.45, len(STEPS[method]) - 0.55), ylim=(-0.55, 1))
     axes.set_axis_off()
     return figure

@@ -1,4 +1,4 @@
-"""The loss surface: a sketch of why flatness might matter, and a measured one."""
+"""The shape of the loss around a network: its surface, its sharpness and its Hessian's spectrum."""
 
 import numpy as np
 import pandas as pd
@@ -6,25 +6,29 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from evil_lib.plots.style import COLOURS, GREY, curve, curves_by_method, palette, panels, styled
+from evil_lib.plots import style
+from evil_lib.plots.style import BLUE, GREY, ORANGE, curve, palette, panels, styled
 from evil_lib.tables.identity import one_row_each
 
 CURVATURES = {"A flat minimum": 1, "A sharp minimum": 16}
+COORDINATES = {"kept": "Kept coordinates", "all": "All coordinates"}
+LEAST_DENSITY = 1e-7
 
 
 @styled
 def valleys(shift: float) -> Figure:
-    """Two bowls of one weight, and the loss at each one's bottom once the bowl has moved by `shift`.
+    """Returns a sketch of two bowls, with the loss at each one's bottom once the bowl has moved by `shift`.
 
-    >>> valleys(0.5).axes[1].get_title()
+    >>> from evil_lib import plots
+    >>> plots.valleys(0.5).axes[1].get_title()
     'A sharp minimum (curvature 16): test loss 2'
     """
     figure, grid = panels(1, 2, height=2.6, sharey=True)
     weight = np.linspace(-2, 2, 201)
     for axes, (name, curvature) in zip(grid, CURVATURES.items(), strict=True):
         in_test = curvature * shift**2 / 2
-        axes.plot(weight, curvature * weight**2 / 2, color=COLOURS[0], label="training loss")
-        axes.plot(weight, curvature * (weight - shift) ** 2 / 2, "--", color=COLOURS[1], label="test loss")
+        axes.plot(weight, curvature * weight**2 / 2, color=BLUE, label="training loss")
+        axes.plot(weight, curvature * (weight - shift) ** 2 / 2, "--", color=ORANGE, label="test loss")
         axes.plot([0, 0], [0, in_test], "o-", color="black", label="the price of the shift")
         title = f"{name} (curvature {curvature}): test loss {in_test:.3g}"
         axes.set(title=title, xlabel="The weight", ylabel="Loss", ylim=(-0.15, 3.2))
@@ -34,57 +38,61 @@ def valleys(shift: float) -> Figure:
 
 @styled
 def surfaces(table: pd.DataFrame) -> Figure:
-    """From `Lesson.surfaces`: each method's map of the loss, and below it two cuts through its centre."""
-    count = table.method.nunique()
-    figure, grid = panels(2, count, height=4.8, sharex=True, sharey="row")
+    """Returns each method's map of the loss above two cuts through its centre, from `Lesson.surfaces`.
+
+    >>> import pandas as pd
+    >>> from evil_lib import plots
+    >>> points = pd.DataFrame([(x, y, x**2 + y**2) for x in (-1, 0, 1) for y in (-1, 0, 1)])
+    >>> plots.surfaces(points.set_axis(["x", "y", "rise"], axis=1).assign(method="erm", direction="sharpest"))
+    <Figure size ...>
+    """
+    methods = table.groupby("method", sort=False)
+    figure, grid = panels(2, len(methods), height=4.8, sharex=True, sharey="row")
     levels = MaxNLocator(12).tick_values(0, table.rise.max())
-    for column, (method, rows) in enumerate(table.groupby("method", sort=False)):
-        above, below = grid[column], grid[count + column]
+    for (method, rows), (above, below) in zip(methods, grid.reshape(2, -1).T, strict=True):
         plane = rows[rows.direction == "sharpest"].pivot(index="y", columns="x", values="rise")
         filled = above.contourf(plane.columns, plane.index, plane.clip(lower=0), levels, cmap="YlOrBr")
         above.contour(plane.columns, plane.index, plane, levels[1:], colors=GREY, linewidths=0.4)
         above.plot(0, 0, "+", color="black")
         above.set(title=method, ylabel="Move in the second\nsharpest direction")
         centre, random = plane.iloc[len(plane) // 2], rows[rows.direction == "random"]
-        below.plot(centre, color=COLOURS[1], label="in the sharpest direction")
-        below.plot(random.x, random.rise, "--", color=COLOURS[0], label="in a random direction")
+        below.plot(centre, color=ORANGE, label="in the sharpest direction")
+        below.plot(random.x, random.rise, "--", color=BLUE, label="in a random direction")
         below.set(xlabel="Distance moved", ylabel="Rise of the loss")
         above.label_outer()
         below.label_outer()
-    figure.colorbar(filled, ax=grid[:count].tolist(), label="Rise of the loss")
-    figure.legend(*below.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    figure.colorbar(filled, ax=grid[: len(methods)].tolist(), label="Rise of the loss")
+    style.legend_above(figure, below, 2)
     return figure
-
-
-COORDINATES = {"kept": "Kept coordinates", "all": "All coordinates"}
-LEAST_DENSITY = 1e-7
 
 
 @styled
 def sharpness(histories: pd.DataFrame) -> Figure:
-    """EVIL's Fig. 5, from runs with the probe `sharpness`.
+    """Returns EVIL's Fig. 5, from `tables.histories` of runs with the probe `sharpness`.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep
+    >>> from evil_lib import plots, tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2, probes=["sharpness"])
-    >>> sharpness(evil_lib.tables.histories([run]))
+    >>> run = train(data, "evil", steps=5, width=2, probes=["sharpness"])
+    >>> plots.sharpness(tables.histories([run]))
     <Figure size ...>
     """
     figure, grid = panels(1, 2, sharey=True)
     for axes, (over, title) in zip(grid, COORDINATES.items(), strict=True):
-        curves_by_method(axes, one_row_each(histories, "step"), f"sharpness_{over}")
+        style.curves_by_method(axes, one_row_each(histories, "step"), f"sharpness_{over}")
         axes.set(title=title, xlabel="Step", ylabel="Sharpness, L(θ + ε) − L(θ)", yscale="log")
     return figure
 
 
 @styled
 def hessian(spectra: pd.DataFrame) -> Figure:
-    """EVIL's Figs. 6, 9 and 10, from `tables.spectra`: a row of densities a method, and the top eigenvalues.
+    """Returns EVIL's Figs. 6, 9 and 10, of spectral densities and top eigenvalues, from `tables.spectra`.
 
-    >>> import data_prep, evil_lib.tables
+    >>> import data_prep
+    >>> from evil_lib import plots, tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> hessian(evil_lib.tables.spectra([run], data.train.sample(4), 6))
+    >>> run = train(data, "evil", steps=5, width=2)
+    >>> plots.hessian(tables.spectra([run], data.train.sample(4), 6))
     <Figure size ...>
     """
     ranked = one_row_each(spectra.dropna(subset="rank"), "over", "rank")
@@ -113,7 +121,7 @@ def hessian(spectra: pd.DataFrame) -> Figure:
 
 
 def _density(axes: Axes, rows: pd.DataFrame, method: str, colour: str) -> None:
-    """A panel to itself, since several such curves hide each other."""
+    """Draws one density in a panel of its own, since several such curves hide each other."""
     line, largest = rows.dropna(subset="density"), rows.dropna(subset="rank").eigenvalue
     axes.set(ylabel="Density", yscale="log")
     axes.plot(line.eigenvalue, line.density, color=colour, linewidth=1)

@@ -32,15 +32,16 @@ from evil_lib.training.options import MachineOptions
 from evil_lib.training.selection import Selector
 
 STARTING_WEIGHTS = ("network", "pretrained", "weights", "zero_shot")  # the options that decide the downloads
+TIMED_STEPS, TIMED_IMAGES = 5, 512
 
 
 def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run: bool) -> int:
-    """Returns how many runs failed."""
+    """Trains the plan's runs that `out` still lacks, and returns how many of them failed."""
     if out.is_file():
         raise InputError(f"{out} is a file. Give --out a folder.")
     with suppress(FileNotFoundError):  # a loop of links or a closed folder shows before any data is loaded
         os.scandir(out).close()
-    plan, out, shares, loader = read_plan(plan_file), out.resolve(), share_out(workers), Loader()
+    plan, out, allotments, loader = read_plan(plan_file), out.resolve(), share_out(workers), Loader()
     if not slurm:
         for _, options in (variant for block in plan.blocks for variant in block.variants):
             MachineOptions.pick(options).torch_device()
@@ -49,89 +50,86 @@ def sweep(plan_file: Path, out: Path, workers: int | None, slurm: bool, dry_run:
     specs = list_specs(plan, loader, out)
     left = [spec for spec in as_known_under(out, specs) if not (out / spec.name / store.RESULT).exists()]
     failed_before = sum((out / spec.name / FAILURE).exists() for spec in left)
-    print(
-        f"Runs: {len(specs)}. Finished: {len(specs) - len(left)}. "
-        f"Failed, to be tried again: {failed_before}. To do: {len(left) - failed_before}.",
-        flush=True,
-    )
+    print(f"Runs: {len(specs)}. Finished: {len(specs) - len(left)}.", end=" ")
+    print(f"Failed, to be tried again: {failed_before}. To do: {len(left) - failed_before}.", flush=True)
     if not left:
         return 0
-    labels = Labels(specs)
+    varying = _varying_options(specs)
     if dry_run:
-        at_once = min(plan.slurm.parallelism, plan.slurm.array_size) if slurm else len(shares)
-        threads = min(plan.slurm.cpus, torch.get_num_threads()) if slurm else shares[0].threads
-        _show_cost(left, loader, labels, threads, min(at_once, len(left)))
+        at_once = min(plan.slurm.parallelism, plan.slurm.array_size) if slurm else len(allotments)
+        threads = min(plan.slurm.cpus, torch.get_num_threads()) if slurm else allotments[0].threads
+        _show_cost(left, loader, varying, threads, min(at_once, len(left)))
         return 0
     del loader  # the workers need the memory
     starts = {tuple(spec.header["config"][name] for name in STARTING_WEIGHTS): spec for spec in left}
     for spec in starts.values():
         spec.fetch_weights()
     make_folder(out)
-    log = Log(len(left), labels)
+    ended: list[bool] = []  # whether each run failed
+
+    def announce(spec: RunSpec, failure: str | None) -> None:
+        ended.append(failure is not None)
+        label = _label([spec], varying)
+        line = f"finished {label}" if failure is None else f"FAILED {label} ({spec.name}): {failure}"
+        print(f"[{len(ended)}/{len(left)}] {line}", flush=True)
+
     with _signals_interrupt():
         if slurm:
-            run_on_slurm(left, out, plan.code, plan.slurm, log.announce)
+            run_on_slurm(left, out, plan.code, plan.slurm, announce)
         else:
-            run_on_pool(left, out, plan.code, shares, log.announce)
-    print(f"Finished: {len(specs) - log.failed}. Failed: {log.failed}. Stored in {out}")
-    if log.failed:
+            run_on_pool(left, out, plan.code, allotments, announce)
+    print(f"Finished: {len(specs) - sum(ended)}. Failed: {sum(ended)}. Stored in {out}")
+    if any(ended):
         print(f"A failed run's folder has a {FAILURE}. The same command tries them again.")
-    return log.failed
+    return sum(ended)
 
 
-class Labels:
-    """Tells runs apart by the options in which the plan's runs differ."""
-
-    def __init__(self, specs: Sequence[RunSpec]) -> None:
-        seen: dict[str, set[str]] = {}
-        for spec in specs:
-            for name, value in (spec.data_options | spec.options).items():
-                seen.setdefault(name, set()).add(repr(value))
-        self.varying = [name for name, values in seen.items() if len(values) > 1]
-
-    def of(self, *specs: RunSpec) -> str:
-        """What the runs have in common."""
-        first, *others = (spec.data_options | spec.options for spec in specs)
-        common = [name for name in self.varying if name in first]
-        common = [name for name in common if all(other.get(name) == first[name] for other in others)]
-        values = (",".join(first[name]) if isinstance(first[name], list) else first[name] for name in common)
-        settings = "".join(f" {name}={value}" for name, value in zip(common, values, strict=True))
-        return f"{specs[0].method} on {specs[0].header['config']['dataset']}{settings}"
+def _varying_options(specs: Sequence[RunSpec]) -> list[str]:
+    """Returns the options that have several values among these runs."""
+    seen = defaultdict(set)
+    for spec in specs:
+        for name, value in (spec.data_options | spec.options).items():
+            seen[name].add(repr(value))
+    return [name for name, values in seen.items() if len(values) > 1]
 
 
-class Log:
-    """One line a run."""
-
-    def __init__(self, total: int, labels: Labels) -> None:
-        self.total, self.labels, self.ended, self.failed = total, labels, 0, 0
-
-    def announce(self, spec: RunSpec, failure: str | None) -> None:
-        self.ended += 1
-        self.failed += failure is not None
-        label = self.labels.of(spec)
-        line = f"finished {label}" if failure is None else f"FAILED {label} ({spec.name}): {failure}"
-        print(f"[{self.ended}/{self.total}] {line}", flush=True)
+def _label(specs: Sequence[RunSpec], varying: Sequence[str]) -> str:
+    """Returns these runs' method and dataset, and those of the `varying` options in which they agree."""
+    first, *others = (spec.data_options | spec.options for spec in specs)
+    label = f"{specs[0].method} on {specs[0].header['config']['dataset']}"
+    for name in varying:
+        if name in first and all(other.get(name) == first[name] for other in others):
+            label += f" {name}={','.join(first[name]) if isinstance(first[name], list) else first[name]}"
+    return label
 
 
-def _show_cost(specs: Sequence[RunSpec], loader: Loader, labels: Labels, threads: int, at_once: int) -> None:
-    costs = list(estimates(specs, loader, threads))
-    rows = [
-        (labels.of(*kind), len(kind), _duration(seconds), _duration(seconds and seconds * len(kind)))
-        for kind, seconds in costs
-    ]
+def _show_cost(
+    specs: Sequence[RunSpec], loader: Loader, varying: list[str], threads: int, workers: int
+) -> None:
+    """Prints what the runs will cost, from a few real steps and an evaluation of each kind."""
+    kinds, rows, timed = defaultdict(list), [], []
+    for spec in specs:
+        kinds[_kind(spec)].append(spec)
+    for kind in kinds.values():
+        seconds = _time(kind[0], loader, threads)
+        together = seconds and seconds * len(kind)
+        rows.append((_label(kind, varying), len(kind), _duration(seconds), _duration(together)))
+        if seconds:
+            timed += [seconds] * len(kind)
     print(pd.DataFrame(rows, columns=["kind", "runs", "each", "together"]).to_markdown(index=False))
-    timed = [seconds for kind, seconds in costs if seconds for _ in kind]
     if timed:
-        elapsed = max(sum(timed) / at_once, *timed)
-        untimed = f" Runs that could not be timed: {len(specs) - len(timed)}." * (len(timed) < len(specs))
+        elapsed = max(sum(timed) / workers, *timed)
         print(
-            f"Estimate: {_duration(sum(timed))} of training, or {_duration(elapsed)} with {at_once} at once. "
-            f"Timed on this machine, with threads={threads}.{untimed}"
+            f"Estimate: {_duration(sum(timed))} of training, or {_duration(elapsed)} with {workers} at once."
         )
+        print(f"Timed on this machine, with threads={threads}.")
+    if len(timed) < len(specs):
+        print(f"Runs that could not be timed: {len(specs) - len(timed)}.")
 
 
 def _duration(seconds: float | None) -> str:
-    """
+    """Returns a time in the unit that suits it.
+
     >>> [_duration(seconds) for seconds in (4.26, 150, 9000, None)]
     ['4.3 s', '2.5 min', '2.5 h', 'unknown']
     """
@@ -143,7 +141,7 @@ def _duration(seconds: float | None) -> str:
 
 @contextmanager
 def _signals_interrupt() -> Iterator[None]:
-    """SIGTERM and a closed terminal end the sweep as Ctrl-C does. What `nohup` ignores stays ignored."""
+    """Makes SIGTERM and a closed terminal end the sweep as Ctrl-C does. What `nohup` ignores stays ignored."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:
@@ -156,12 +154,12 @@ def _signals_interrupt() -> Iterator[None]:
 
 
 def without_device(options: Mapping[str, Any]) -> dict[str, Any]:
-    """A cluster's login node need not have the GPU that its jobs will."""
+    """Returns the other options, since a cluster's login node need not have the GPU that its jobs will."""
     return {name: value for name, value in options.items() if name != "device"}
 
 
 def list_specs(plan: Plan, loader: Loader, out: Path | None = None) -> list[RunSpec]:
-    """Loads each dataset and builds each network, so that a mistake shows before anything trains."""
+    """Returns the plan's runs. It loads each dataset and builds each network, so that mistakes show now."""
     specs: dict[str, RunSpec] = {}
     blocks = [(block, with_each_test_domain(block.dataset, block.data_options)) for block in plan.blocks]
     check_size(sum(len(block.variants) * len(each) for block, each in blocks) * len(plan.seeds) * plan.trials)
@@ -169,9 +167,8 @@ def list_specs(plan: Plan, loader: Loader, out: Path | None = None) -> list[RunS
         for data_options in each:
             data = loader.load(block.dataset, data_options)
             if out and (begun := as_begun(data, out)) is not data:  # the workers load it by these options
-                data_options = data_options | {
-                    name: begun.options[name] for name in EARLIER_DEFAULTS if name in begun.options
-                }
+                earlier = {name: begun.options[name] for name in EARLIER_DEFAULTS if name in begun.options}
+                data_options = data_options | earlier
                 data = loader.load(block.dataset, data_options)
             for method, options in block.variants:
                 resolve(data, method, without_device(options)).dry_run()
@@ -182,38 +179,28 @@ def list_specs(plan: Plan, loader: Loader, out: Path | None = None) -> list[RunS
     return list(specs.values())
 
 
-TIMED_STEPS, TIMED_IMAGES = 5, 512
-
-
-def estimates(
-    specs: Sequence[RunSpec], loader: Loader, threads: int
-) -> Iterator[tuple[list[RunSpec], float | None]]:
-    """Each kind of run, and the seconds that one of them takes: None if it cannot even start."""
-    kinds = defaultdict(list)
-    for spec in specs:
-        kinds[_kind(spec)].append(spec)
+def _time(spec: RunSpec, loader: Loader, threads: int) -> float | None:
+    """Returns the seconds that the run would take with so many threads, or None if it cannot even start."""
     usual = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        for members in kinds.values():
-            first, seconds = members[0], None
-            try:
-                seconds = seconds_of(first, loader.load(first.dataset, first.data_options))
-            except Exception as error:
-                warnings.warn(f"{first.name} could not be timed. {describe(error)}", stacklevel=2)
-            yield members, seconds
+        return seconds_of(spec, loader.load(spec.dataset, spec.data_options))
+    except Exception as error:
+        warnings.warn(f"{spec.name} could not be timed. {describe(error)}", stacklevel=2)
+        return None
     finally:
         torch.set_num_threads(usual)
 
 
 def _kind(spec: RunSpec) -> str:
-    """Seeds, trials and real numbers such as rates and weights leave the work of a step as it is."""
+    """Returns a key that equally costly runs share. Seeds, trials, rates and weights do not change it."""
     config = {name: value for name, value in spec.header["config"].items() if name not in ("seed", "trial")}
     costly = {name: value for name, value in config.items() if not isinstance(value, float)}
     return repr((spec.dataset, spec.data_options, spec.options.get("device"), costly))
 
 
 def seconds_of(spec: RunSpec, data: Benchmark) -> float:
+    """Returns an estimate of the run's time, from a few of its steps and one evaluation."""
     options = spec.options if usable_gpus() else without_device(spec.options)
     trainer = resolve(data, spec.method, options).new_trainer(data)
     steps = trainer.options.steps

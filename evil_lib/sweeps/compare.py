@@ -19,7 +19,7 @@ from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
 from evil_lib.runs.spec import as_begun, resolve
 from evil_lib.runs.together import train_together
-from evil_lib.sweeps.grid import repeats, seed_list, variants, with_each_test_domain
+from evil_lib.sweeps.grid import repeats, seed_list, with_each_test_domain
 from evil_lib.sweeps.running import as_known_under, train_under
 from evil_lib.tables.comparison import tabulate
 from evil_lib.tables.reading import read_records
@@ -85,7 +85,7 @@ def run_all(
     folder = None if out is None else user_path(out)
     if folder:
         data = as_begun(data, folder)
-    planned = [variant for name in names for variant in variants(name, options)]
+    planned = [(name, {key: options[key] for key in option_names(name) if key in options}) for name in names]
     for name, own in planned:
         resolve(data, name, own).dry_run()  # a mistake shows now, not after other methods have trained
     runs = list(repeats(planned, chosen, count))

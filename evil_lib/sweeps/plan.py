@@ -1,10 +1,15 @@
-"""A plan: checked as far as it can be without loading any data."""
+"""A plan: read from YAML, and checked as far as it can be without loading any data.
+
+Every value stays text, as on the command line, until its option converts it. YAML's own guesses would make
+the domain `no` a boolean and `015` thirteen, and would hide a repeated key.
+"""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any, Literal, get_origin, get_type_hints
@@ -17,15 +22,17 @@ from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib.methods import method_name
 from evil_lib.runs.config import check_option_names, check_option_values, option_classes, option_names
-from evil_lib.sweeps.grid import EVERY_DOMAIN, Axis, Trials, Variant, check_size, points, seed_list, variants
+from evil_lib.sweeps.grid import EVERY_DOMAIN, Trials, Variant, check_size, seed_list
 from evil_lib.sweeps.running import import_own_code
 from evil_lib.sweeps.slurm import SlurmOptions
 
-FORMAT = 1
+FORMAT, MOST_BYTES = 1, 250_000
+UNSET = ("", "~", "null")
 KEYS = ("format", "code", "datasets", "methods", "seeds", "trials", "options", "slurm")
 PATH_OPTIONS = ("weights", "coco", "places", "root", "image_root", "domain_file")
 Device = Literal["auto", "cpu", "cuda", "mps"]  # which GPU is for the pool or Slurm to say
-Named = list[tuple[str, dict[str, Any]]]
+Named = list[tuple[str, dict[str, Any]]]  # datasets or methods, each with its own options
+Axes = dict[str, list[Any]]  # the values that each option takes in turn
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,8 @@ class Block:
 
 @dataclass(frozen=True)
 class Plan:
+    """Every block is trained with every seed and trial. `code` is the user's Python file."""
+
     blocks: list[Block]
     seeds: list[int]
     trials: int
@@ -47,10 +56,21 @@ class Plan:
 
 
 def read_plan(path: Path) -> Plan:
+    """Returns the plan in a YAML file. Any mistake in it is named with the file."""
     try:
-        return _plan(read_yaml(path), path.parent.resolve())
+        with path.open("rb") as file:
+            text = file.read(MOST_BYTES + 1)
+        if len(text) > MOST_BYTES:
+            raise InputError(f"A plan may have at most {MOST_BYTES:,} bytes. Split it into several.")
+        return _plan(_Reader().content(yaml.compose(BytesIO(text), yaml.BaseLoader)), path.parent.resolve())
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path}: Cannot read {error.filename}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}.") from error
+    except RecursionError:
+        raise InputError(f"{path}: An alias contains itself, or values are nested too deeply.") from None
 
 
 def _plan(content: Any, folder: Path) -> Plan:
@@ -76,30 +96,39 @@ def _blocks(
     check_size(len(datasets) * len(methods) * repeats)
     _check_names(datasets, methods, shared)
     classes = {find(name).options for name, _ in datasets}
-    classes |= {each for method, _ in methods for each in option_classes(method)}
-    hints = (hint for each in classes for hint in get_type_hints(each).items())
+    classes |= {kind for method, _ in methods for kind in option_classes(method)}
+    hints = (hint for kind in classes for hint in get_type_hints(kind).items())
     listed = {name for name, annotation in hints if get_origin(annotation) is tuple}
 
-    def axes(options: Mapping[str, Any]) -> dict[str, Axis]:
+    def axes(options: Mapping[str, Any]) -> Axes:
         return {name: _axis(name, value, name in listed, folder) for name, value in options.items()}
 
     usual, runs = axes(shared), 0
     of_methods = [(method, axes(own), option_names(method)) for method, own in methods]
     of_datasets = [(dataset, usual | axes(own), find(dataset).options) for dataset, own in datasets]
-    for _, options, data_class in of_datasets:  # counted first: a grid that is too large cannot be listed
-        for _, own, names in of_methods:
-            taken = {*names, *data_class.names()}
-            runs += repeats * prod(
-                len(axis.values) for name, axis in (options | own).items() if name in taken
-            )
-            check_size(runs)
-    for dataset, options, data_class in of_datasets:
-        chosen = [variant for method, own, _ in of_methods for variant in variants(method, options | own)]
+    # The runs are counted first, because a grid that is too large cannot be listed.
+    for (_, options, kind), (_, own, names) in product(of_datasets, of_methods):
+        runs += repeats * prod(len((options | own).get(name, [None])) for name in {*names, *kind.names()})
+        check_size(runs)
+    for dataset, options, kind in of_datasets:
+        chosen = [
+            (method, point) for method, own, names in of_methods for point in _points(options | own, names)
+        ]
         for method, values in chosen:
             check_option_values(method, values)
-        for point in points(options, data_class.names()):
-            data_class.pick({k: v for k, v in point.items() if (k, v) != ("test_domain", EVERY_DOMAIN)})
+        for point in _points(options, kind.names()):
+            kind.pick(dict(item for item in point.items() if item != ("test_domain", EVERY_DOMAIN)))
             yield Block(dataset, point, chosen)
+
+
+def _points(axes: Axes, names: Iterable[str]) -> list[dict[str, Any]]:
+    """Returns every combination of the options among `names`. An axis that a method lacks does not repeat it.
+
+    >>> _points({"lr": [0.1, 0.2], "steps": [5], "sparsity": [0.4, 0.8]}, ["lr", "steps"])
+    [{'lr': 0.1, 'steps': 5}, {'lr': 0.2, 'steps': 5}]
+    """
+    own = {name: axes[name] for name in names if name in axes}
+    return [dict(zip(own, values, strict=True)) for values in product(*own.values())]
 
 
 def _check_names(datasets: Named, methods: Named, shared: Mapping[str, Any]) -> None:
@@ -117,7 +146,8 @@ def _check_names(datasets: Named, methods: Named, shared: Mapping[str, Any]) -> 
         check_option_names(method, own)
 
 
-def _axis(name: str, value: Any, takes_list: bool, folder: Path) -> Axis:
+def _axis(name: str, value: Any, takes_list: bool, folder: Path) -> list[Any]:
+    """Returns the values that an option takes in turn."""
     values = value if isinstance(value, list) else [value]
     if not values or any(isinstance(item, dict) for item in values):
         raise InputError(f"{name} needs a value or a list of values, but got {value!r}.")
@@ -129,14 +159,14 @@ def _axis(name: str, value: Any, takes_list: bool, folder: Path) -> Axis:
     if not takes_list and any(isinstance(item, list) for item in values):
         raise InputError(f"{name} takes single values, but got {value!r}. Remove the inner brackets.")
     if name == "device":
-        return Axis([convert(name, item, Device) for item in values])
+        return [convert(name, item, Device) for item in values]
     if name in PATH_OPTIONS:
-        return Axis([item and _path(name, item, folder) for item in values])
-    return Axis(values)
+        return [item and _path(name, item, folder) for item in values]
+    return values
 
 
 def _named(content: Mapping[str, Any], kind: str) -> Named:
-    """The datasets or the methods, each with its own options."""
+    """Returns the datasets or the methods, each with its own options."""
     entries = content.get(f"{kind}s")
     if not isinstance(entries, list) or not entries:
         raise InputError(f"{kind}s must be a list with at least one {kind}, as in `{kind}s: [NAME]`.")
@@ -145,9 +175,7 @@ def _named(content: Mapping[str, Any], kind: str) -> Named:
         own = dict(entry) if isinstance(entry, dict) else {kind: entry}
         name = own.pop(kind, None)
         if not isinstance(name, str) or not name:
-            raise InputError(
-                f"Each of {kind}s is a name, or `{kind}: NAME` followed by options, but got {entry!r}."
-            )
+            raise InputError(f"A {kind} is a name, or `{kind}: NAME` and its options, but got {entry!r}.")
         named.append((name, own))
     return named
 
@@ -172,26 +200,9 @@ def _path(name: str, value: Any, folder: Path) -> str:
     return os.path.normpath(folder / user_path(convert(name, value, str)))
 
 
-UNSET = ("", "~", "null")
-MOST_BYTES = 250_000
-
-
-def read_yaml(path: Path) -> Any:
-    try:
-        with path.open("rb") as file:
-            text = file.read(MOST_BYTES + 1)
-        if len(text) > MOST_BYTES:
-            raise InputError(f"A plan may have at most {MOST_BYTES:,} bytes. Split it into several.")
-        return _Reader().content(yaml.compose(BytesIO(text), yaml.BaseLoader))
-    except OSError as error:
-        raise InputError(f"Cannot read it: {error.strerror}.") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"It is not valid YAML: {' '.join(str(error).split())}.") from error
-    except RecursionError:
-        raise InputError("An alias contains itself, or values are nested too deeply.") from None
-
-
 class _Reader:
+    """Turns YAML's nodes into lists, dicts and text."""
+
     size = 0  # of what has been read, with every alias written out
 
     def content(self, node: yaml.Node | None) -> Any:

@@ -46,7 +46,7 @@ class Allotment:
 
 
 def share_out(workers: int | None) -> list[Allotment]:
-    """Unless told, one worker a GPU, or a single one."""
+    """Returns each worker's threads and GPU. Unless told, there is one worker a GPU, or a single one."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = [visible.split(",")[index].strip() if visible else str(index) for index in usable_gpus()]
     workers = workers or len(gpus) or 1
@@ -58,45 +58,49 @@ def run_on_pool(
     specs: Sequence[RunSpec],
     out: Path,
     code: str | None,
-    shares: Sequence[Allotment],
+    allotments: Sequence[Allotment],
     announce: Announce,
     then: Mapping[str, AfterRun] = {},
     deadline: float = math.inf,
 ) -> None:
-    """`then` is by a run's name. By `deadline`, in `time.monotonic`, all have stored their checkpoints."""
+    """Trains the runs with a worker for each allotment, and announces each as it ends.
+
+    `then` has further work, by a run's name. By `deadline`, in `time.monotonic`, all have a checkpoint.
+    """
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
-    if min(len(shares), len(specs)) * LEAST_WORKER_BYTES > psutil.virtual_memory().total:
-        raise InputError(f"This machine has too little memory for {len(shares)} workers. Lower --workers.")
+    if min(len(allotments), len(specs)) * LEAST_WORKER_BYTES > psutil.virtual_memory().total:
+        raise InputError(
+            f"This machine has too little memory for {len(allotments)} workers. Lower --workers."
+        )
     waiting, (lifeline, our_end) = deque(specs), connection.Pipe(duplex=False)
     busy: dict[Future[str | None], tuple[RunSpec, Allotment, ProcessPoolExecutor]] = {}
 
-    def send_next(share: Allotment, worker: ProcessPoolExecutor | None = None) -> None:
+    def send_next(allotment: Allotment, worker: ProcessPoolExecutor | None = None) -> None:
         try:
-            worker = worker or ProcessPoolExecutor(
-                1, initializer=_start, initargs=(share.threads, lifeline), env=SETTINGS | share.environment()
-            )
+            given, variables = (allotment.threads, lifeline), SETTINGS | allotment.environment()
+            worker = worker or ProcessPoolExecutor(1, initializer=_start, initargs=given, env=variables)
             future = worker.submit(_attempt, waiting[0], out, code, then.get(waiting[0].name))
         except BrokenProcessPool:  # it died between two runs
-            return send_next(share)
+            return send_next(allotment)
         except OSError as error:
             raise InputError(f"Cannot start a worker: {error.strerror}. Lower --workers.") from error
-        busy[future] = waiting.popleft(), share, worker
+        busy[future] = waiting.popleft(), allotment, worker
 
     try:
-        for share in shares[: len(specs)]:
-            send_next(share)
+        for allotment in allotments[: len(specs)]:
+            send_next(allotment)
         while busy and (left := deadline - GRACE_SECONDS - time.monotonic()) > 0:
             if not (done := wait(busy, min(left, TIMEOUT_MAX), FIRST_COMPLETED).done):
                 break
             future = done.pop()
-            (spec, share, worker), death = busy.pop(future), future.exception()
+            (spec, allotment, worker), death = busy.pop(future), future.exception()
             failure = _record_death(death, spec, out) if death else future.result()
             # After an error on a GPU, a process may be unable to use it again.
-            if retired := not waiting or death or (failure and share.gpu):
+            if retired := not waiting or death or (failure and allotment.gpu):
                 worker.shutdown()
             if waiting:
-                send_next(share, None if retired else worker)
+                send_next(allotment, None if retired else worker)
             announce(spec, failure)
     finally:
         our_end.close()
@@ -106,10 +110,11 @@ def run_on_pool(
 
 
 def _record_death(error: BaseException, spec: RunSpec, out: Path) -> str | None:
+    """Returns why a worker died, or None if its run had been finished by then."""
     if (out / spec.name / store.RESULT).exists():
         return None
     ending = found[1] if (found := re.search("{(.+)}", str(error))) else repr(error)  # loky's {SIGKILL(-9)}
-    hint = " It may have run out of memory: try fewer --workers." * ("SIGKILL" in ending)
+    hint = " It may have run out of memory: try fewer --workers." if "SIGKILL" in ending else ""
     return record_failure(out / spec.name, spec.header["config"], f"Its worker ended with {ending}.{hint}")
 
 
@@ -132,7 +137,7 @@ def _start(threads: int, lifeline: connection.Connection) -> None:
 
 
 def _end_with_sweep(lifeline: connection.Connection) -> None:
-    """The pipe closes however the sweep ends, so even one that is killed leaves no worker behind."""
+    """Ends this worker when the pipe closes, which it does even if the sweep is killed."""
     connection.wait([lifeline])
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(GRACE_SECONDS)

@@ -2,10 +2,10 @@
 
 import sys
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,12 +20,13 @@ from evil_lib.runs.spec import NAMING_THE_DATA, RunSpec, resolve
 from evil_lib.runs.train import formerly, train_in, train_in_cache, with_defaults_of
 from evil_lib.tables.reading import FAILURE
 
+OWN_MODULE = "evil_plan_code"  # not the file's name, which could hide an installed module
 Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and why it failed if it did
 AfterRun = Callable[[Run, Benchmark, Path], None]  # further work on a finished run, which gets its folder
 
 
 def train_under(spec: RunSpec, data: Benchmark, out: Path | None) -> Run:
-    """In its folder under `out`, or else in the cache."""
+    """Returns the finished run, which is kept in its own folder under `out`, or else in the cache."""
     if out is None:
         return train_in_cache(spec, data)
     (spec,) = as_known_under(out, [spec])
@@ -45,7 +46,7 @@ class Runner:
         self.out, self._unimported, self._loader = out, code, Loader()
 
     def attempt(self, spec: RunSpec, then: AfterRun | None = None) -> str | None:
-        """Why the run failed, if it did."""
+        """Trains the run, and returns why it failed, or None if it did not."""
         try:
             here, data = self._resolved(spec)
             run = train_under(here, data, self.out)
@@ -67,19 +68,8 @@ class Runner:
         return here, data
 
 
-class _HashedOnce(Benchmark):
-    """Every run asks for the hash of its data, which would be most of the cost of skipping a finished run."""
-
-    @cached_property
-    def _hash(self) -> str:
-        return super().fingerprint()
-
-    def fingerprint(self) -> str:
-        return self._hash
-
-
 class Loader:
-    """Holds the latest benchmark only. Runs come in the order of their data."""
+    """Loads the data of many runs once. It holds only the latest, so runs come in the order of their data."""
 
     def __init__(self) -> None:
         self._held: dict[str, Benchmark] = {}
@@ -88,16 +78,15 @@ class Loader:
         key = repr((dataset, options))
         if key not in self._held:
             self._held.clear()
-            self._held[key] = data = object.__new__(_HashedOnce)
-            vars(data).update(vars(data_prep.load(dataset, **options)))
+            data = self._held[key] = data_prep.load(dataset, **options)
+            # Every run asks for this hash, which would be most of the cost of skipping a finished run.
+            fingerprint = data.fingerprint()
+            vars(data)["fingerprint"] = lambda: fingerprint
         return self._held[key]
 
 
-MODULE = "evil_plan_code"  # not the file's name, which could hide an installed module
-
-
 def import_own_code(file: str | None) -> None:
-    """Run the file, so that it registers what it defines. Like a script, it can import its neighbours."""
+    """Runs a user's file, so that it registers what it defines. Like a script, it can import neighbours."""
     if file is None:
         return
     path = Path(file)
@@ -105,29 +94,30 @@ def import_own_code(file: str | None) -> None:
         source = path.read_bytes()
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    module = sys.modules[MODULE] = ModuleType(MODULE)
+    module = sys.modules[OWN_MODULE] = ModuleType(OWN_MODULE)
     module.__file__ = file
     try:
         exec(compile(source, file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == file]
         place = f"{path}, line {lines[-1]}," if lines else path
         raise InputError(f"Importing {place} raised {type(error).__name__}: {error}") from error
 
 
 def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:
-    """A renamed folder or CSV keeps the name that its runs under `out` have, for those and for new ones.
+    """Returns the same runs, named so that they go on from those under `out`.
 
-    Likewise, a method keeps the defaults that its runs there began with.
+    A renamed folder or CSV keeps the name that it has there, and a method the defaults that it began with.
     """
     begun = list(store.headers(out)) if any(spec.former for spec in specs) else []
     specs = [with_defaults_of(begun, spec) for spec in specs]
     own = [spec for spec in specs if spec.header["data"]["source"] in OWN_SOURCES]
     if all((out / spec.name).exists() for spec in own):
         return list(specs)
-    stored = _stored_names(out)
+    stored = defaultdict(set)
+    for record in store.headers(out):
+        stored[_content(record)].add(record["config"]["dataset"])
     # By dataset, so that a test domain that has no run yet follows the others.
     former = {spec.dataset: stored[key] for spec in own if (key := _content(spec.header)) in stored}
 
@@ -147,21 +137,14 @@ def _content(record: store.Record) -> str:
     return repr([record["data"][key] for key in ("source", *NAMING_THE_DATA)])
 
 
-def _stored_names(out: Path) -> dict[str, set[str]]:
-    names: dict[str, set[str]] = {}
-    for record in store.headers(out):
-        names.setdefault(_content(record), set()).add(record["config"]["dataset"])
-    return names
-
-
 def describe(error: BaseException) -> str:
-    """In one line."""
+    """Returns the error as one line of text."""
     text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return " ".join(text.split())
 
 
 def record_failure(folder: Path, config: Mapping[str, Any], cause: BaseException | str) -> str:
-    """Returns the cause in words."""
+    """Leaves a record in the run's folder until it is tried again, and returns the cause in words."""
     words = cause if isinstance(cause, str) else describe(cause)
     stack = None if isinstance(cause, str) else "".join(traceback.format_exception(cause))
     with suppress(InputError):  # a full disk may be why the run failed, and must not hide that

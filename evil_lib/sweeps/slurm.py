@@ -46,6 +46,8 @@ LONGEST_PAUSE_SECONDS, LONGEST_OUTAGE_SECONDS, COMMAND_SECONDS = 30, 900, 60
 
 @dataclass(frozen=True)
 class SlurmOptions(Options):
+    """The section `slurm` of a plan, which describes one job."""
+
     partition: str | None = option(None, "The cluster's default if unset")
     account: str | None = option(None, "The account that is charged")
     qos: str | None = option(None, "The quality of service")
@@ -120,23 +122,23 @@ class SlurmRun:
 
 
 def check_slurm(out: Path) -> None:
+    """Refuses a machine or a folder from which no job could be submitted."""
     if missing := [name for name in ("sbatch", "srun", "squeue", "scancel") if not shutil.which(name)]:
         raise InputError(f"--slurm needs Slurm's {missing[0]}. Run it on a login node, or use --workers.")
     require_extra("slurm", "--slurm", "submitit")
     if not str(out).isprintable() or re.search(r"[%\\]", str(out)):
-        raise InputError(
-            f"Slurm would misread the %, \\ or line break in {str(out)!r}. Choose another folder."
-        )
+        raise InputError(f"Slurm would misread the %, \\ or line break in {str(out)!r}. Use another folder.")
 
 
 def job_name(out: Path) -> str:
-    """One for all the jobs of a folder, by which they are watched and cancelled."""
+    """Returns the name of all the jobs of a folder, by which they are watched and cancelled."""
     return f"evil-{hashlib.sha256(os.fsencode(out)).hexdigest()[:10]}"
 
 
 def run_on_slurm(
     specs: Sequence[RunSpec], out: Path, code: str | None, options: SlurmOptions, announce: Announce
 ) -> None:
+    """Submits a job for each run, announces each as it ends, and cancels them all if it is stopped."""
     name = job_name(out)
     if set(_states(name).values()) - ENDED:
         raise InputError(f"Jobs for {out} are still queued. Wait, or end them with: scancel --name={name}")
@@ -153,9 +155,8 @@ def run_on_slurm(
                     announce(spec, failure)
                 elif deaths[spec.name] < options.retries:
                     deaths[spec.name] += 1
-                    warnings.warn(
-                        f"Job {job} ended as {state}. {spec.name} is submitted again.", stacklevel=2
-                    )
+                    notice = f"Job {job} ended as {state}. {spec.name} is submitted again."
+                    warnings.warn(notice, stacklevel=2)
                     waiting.append(spec)
                 else:
                     cause = f"Its last Slurm job, {job}, ended as {state}. The log is in {out / LOGS}."
@@ -188,7 +189,7 @@ def _submit(run: SlurmRun, array: Sequence[RunSpec], options: SlurmOptions) -> d
 
 
 def _endings(name: str, jobs: list[str]) -> Iterator[tuple[str, str]]:
-    """Each job as it ends, with its last state."""
+    """Yields each job as it ends, with its last state."""
     began = answered = time.monotonic()
     while jobs:
         time.sleep(min(1 + (time.monotonic() - began) / 20, LONGEST_PAUSE_SECONDS))
@@ -205,6 +206,7 @@ def _endings(name: str, jobs: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _states(name: str) -> dict[str, str]:
+    """Returns the state of each job of that name."""
     chosen = ("--all", "--states=all", f"--user={os.getuid()}", f"--name={name}")
     listing = _ask("squeue", "--noheader", "--array", "--format=%i %T", *chosen)
     return dict(re.findall(r"^(\d\S*) (\S+)$", listing, re.MULTILINE))  # not the line `CLUSTER: NAME`
@@ -212,9 +214,8 @@ def _states(name: str) -> dict[str, str]:
 
 def _ask(*command: str) -> str:
     # A user's standing filters would hide our jobs.
-    settings = {
-        key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))
-    }
+    filters = ("SQUEUE_", "SCANCEL_")
+    settings = {key: value for key, value in os.environ.items() if not key.startswith(filters)}
     try:
         done = subprocess.run(command, capture_output=True, env=settings, timeout=COMMAND_SECONDS)
     except subprocess.TimeoutExpired:

@@ -197,7 +197,7 @@ def test_an_unknown_flag_points_to_set_where_there_is_one(capsys, command, hinte
 def test_a_study_is_given_its_minutes_only_if_there_are_any(monkeypatch, capsys):
     monkeypatch.setattr("evil_lib.studies.running.run_studies", run_studies := Mock(return_value=0))
     assert evil("study paper --out records") == evil("study paper --out records --minutes 2.5") == 0
-    assert [call.kwargs for call in run_studies.call_args_list] == [{}, {"minutes": 2.5}]
+    assert [call.args[-1] for call in run_studies.call_args_list] == [float("inf"), 2.5]
     for wrong in ("0", "-1", "soon", "nan"):
         assert evil(f"study paper --out records --minutes {wrong}") == 2
         assert "--minutes" in capsys.readouterr().err

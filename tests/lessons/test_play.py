@@ -51,8 +51,8 @@ def test_sliders_start_at_a_lessons_parameters_and_say_what_they_cannot_draw(sho
 
 
 def test_the_masks_shown_are_the_runs_own(coloured, monkeypatch, shown):
-    drawn, draw = [], play.toys.mask_change
-    monkeypatch.setattr(play.toys, "mask_change", lambda *given: drawn.append(given[1]) or draw(*given))
+    drawn, draw = [], play.mask_change
+    monkeypatch.setattr(play, "mask_change", lambda *given: drawn.append(given[1]) or draw(*given))
     play.mask(run := tiny_run(coloured, "evil", sparsity=0.3), coloured)
     step, layer = shown()[0]
     step.index = len(step.options) - 1

@@ -40,6 +40,12 @@ def test_a_users_own_matplotlib_picture_is_not_taken_for_ours(tmp_path):
         save(tmp_path)
 
 
+def test_our_own_figure_of_an_empty_table_is_replaced(tmp_path):
+    save_figure(tmp_path, "plot", Figure((1, 1)), pd.DataFrame({"value": []}), "laptop", "")
+    save(tmp_path, 2)
+    assert pd.read_csv(tmp_path / "plot.csv").value.tolist() == [2]
+
+
 def test_our_own_figure_is_replaced_even_without_the_cache(tmp_path, monkeypatch):
     save(tmp_path / "figures")
     monkeypatch.setenv("EVIL_CACHE", str(tmp_path / "empty"))

@@ -15,10 +15,11 @@ from matplotlib import font_manager
 from matplotlib.text import Text
 
 import evil_lib
+from data_prep import contact_sheet
 from evil_lib import plots, tables, theory
-from evil_lib.plots import images as toys
+from evil_lib.plots.answers import guesses
+from evil_lib.plots.channels import mask_change
 from evil_lib.plots.style import add_note, render
-from evil_lib.tables import fonts
 
 NAME = r"_$\no{$ \$5 猫"  # as a formula it would not parse
 
@@ -29,9 +30,9 @@ def installed(monkeypatch):
     own = [font for font in font_manager.fontManager.ttflist if font.fname.startswith(mpl.get_data_path())]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: files)
-    fonts._installed.cache_clear()
+    contact_sheet._installed.cache_clear()
     yield (files := [])
-    fonts._installed.cache_clear()
+    contact_sheet._installed.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +68,7 @@ def pictures(coloured):
     mask = torch.ones(2, 2, dtype=torch.bool)
     answers = steps.assign(label=NAME, prediction=NAME, confidence=0.9, correct=False)
     maps = answers.assign(run=NAME, row=0, saliency=[np.eye(4)])
+    bowl = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "rise": [0.0, 1.0, 1.0, 2.0]})
     return {
         "confusion": (plots.confusion, answers),
         "mistakes": (plots.mistakes, answers),
@@ -87,14 +89,23 @@ def pictures(coloured):
             plots.proposition,
             theory.proposition_errors([0.1], seeds=1)[:1].assign(strategy=NAME),
         ),
-        "guesses": (toys.guesses, coloured.test.images[:2], 0, {NAME: torch.ones(2, 10)}),
-        "mask_change": (toys.mask_change, mask, mask, NAME),
+        "group_accuracies": (plots.group_accuracies, answers.assign(network=NAME, label=0, colour=0)),
+        "loss_histograms": (
+            plots.loss_histograms,
+            steps.assign(moment=NAME, loss=1, aligned=True, threshold=1),
+        ),
+        "surfaces": (plots.surfaces, bowl.assign(method=NAME, direction="sharpest")),
+        "guesses": (guesses, coloured.test.images[:2], 0, {NAME: torch.ones(2, 10)}),
+        "mask_change": (mask_change, mask, mask, NAME),
         "note": (lambda note: add_note(plots.construction(steps.assign(name="cat")), note=note), NAME),
     }
 
 
+NAMELESS = {"evil_idea", "sfp_idea", "linear_model", "saliencies", "train_and_test", "valleys"}
+
+
 @pytest.mark.parametrize(
-    "name", [*sorted({*plots.__all__} - {"linear_model"}), "summary", "guesses", "mask_change", "note"]
+    "name", [*sorted({*plots.__all__} - NAMELESS), "summary", "guesses", "mask_change", "note"]
 )
 def test_a_name_is_drawn_as_written_in_a_font_that_has_it(pictures, installed, cat_font, name):
     installed.append(cat_font)
@@ -121,3 +132,8 @@ def test_flagged_images_use_an_installed_font_too(coloured, installed, cat_font)
     run = tiny_run(coloured, "jtt")
     named, numbered = (replace(coloured, classes=(name, *coloured.classes[1:])) for name in ("猫", "class 0"))
     assert evil_lib.flagged(run, named).picture() != evil_lib.flagged(run, numbered).picture()
+
+
+def test_a_dollar_in_the_name_of_the_data_does_not_spoil_the_runs_options(coloured):
+    runs = [tiny_run(replace(coloured, name="a$b"), "erm", steps=1, seed=seed) for seed in (0, 1)]
+    assert plots.comparison(tables.scores(runs)).axes[0].get_yticklabels()[0].get_text() == "erm"

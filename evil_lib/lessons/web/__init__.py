@@ -2,8 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Container, Iterable, Mapping
-from functools import partial
+from collections.abc import Container, Mapping
 from html import escape
 from importlib.metadata import metadata
 from pathlib import Path
@@ -22,76 +21,75 @@ from evil_lib.lessons.web.conf import GENERATOR
 from evil_lib.studies.claims import CLAIMS, listing
 from evil_lib.studies.records import Records, carried
 
-INDEX = Path("index.html")
+SUBMODULES = ("analysis", "sparsity", "penalties", "theory", "tables", "plots", "lessons", "lessons.play")
+PUBLIC = ["data_prep", "data_prep.objects", "evil_lib", *(f"evil_lib.{name}" for name in SUBMODULES)]
+INDEX, EVIDENCE = Path("index.html"), "evidence.md"
 UNFINISHED = f"""<!doctype html><html lang="en">{GENERATOR}<title>Unfinished export</title>
 <p>This export was stopped before it was finished. Run <code>evil export</code> again.</p></html>"""
+MARKDOWN_PIECES = re.compile(
+    r"(?P<code>```.*?```|`[^`\n]*`|\$\$.*?\$\$|\$[^$\n]*\$)"
+    r"|(?P<image>!?)\[(?P<text>(?:[^][]|\[[^][]*\])*)\]\((?P<target>[^()\s]+)\)"
+    r"|(?:(?<=\| )|(?<=\*\*))(?P<claim>[ES]\d+)\b",  # an id that opens a table's cell, or a bold phrase
+    re.DOTALL,
+)
 
 
-def export(out: Path, source: Path | None, overwrite: bool = False) -> None:
-    """With the outputs that the notebooks hold: the packaged ones, or those in `source`. None is run."""
+def export(out: Path, own: Path | None, overwrite: bool = False) -> None:
+    """Writes the site, with the outputs that the packaged notebooks hold, or those in the folder `own`."""
     _protect(out, [INDEX], overwrite)
-    sources = gather(source)
     with TemporaryDirectory() as temporary:
         staged, built, doctrees = (Path(temporary, name) for name in ("source", "html", "doctrees"))
-        for place, content in sources.items():
-            write_atomically(staged / place, content)
-        options = ["--quiet", "--conf-dir", Path(__file__).parent, "--doctree-dir", doctrees]
-        if build_main([*map(str, [*options, staged, built])]):
+        for source, content in gather(own).items():
+            write_atomically(staged / source, content)
+        options = ["--quiet", "--conf-dir", Path(__file__).parent, "--doctree-dir", doctrees, staged, built]
+        if build_main([str(option) for option in options]):
             raise InputError("Sphinx could not build the site. Its reason is above.")
         names = [path.relative_to(built) for path in built.rglob("*") if path.is_file()]
         _protect(out, names, overwrite)
         # The index marks the folder as ours from the start, and shows the site only once that is whole.
         write_atomically(out / INDEX, UNFINISHED.encode())
-        for name in sorted(names, key=lambda name: (name == INDEX, name.suffix == ".html")):
+        for name in sorted(names, key=lambda name: name == INDEX):
             write_atomically(out / name, (built / name).read_bytes())
     print(out / INDEX)
 
 
 @file_errors()
 def _protect(out: Path, names: list[Path], overwrite: bool) -> None:
-    """A page of ours says so itself. For scripts, styles and pictures the index speaks."""
+    """Refuses to replace a user's file. A page of ours says so itself, and the index speaks for the rest."""
     for path in (out / name for name in names):
         check_place(path)
         page = path if path.suffix == ".html" else out / INDEX
-        if (
-            path.exists()
-            and not overwrite
-            and not (page.is_file() and GENERATOR.encode() in page.read_bytes())
-        ):
+        ours = page.is_file() and GENERATOR.encode() in page.read_bytes()
+        if path.exists() and not (ours or overwrite):
             raise InputError(
                 f"{path} is not an earlier export, and would be overwritten. "
                 "Choose another folder, or give --overwrite."
             )
 
 
-SUBMODULES = ("analysis", "sparsity", "penalties", "theory", "tables", "plots", "lessons", "lessons.play")
-PUBLIC = ["data_prep", "data_prep.objects", "evil_lib", *(f"evil_lib.{name}" for name in SUBMODULES)]
-
-
 def gather(own: Path | None) -> dict[str, bytes]:
-    """By their places in the site. The lessons are those in `own`, if it is given."""
+    """Returns the files that Sphinx is given, by their places in the site."""
     paths = list(packaged().values()) if own is None else sorted(own.glob(LESSON_FILES))
     if not paths:
         raise InputError(f"{own} holds no lessons. Their names are like 04_evil.ipynb.")
-    notebooks = {f"notebooks/{path.name}": read(path) for path in paths}
-    files = _carried_files() | _pictures_beside(paths[0].parent, notebooks.values())
-    present = {*files, *notebooks}
-    sources = {
-        place(name): relink(content.decode(), name, present).encode() if name.endswith(".md") else content
-        for name, content in files.items()
-    }
-    for name, notebook in notebooks.items():
-        sources[place(name)] = as_page(notebook, partial(relink, page=name, present=present))
-    reference = {f"api/{module}.rst": _api_page(module).encode() for module in PUBLIC}
-    sources |= reference | {EVIDENCE: _evidence(notebooks).encode()}
+    notebooks = {f"notebooks/{path.name}": _read(path) for path in paths}
+    files = _carried_files() | _pictures_beside(paths[0].parent, "\n".join(map(_prose, notebooks.values())))
+    present, pages = {*files, *notebooks}, [name for name in files if name.endswith(".md")]
+    reference = {f"api/{module}.rst": _api_page(module) for module in PUBLIC}
+    texts = {name: relink(files[name].decode(), name, present) for name in pages}
+    texts |= {name: _as_page(notebook, name, present) for name, notebook in notebooks.items()}
+    texts |= reference | {EVIDENCE: _evidence(notebooks)}
 
     # The README's table of pages gives the manual its order. A page that it leaves out comes last.
-    manual = [name for name in files if name.startswith("docs/") and name.endswith(".md")]
+    manual = [name for name in pages if name.startswith("docs/")]
     manual.sort(key=lambda name: files["README.md"].rfind(name.encode()) % len(files["README.md"]))
-    tables = [name for name in files if name.startswith("figures/") and name.endswith(".md")]
+    tables = [name for name in pages if name.startswith("figures/")]
     parts = {"Lessons": notebooks, "Manual": manual, "Evidence": [EVIDENCE, *tables], "Python": reference}
-    sources["index.md"] += "".join(_contents(*part) for part in parts.items()).encode()
-    return sources
+    for title, names in parts.items():
+        entries = "\n".join(map(_place, names))
+        texts["README.md"] += f"\n\n```{{toctree}}\n:hidden:\n:caption: {title}\n\n{entries}\n```\n"
+    files |= {name: text.encode() for name, text in texts.items()}
+    return {_place(name): content for name, content in files.items()}
 
 
 def _carried_files() -> dict[str, bytes]:
@@ -104,21 +102,17 @@ def _carried_files() -> dict[str, bytes]:
     return files | {"README.md": metadata("evil-sfp-companion")["Description"].encode()}  # as a wheel has it
 
 
-def _pictures_beside(folder: Path, notebooks: Iterable[Any]) -> dict[str, bytes]:
-    names = {name for notebook in notebooks for name in pictures(prose(notebook))}
+def _pictures_beside(folder: Path, prose: str) -> dict[str, bytes]:
+    names = {unquote(found["target"]) for found in MARKDOWN_PIECES.finditer(prose) if found["image"]}
     inside = (name for name in names if ":" not in name and ".." not in name and name[0] not in "/\\")
     return {f"notebooks/{name}": (folder / name).read_bytes() for name in inside if (folder / name).is_file()}
 
 
-def _contents(caption: str, names: Iterable[str]) -> str:
-    entries = "\n".join(map(place, names))
-    return f"\n\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}\n```\n"
-
-
 def _api_page(module: str) -> str:
     page = f"{module}\n{'=' * len(module)}\n\n.. automodule:: {module}\n   :members:\n"
-    # Both packages export it, and Sphinx gives a class one home.
-    return page + "   :exclude-members: InputError\n" * (module == "data_prep")
+    if module == "data_prep":  # both packages export it, and Sphinx gives a class one home
+        page += "   :exclude-members: InputError\n"
+    return page
 
 
 def _evidence(notebooks: Mapping[str, Any]) -> str:
@@ -128,97 +122,82 @@ def _evidence(notebooks: Mapping[str, Any]) -> str:
     ]
     for claim in listing.verdicts(Records()):
         sections += [f"## {claim['id']}", listing.cases(claim)]
+        sections.append(f"`evil claims {claim['id']}` prints these cases.")
         shown_in = [
-            f"[](<{place(name)}>)"  # Sphinx fills in the title
+            f"[](<{_place(name)}>)"  # Sphinx fills in the title
             for name, notebook in notebooks.items()
             if any(cell.cell_type == "code" and f'"{claim["id"]}"' in cell.source for cell in notebook.cells)
         ]
-        sections.append(f"`evil claims {claim['id']}` prints these cases.")
         if shown_in:
             sections[-1] += f" In the lessons: {'; '.join(shown_in)}"
     return "\n\n".join(sections)
 
 
-PICTURES = ("image/png", "image/jpeg")
-
-
-def read(path: Path) -> Any:
-    """Without its own metadata, which could ask Sphinx to run it."""
+def _read(path: Path) -> Any:
+    """Returns the notebook with a title, and without its own metadata, which could ask Sphinx to run it."""
     try:
         notebook = nbformat.read(path, 4)
     except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
         raise InputError(f"Cannot read {path} as a notebook: {error}") from error
     notebook.metadata = {"language_info": {"name": "python", "pygments_lexer": "ipython3"}}
-    if not re.search(r"^# ", prose(notebook), re.MULTILINE):
+    if not re.search(r"^# ", _prose(notebook), re.MULTILINE):
         notebook.cells.insert(0, nbformat.v4.new_markdown_cell(f"# `{path.stem}`"))
     return notebook
 
 
-def prose(notebook: Any) -> str:
+def _prose(notebook: Any) -> str:
     return "\n\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
 
 
-def as_page(notebook: Any, relink: Callable[[str], str]) -> bytes:
+def _as_page(notebook: Any, name: str, present: Container[str]) -> str:
+    """Returns the notebook's JSON, made fit for a page that has no kernel."""
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            cell.source = relink(_with_attachments(cell))
+            for attached, bundle in cell.pop("attachments", {}).items():
+                for kind, content in bundle.items():
+                    inline = f"(data:{kind};base64,{''.join(content.split())})"
+                    cell.source = cell.source.replace(f"(attachment:{attached})", inline)
+            cell.source = relink(cell.source, name, present)
         elif cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if not _needs_a_kernel(output.get("data", {}))]
             _describe_pictures(cell)
             for data in (output.get("data", {}) for output in cell.outputs):
                 if "text/markdown" in data:
-                    data["text/markdown"] = relink(data["text/markdown"])
-    return nbformat.v4.writes(notebook).encode()
-
-
-def _with_attachments(cell: Any) -> str:
-    text = cell.source
-    for name, bundle in cell.pop("attachments", {}).items():
-        for kind, content in bundle.items():
-            text = text.replace(f"(attachment:{name})", f"(data:{kind};base64,{''.join(content.split())})")
-    return text
+                    data["text/markdown"] = relink(data["text/markdown"], name, present)
+    return nbformat.v4.writes(notebook)
 
 
 def _needs_a_kernel(data: dict[str, Any]) -> bool:
-    """A progress bar, or the style that goes with a slider."""
+    """Returns True for a progress bar, and for the style that goes with a slider."""
     return (WIDGET in data and "image/png" not in data) or "still-picture" in data.get("text/html", "")
 
 
 def _describe_pictures(cell: Any) -> None:
-    """The cell's `alt` is a text, or one for each picture. Without it a picture has its name."""
+    """Gives each picture the cell's `alt`, which is one text or a list. Without it a picture has its name."""
     given = cell.metadata.get("alt", [])
     texts = iter(given if isinstance(given, list) else [given])
     for output in cell.outputs:
         data = output.get("data", {})
-        if "text/html" not in data and (kind := next((each for each in PICTURES if each in data), None)):
+        kind = "image/png" if "image/png" in data else "image/jpeg"
+        if kind in data and "text/html" not in data:
             alt = next(texts, None) or output.metadata.get(kind, {}).get("alt") or "The figure of this cell"
             image = f'<img alt="{escape(str(alt))}" src="data:{kind};base64,{escape(data[kind].strip())}">'
             output.data = {"text/html": image}
 
 
-EVIDENCE = "evidence.md"
-PIECES = re.compile(
-    r"(?P<code>```.*?```|`[^`\n]*`|\$\$.*?\$\$|\$[^$\n]*\$)"
-    r"|(?P<image>!?)\[(?P<text>(?:[^][]|\[[^][]*\])*)\]\((?P<target>[^()\s]+)\)"
-    r"|(?:(?<=\| )|(?<=\*\*))(?P<claim>[ES]\d+)\b",  # an id that opens a table's cell, or a bold phrase
-    re.DOTALL,
-)
-
-
-def place(name: str) -> str:
-    """Where a file of the repository is in the site."""
+def _place(name: str) -> str:
+    """Returns where a file of the repository is in the site, which has the lessons at its top."""
     return "index.md" if name == "README.md" else name.removeprefix("notebooks/")
 
 
-def pictures(text: str) -> list[str]:
-    return [unquote(found["target"]) for found in PIECES.finditer(text) if found["image"]]
-
-
 def relink(text: str, page: str, present: Container[str]) -> str:
-    """`page` and `present` are names in the repository. Each claim's id becomes a link to its evidence."""
+    """Returns the Markdown of `page` with links that work in the site, and each claim's id made a link.
+
+    `page` and `present` are names in the repository.
+    """
 
     def way_to(name: str) -> str:
-        return quote(posixpath.relpath(f"/{place(name)}", f"/{posixpath.dirname(place(page))}"))
+        return quote(posixpath.relpath(f"/{_place(name)}", f"/{posixpath.dirname(_place(page))}"))
 
     def rewritten(found: re.Match[str]) -> str:
         if found["claim"] in CLAIMS:
@@ -233,4 +212,4 @@ def relink(text: str, page: str, present: Container[str]) -> str:
             return found["text"]
         return f"{found['text']} (`{name}` in the repository)"
 
-    return PIECES.sub(rewritten, text)
+    return MARKDOWN_PIECES.sub(rewritten, text)

@@ -1,4 +1,4 @@
-"""Sphinx's configuration."""
+"""Sphinx's configuration. Equations become MathML, which browsers draw, where MathJax must be fetched."""
 
 import re
 from html import escape
@@ -11,6 +11,8 @@ from sphinx.util.logging import getLogger
 from sphinx.writers.html5 import HTML5Translator
 
 GENERATOR = '<meta name="generator" content="evil export">'
+CONVERTER = LatexToMathML(allow_unreliable_rendering=True, fancy_error=False)
+TAG = re.compile(r"\\tag\{([^{}]*)\}")  # Jupyter takes it in any equation, and LaTeX only in some
 
 project = html_title = "EVIL and SFP: a companion"
 extensions = ["myst_nb", "sphinx.ext.autodoc"]
@@ -48,10 +50,6 @@ def setup(app: Sphinx) -> None:
     app.connect("html-page-context", _sign)
 
 
-CONVERTER = LatexToMathML(allow_unreliable_rendering=True, fancy_error=False)
-TAG = re.compile(r"\\tag\{([^{}]*)\}")  # Jupyter takes it in any equation, and LaTeX only in some
-
-
 def write_inline(writer: HTML5Translator, node: nodes.math) -> None:
     writer.body.append(_mathml(node, block=False))
     raise nodes.SkipNode
@@ -63,7 +61,7 @@ def write_block(writer: HTML5Translator, node: nodes.math_block) -> None:
 
 
 def _mathml(node: nodes.Element, block: bool) -> str:
-    r"""Formulas that `\qquad` sets apart stay apart if they can, so that a narrow screen may stack them."""
+    r"""Returns MathML. Formulas that `\qquad` sets apart stay apart, so that a phone may stack them."""
     latex = TAG.sub(r"\\quad\\text{(\1)}", node.astext())
     for pieces in (latex.split(r"\qquad") if block else [latex], [latex]):
         try:
