@@ -141,7 +141,7 @@ def _duration(seconds: float | None) -> str:
 
 @contextmanager
 def _signals_interrupt() -> Iterator[None]:
-    """Makes SIGTERM and a closed terminal end the sweep as Ctrl-C does. What `nohup` ignores stays ignored."""
+    """Makes SIGTERM and a closed terminal end the sweep as Ctrl-C does. What `nohup` ignores stays so."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:
