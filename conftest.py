@@ -59,3 +59,11 @@ def registry():
     for table, entries in before:
         table.clear()
         table.update(entries)
+
+
+@pytest.fixture(autouse=True)
+def examples_run_as_when_copied(request):
+    """A docstring's example does not get its module's globals, which would hide a missing import."""
+    if isinstance(request.node, pytest.DoctestItem):
+        request.node.dtest.globs.clear()
+        request.node.dtest.globs["__name__"] = "__main__"

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from data_prep.benchmark import Benchmark, Split
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 EVALUATION_BATCH = 64
 

@@ -25,10 +25,10 @@ from timing import GPU, HARDWARE, Row, seconds, write_record
 import data_prep
 import evil_lib
 from data_prep.benchmark import Benchmark, Split
+from evil_lib.devices import keep_freed_memory
 from evil_lib.runs.spec import resolve
 from evil_lib.sweeps.compare import run_all
-from evil_lib.training.memory import keep_freed_memory
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 PROTOCOL: dict[str, Any] = {"network": "domainbed-cnn", "lr": 0.001, "schedule": "constant", "steps": 5000}
 RESNET = {"network": "resnet50", "pretrained": False, "lr": 5e-5, "steps": 5000, "freeze_bn": False}
@@ -181,7 +181,7 @@ def swap(arguments: argparse.Namespace, _: Any) -> Iterator[Row]:
     options = RESNET | {"batch_size": RESNET_BATCH, "score_samples": RESNET_BATCH, "warmup": 0}
     trainer = trainer_for("photos", "evil", options | arguments.options, steps_taken=2)
     part: Any = trainer.parts[0]
-    ratios = [seconds(lambda: part.explore(trainer.view())) / seconds(trainer.advance) for _ in range(3)]
+    ratios = [seconds(lambda: part.explore(trainer)) / seconds(trainer.advance) for _ in range(3)]
     yield Row("ResNet-50 mask update, in training steps", ratios, f"{RESNET_BATCH} images a domain in both")
 
 

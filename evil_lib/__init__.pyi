@@ -1,8 +1,8 @@
 from . import analysis as analysis
 from . import penalties as penalties
 from . import sparsity as sparsity
-from .methods.register import option as option
-from .methods.register import register as register
+from .methods import option as option
+from .methods import register as register
 from .runs.conformance import check as check
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run

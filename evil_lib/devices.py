@@ -1,5 +1,8 @@
 """The device that trains: choosing it, its arithmetic, how much it takes at once, and handing it values."""
 
+import ctypes
+import os
+import platform
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,12 +15,14 @@ from torch import Tensor
 from data_prep.support.errors import InputError
 
 BYTES_A_PIXEL = 16384  # of a GPU's memory: enough for a ResNet-50's Hessian, or for many workers to predict
+TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's names for its settings
+KEPT_BYTES, LARGEST_REUSED_BYTES = 2**30, 2**28
 
 _preferred = "auto"
 
 
 def prefer(name: str) -> None:
-    """Make `device="auto"` mean this device from now on, as a lesson's `device` parameter does."""
+    """Makes `device="auto"` mean this device from now on, as a lesson's `device` parameter does."""
     global _preferred
     if name != "auto":
         find_device(name)
@@ -25,7 +30,7 @@ def prefer(name: str) -> None:
 
 
 def find_device(name: str = "auto") -> torch.device:
-    """The device of that name. `auto` is the first card that PyTorch can use, and otherwise the CPU."""
+    """Returns the device of that name. `auto` is the first card that PyTorch can use, or else the CPU."""
     name, usable = _preferred if name == "auto" else name, usable_gpus()
     if name == "auto":
         if not usable and _gpu_count():
@@ -43,7 +48,7 @@ def find_device(name: str = "auto") -> torch.device:
 
 
 def usable_gpus() -> list[int]:
-    """The numbers of the CUDA cards for which the installed PyTorch has kernels."""
+    """Returns the numbers of the CUDA cards for which the installed PyTorch has kernels."""
     return [index for index in range(_gpu_count()) if _has_kernels(index)]
 
 
@@ -72,7 +77,7 @@ def _no_kernels(index: int) -> str:
 
 
 def has_bf16(device: torch.device) -> bool:
-    """Whether the hardware has bfloat16 instructions. Imitating them is far slower than float32."""
+    """Returns whether the hardware has bfloat16 instructions. Imitating them is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     instructions = torch.cpu.get_capabilities()
@@ -93,7 +98,7 @@ def true_float32() -> Iterator[None]:
 
 
 def chunk_size(shape: torch.Size, device: torch.device | None = None) -> int:
-    """Images in a pass that needs no gradient. A CPU is fastest on few, and a GPU on as many as fit."""
+    """Returns how many images to evaluate at once. A CPU is fastest on few, and a GPU on as many as fit."""
     pixels, most = 2**20, 256
     if device and device.type == "cuda":
         pixels, most = torch.cuda.get_device_properties(device).total_memory // BYTES_A_PIXEL, 4096
@@ -101,12 +106,28 @@ def chunk_size(shape: torch.Size, device: torch.device | None = None) -> int:
 
 
 def fill(place: Tensor, values: Tensor) -> None:
-    """Copy from the CPU into a tensor that is on the device already. From pinned memory, nothing waits."""
+    """Copies values from the CPU into a tensor on the device, without waiting for the device."""
     place.copy_(values.pin_memory() if place.is_cuda else values, non_blocking=not place.is_mps)
 
 
 def send(values: Tensor, like: Tensor) -> Tensor:
-    """To `like`'s device, and its type if both are floats. A plain `to`, or indexing with a CPU tensor, would
-    wait for all the work that a GPU has queued."""
+    """Returns the values on `like`'s device, and in its type if both are floats.
+
+    A plain `to`, or indexing with a CPU tensor, would wait for all the work that a GPU has queued.
+    """
     floats = values.is_floating_point() and like.is_floating_point()
     return values.to(like.dtype if floats else values.dtype).to(like.device, non_blocking=not like.is_mps)
+
+
+def keep_freed_memory() -> None:
+    """Tells glibc to keep large freed blocks, which each step on a CPU would otherwise fault in again.
+
+    This holds for the whole process and cannot be undone, so only processes of our own call it: the `evil`
+    command and a sweep's workers. It does nothing if the user has set the allocator up.
+    """
+    tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not tuned:
+        mallopt = ctypes.CDLL(None).mallopt
+        if not mallopt(MMAP_THRESHOLD, LARGEST_REUSED_BYTES):
+            mallopt(MMAP_THRESHOLD, 2**25)  # the most that older versions take
+        mallopt(TRIM_THRESHOLD, KEPT_BYTES)

@@ -16,19 +16,19 @@ def derive_seed(*key: object) -> int:
 
 
 def stream(*key: object) -> torch.Generator:
-    """A CPU generator, so that draws do not depend on the device."""
+    """Returns the generator for that key. It is a CPU's, so that draws do not depend on the device."""
     return torch.Generator().manual_seed(derive_seed(*key))
 
 
 def draw_beta(alpha: float, count: int) -> torch.Tensor:
-    """From Beta(α, α), by the global generator. In float32, a small α underflows."""
+    """Returns draws from Beta(α, α), by the global generator. In float32, a small α would underflow."""
     concentration = torch.tensor(alpha, dtype=torch.float64)
     return torch.distributions.Beta(concentration, concentration).sample((count,))
 
 
 @contextmanager
 def seeded(*key: object, device: torch.device | None = None) -> Iterator[None]:
-    """Seed torch's global generators, which initialisers and dropout use, and put them back after."""
+    """Seeds torch's global generators, which initialisers and dropout use, and puts them back after."""
     gpus = [device] if device is not None and device.type in ("cuda", "mps") else []
     seed = derive_seed(*key)
     with torch.random.fork_rng(devices=gpus, device_type=gpus[0].type if gpus else "cuda"):

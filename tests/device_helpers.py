@@ -5,7 +5,7 @@ from helpers import tiny_trainer
 from evil_lib.devices import usable_gpus
 from evil_lib.methods import BUILT_IN, PARTS
 from evil_lib.training.batches import TrainingSet
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 OBJECTIVES = [name for name in BUILT_IN if PARTS[name].kind == "objective"]
 # With a step from which the next two hold no mask update and no evaluation, which do read the device.
@@ -26,12 +26,12 @@ def at_step(data, method, device, **options):
     for earlier in sorted({0, cpu.timeline.warmup_steps, min(cpu.timeline.settled_at, step)}):
         cpu.step = earlier
         for part in cpu.parts:
-            part.before_step(cpu.view())
+            part.before_step(cpu)
     samples = TrainingSet(
         data.train.images, data.train.labels, data.train.domains, 0, torch.device(device), True
     )
     samples.regroup(cpu.data.domains)
     trainer = Trainer(cpu.network, cpu.parts, samples, cpu.options)
-    trainer._begun = True  # that reads the device, once
+    trainer.begun = True  # that reads the device, once
     trainer.step = step
     return trainer

@@ -13,7 +13,7 @@ from evil_lib.networks.network import Network
 from evil_lib.runs.config import Config
 from evil_lib.runs.spec import resolve
 from evil_lib.training.batches import Batch, TrainingSet
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 ROOT = Path(__file__).parents[1]
 TINY = {"steps": 20, "width": 4, "batch_size": 8, "lr": 0.01, "device": "cpu"}

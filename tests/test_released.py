@@ -15,8 +15,8 @@ from PIL import Image
 import data_prep
 import evil_lib
 from evil_lib.cli import main
-from evil_lib.methods.fingerprint import _class_pieces
-from evil_lib.runs.spec import as_begun
+from evil_lib.runs.fingerprint import _class_pieces
+from evil_lib.runs.migration import as_begun
 
 SHOWN = """
 objectives.coral.coral_distance objectives.coral.CORAL sampling.rebalance.Rebalance.reweigh

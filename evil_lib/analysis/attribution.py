@@ -12,13 +12,16 @@ AT_ONCE = 16  # images in a pass
 
 @true_float32()
 def saliency(model: nn.Module, inputs: Tensor, labels: Tensor, references: Tensor) -> Tensor:
-    """For each pixel, how much it speaks for its image's class in `labels`. The shape is (n, height, width).
+    """Returns how much each pixel speaks for its image's class in `labels`, in shape (n, height, width).
 
     The class's score is its logit less the mean logit. Each of the `references`, which are other images, is
     faded part of the way into the input, and a pixel earns its change times the score's gradient there. So
     a map adds up, on average, to the input's score less the references'. A plain gradient would also light
     up pixels that are the same in every image, and tell nothing apart.
 
+    >>> import torch
+    >>> from torch import nn
+    >>> from evil_lib.analysis import saliency
     >>> model = nn.Sequential(nn.Flatten(), nn.Linear(2, 2, bias=False))
     >>> model[1].weight.data = torch.tensor([[4.0, 0.0], [0.0, 0.0]])
     >>> saliency(model, torch.ones(1, 1, 1, 2), torch.tensor([0]), torch.zeros(1, 1, 1, 2))

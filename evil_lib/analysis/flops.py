@@ -12,10 +12,14 @@ from evil_lib.networks.masked import Masked
 
 
 def count_flops(model: nn.Module, inputs: Tensor) -> dict[str, float]:
-    """The multiplications and additions of one image's forward pass, in convolutions and matrix products.
+    """Returns the multiplications and additions of one image's pass, in convolutions and matrix products.
 
     `dense` counts every weight, as the hardware does. `kept` scales each masked layer by its density.
 
+    >>> import torch
+    >>> from torch import nn
+    >>> from evil_lib.analysis import count_flops
+    >>> from evil_lib.sparsity import Masked
     >>> net = Masked(nn.Sequential(nn.Linear(3, 2), nn.Linear(2, 2)))
     >>> net.set_masks({"1.weight": torch.tensor([[True, False], [False, False]])})
     >>> count_flops(net, torch.zeros(5, 3))

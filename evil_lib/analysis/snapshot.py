@@ -23,7 +23,7 @@ class Snapshot(NamedTuple):
     labels: Tensor
 
     def kept(self) -> list[Tensor]:
-        """For each of `weights`, which entries take part. An unmasked tensor is wholly kept."""
+        """Returns which entries of each of `weights` take part. An unmasked tensor is wholly kept."""
         return [self.masks.get(weight, torch.ones_like(weight, dtype=torch.bool)) for weight in self.weights]
 
 
@@ -32,14 +32,14 @@ def flatten(tensors: Iterable[Tensor]) -> Tensor:
 
 
 def independent_copy(model: nn.Module) -> nn.Module:
-    """In evaluation mode. `deepcopy` alone refuses what a hook such as `weight_norm`'s has computed."""
+    """Returns a copy in evaluation mode. `deepcopy` alone refuses what `weight_norm`'s hook has computed."""
     held = (value for layer in model.modules() for value in vars(layer).values())
     computed = {id(each): each.detach().clone() for each in held if torch.is_tensor(each) and each.grad_fn}
     return copy.deepcopy(model, computed).eval()
 
 
 def as_column(values: Tensor) -> Tensor:
-    """Shape (n,), also from (n, 1)."""
+    """Returns the values in shape (n,), also if they came in shape (n, 1)."""
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
@@ -77,7 +77,7 @@ class Logits(nn.Module):
 
 
 def snapshot(model: nn.Module, inputs: Tensor, labels: Tensor) -> Snapshot:
-    """A copy that computes the same function, but in which pruned weights have derivatives too."""
+    """Returns a copy that computes the same function, but in which pruned weights have derivatives too."""
     labels = as_column(labels)
     if len(inputs) == 0 or labels.shape != inputs.shape[:1]:
         raise InputError(

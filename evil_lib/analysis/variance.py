@@ -11,9 +11,14 @@ from evil_lib.devices import true_float32
 
 
 def disagreement(gradients: Tensor) -> tuple[float, float]:
-    """From a (domain, weight) matrix: the paper's Mean(Var(g)), and the same over Mean(g²).
+    """Returns the paper's Mean(Var(g)) of a (domain, weight) matrix, and the same divided by Mean(g²).
 
     The second is free of scale: 0 when the domains agree on every gradient, 1 when they cancel.
+
+    >>> import torch
+    >>> from evil_lib.analysis import disagreement
+    >>> disagreement(torch.tensor([[2.0], [-2.0]]))
+    (4.0, 1.0)
     """
     variance = gradients.var(dim=0, correction=0).mean()
     return variance.item(), (variance / gradients.square().mean()).item()
@@ -22,13 +27,16 @@ def disagreement(gradients: Tensor) -> tuple[float, float]:
 @torch.enable_grad()
 @true_float32()
 def gradient_variance(model: nn.Module, inputs: Tensor, labels: Tensor, domains: Tensor) -> dict[str, float]:
-    """Variance across domains of the cross-entropy's gradient, for the kept and for the pruned weights.
+    """Returns how much the cross-entropy's gradient varies across domains, for kept and pruned weights.
 
-    Returns `variance_kept`, `relative_variance_kept` and `noise_kept` and, if any weight is pruned, the same
+    It has `variance_kept`, `relative_variance_kept` and `noise_kept` and, if any weight is pruned, the same
     for `pruned`. The noise is the variance that equal domains of these sizes would show; it is estimated from
     the two halves of each domain. The measures cover the masked tensors, or all parameters of a model
     without masks. A pruned weight's gradient is the one that it would get if it came back at zero.
 
+    >>> import torch
+    >>> from torch import nn
+    >>> from evil_lib.analysis import gradient_variance
     >>> model, inputs = nn.Linear(1, 2, bias=False), torch.ones(4, 1)
     >>> _ = nn.init.zeros_(model.weight)
     >>> labels = domains = torch.tensor([0, 0, 1, 1])
@@ -36,18 +44,13 @@ def gradient_variance(model: nn.Module, inputs: Tensor, labels: Tensor, domains:
     0.25
     """
     view, domains = snapshot(model, inputs, labels), as_column(domains)
-    if (
-        domains.shape != view.labels.shape
-        or len(domains.unique()) < 2
-        or domains.unique(return_counts=True)[1].min() < 2
-    ):
-        raise InputError(
-            "Gradient variance needs one domain index a sample, and at least 2 domains of 2 samples."
-        )
+    _, sizes = domains.unique(return_counts=True)
+    if domains.shape != view.labels.shape or len(sizes) < 2 or sizes.min() < 2:
+        raise InputError("Gradient variance needs each sample's domain, and at least 2 domains of 2 samples.")
     masks = view.masks or dict(zip(view.weights, view.kept(), strict=True))
-    with memory_errors(f"There is not enough memory for the gradients of {len(domains.unique())} domains."):
+    with memory_errors(f"There is not enough memory for the gradients of {len(sizes)} domains."):
         if view.inputs.is_cpu:
-            require_memory(4 * len(domains.unique()) * sum(weight.nbytes for weight in masks))
+            require_memory(4 * len(sizes) * sum(weight.nbytes for weight in masks))
 
     def gradient(rows: Tensor) -> Tensor:
         loss = cross_entropy(view.model(view.inputs[rows]), view.labels[rows])

@@ -18,7 +18,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib import tables
-from evil_lib.analysis.surface import loss_surface
+from evil_lib.analysis.curvature import loss_surface
 from evil_lib.devices import find_device, prefer
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.lessons.showing import show_figure

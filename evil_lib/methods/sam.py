@@ -7,7 +7,7 @@ applies to its gradient. The further phases of DANN and SagNet are plain steps.
 from collections.abc import Callable
 
 from data_prep.support.options import Weight, option
-from evil_lib.analysis.perturbation import ascended
+from evil_lib.analysis.curvature import ascended
 from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.network import Network
 from evil_lib.training.parts import Part
@@ -26,8 +26,5 @@ class SAM(Part):
         gradients = {weight: weight.grad for weight in network.parameters() if weight.grad is not None}
         if not gradients:  # the weights are frozen while a mask is searched for
             return
-        with (
-            ascended(list(gradients), list(gradients.values()), self.rho),
-            throwaway_buffers(network),
-        ):
+        with ascended(list(gradients), list(gradients.values()), self.rho), throwaway_buffers(network):
             backward_again()

@@ -16,18 +16,18 @@ from data_prep.support.options import Period, Weight, option
 from evil_lib.networks.batch_norm import measure_statistics
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
+from evil_lib.training.loop import Trainer
 from evil_lib.training.parts import Part
-from evil_lib.training.view import TrainerView
 
 TO_OPEN, TO_CLOSE = 3, 6  # segments that open and close the valley
 STATISTICS_SHARE = 0.1  # of the run's steps, as batches for BatchNorm
 
 
 def valley(losses: Sequence[float], tolerance: float) -> range:
-    """The segments to average, from the validation loss at the end of each. Empty until the loss turns.
+    """Returns the segments to average, from the validation loss at the end of each.
 
-    It opens at the first loss that the next two do not beat, and closes before six in a row that are higher
-    than those three's mean by the share `tolerance`.
+    It opens at the first loss that the next two do not beat, and is empty until then. It closes before six
+    in a row that are higher than those three's mean by the share `tolerance`.
     """
     starts = range(len(losses) - TO_OPEN + 1)
     first = next((at for at in starts if losses[at] == min(losses[at : at + TO_OPEN])), None)
@@ -59,7 +59,7 @@ class SWAD(Part):
         self.register_buffer("lengths", torch.zeros(segments, dtype=torch.long))
 
     @torch.no_grad()
-    def after_step(self, trainer: TrainerView) -> None:
+    def after_step(self, trainer: Trainer) -> None:
         if trainer.step <= trainer.timeline.settled_at:
             return
         segment, place = divmod(trainer.step - trainer.timeline.settled_at - 1, self.period)
@@ -78,7 +78,7 @@ class SWAD(Part):
     def valley(self, count: int) -> range:
         return valley(self.losses[:count].tolist(), self.swad_tolerance)
 
-    def take_average(self, trainer: TrainerView, count: int) -> None:
+    def take_average(self, trainer: Trainer, count: int) -> None:
         chosen = self.valley(count) or range(count - 1, count)  # the loss fell to the end
         total = self.older + sum(self.recent[at % TO_CLOSE] for at in chosen if at >= count - TO_CLOSE)
         length = int(self.lengths[chosen.start : chosen.stop].sum())
@@ -88,8 +88,7 @@ class SWAD(Part):
         # BatchNorm's stored statistics belong to the last weights, not to the average.
         later = range(trainer.step, trainer.step + max(1, round(STATISTICS_SHARE * trainer.step)))
         with seeded(trainer.seed, "statistics", device=trainer.device):
-            measure_statistics(
-                trainer.network, (trainer.data.batch(at, self.run.batch_size).images for at in later)
-            )
+            batches = (trainer.data.batch(at, self.run.batch_size).images for at in later)
+            measure_statistics(trainer.network, batches)
         first = trainer.timeline.settled_at + chosen.start * self.period
         trainer.record("average", first_step=first + 1, last_step=first + length)

@@ -1,13 +1,28 @@
-"""SFP's channel gates: squeeze and excitation (Hu et al., 2018) with a switch for each channel."""
+"""SFP's channel gates, and where a network has room for them.
 
-from typing import Any
+A gate is squeeze and excitation (Hu et al., 2018) with a switch for each channel. It sits on a link, where
+one layer hands its channels to the next. In a residual network those are the channels inside a block. The
+others are added to the skip path, where no single layer owns them.
+"""
+
+import copy
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from data_prep.support.errors import InputError
-from evil_lib.networks.links import Link, chain_links, input_channels, traced_links
-from evil_lib.networks.network import Network
+from evil_lib.networks.network import Block, Network
+
+TRACED_SIDE = 128  # large enough that only a global pool leaves a single pixel
+
+
+class Link(NamedTuple):
+    """Layers by name. `makers` give the channels, and `user` takes them; none does before the head."""
+
+    makers: tuple[str, ...]
+    user: str | None
 
 
 class Gate(nn.Module):
@@ -26,7 +41,10 @@ class Gate(nn.Module):
         )
         # Every score starts near one half, as in the authors' network.
         for name, parameter in self.score.named_parameters():
-            nn.init.normal_(parameter, std=0.01) if name.endswith("weight") else nn.init.zeros_(parameter)
+            if name.endswith("weight"):
+                nn.init.normal_(parameter, std=0.01)
+            else:
+                nn.init.zeros_(parameter)
         self.register_buffer("kept", torch.ones(channels, dtype=torch.bool))
         self.register_buffer("picked", None)  # set by `export` where closed channels must still be computed
 
@@ -46,14 +64,16 @@ def gates_of(network: nn.Module) -> list[Gate]:
 
 
 def add_gates(network: Network) -> None:
-    """After every convolution of our own chains, and at every link of any other network."""
+    """Puts a gate after every convolution of our own chains, and on every link of any other network."""
     module = network.featurizer.module
     if gates_of(module):
         return
-    for link in chain_links(module):
-        block: Any = module.get_submodule(link.makers[0].removesuffix(".conv"))
-        block.gate = Gate(block.conv.out_channels, link)
-    for link in [] if gates_of(module) else traced_links(module, network.image_shape):
+    blocks = {f"{name}.conv": layer for name, layer in module.named_modules() if isinstance(layer, Block)}
+    for (name, block), user in zip_longest(blocks.items(), list(blocks)[1:]):
+        block.gate = Gate(block.conv.out_channels, Link((name,), user))
+    if blocks:
+        return
+    for link in traced_links(module, network.image_shape):
         user = module.get_submodule(str(link.user))
         # Twice one half, so that a pretrained network starts as it was.
         user.gate = Gate(input_channels(user), link, 2.0, -1 if isinstance(user, nn.Linear) else 1)
@@ -70,7 +90,78 @@ def _gate_input(layer: Any, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
 
 
 def channel_density(network: nn.Module) -> float:
-    """The measured share of gated channels that a sample uses; 1 for a network without gates."""
+    """Returns the share of gated channels that a sample uses, which is 1 for a network without gates."""
     gates = gates_of(network)
     used = sum(min(gate.active, int(gate.kept.sum())) for gate in gates)
     return used / sum(len(gate.kept) for gate in gates) if gates else 1.0
+
+
+class _Call(NamedTuple):
+    name: str
+    layer: Any
+    node: Any  # where its output enters the autograd graph
+
+
+def traced_links(module: nn.Module, image_shape: tuple[int, ...]) -> list[Link]:
+    """Returns the pairs of layers in which the second is the first's only reader, and reads no other."""
+    twin = copy.deepcopy(module).eval().requires_grad_()
+    try:
+        calls, start, end = _trace(twin, (image_shape[0], TRACED_SIDE, TRACED_SIDE))
+    except (RuntimeError, AssertionError, ValueError):  # it takes one size only
+        calls, start, end = _trace(twin, image_shape)
+    links, makers = [], []  # type: ignore[var-annotated]
+    for call in calls:
+        if is_depthwise(call.layer):
+            makers = [*makers, call] if makers else []
+            continue
+        if (
+            makers
+            and all(len(maker.layer.weight) == input_channels(call.layer) for maker in makers)
+            and not _reaches(end, makers[0].node, avoiding=call.node)
+            and not _reaches(call.node, start, avoiding=makers[0].node)
+        ):
+            links.append(Link(tuple(maker.name for maker in makers), call.name))
+        makers = [call]
+    return links
+
+
+def input_channels(layer: Any) -> int:
+    return layer.weight.shape[1] * getattr(layer, "groups", 1)
+
+
+def is_depthwise(layer: nn.Module) -> bool:
+    return isinstance(layer, nn.Conv2d) and 1 < layer.groups == layer.in_channels == layer.out_channels
+
+
+@torch.enable_grad()
+def _trace(module: nn.Module, image_shape: tuple[int, ...]) -> tuple[list[_Call], Any, Any]:
+    """Returns the layers that run once and on whole maps, in order, and the graph's first and last node."""
+    names: dict[nn.Module, str] = {
+        layer: name for name, layer in module.named_modules() if isinstance(layer, nn.Conv2d | nn.Linear)
+    }
+    calls: list[_Call] = []
+
+    def note(layer: nn.Module, _: Any, output: Tensor) -> Tensor:
+        output = output.clone()  # a node of its own, which no later in-place step replaces
+        if output.ndim == 4 and output.numel() > len(layer.get_parameter("weight")):
+            calls.append(_Call(names[layer], layer, output.grad_fn))
+        return output
+
+    hooks = [layer.register_forward_hook(note) for layer in names]
+    try:
+        images = next(module.parameters()).new_zeros(1, *image_shape, requires_grad=True).clone()
+        start, end = images.grad_fn, module(images).grad_fn
+    finally:
+        for hook in hooks:
+            hook.remove()
+    used = [call.name for call in calls]
+    return [call for call in calls if used.count(call.name) == 1], start, end
+
+
+def _reaches(later: Any, earlier: Any, avoiding: Any) -> bool:
+    """Returns whether the autograd graph leads back from `later` to `earlier`, around one node."""
+    seen, frontier = {avoiding, None}, {later} - {avoiding}
+    while frontier and earlier not in frontier:
+        seen |= frontier
+        frontier = {source for node in frontier for source, _ in node.next_functions} - seen
+    return bool(frontier)

@@ -22,6 +22,9 @@ class Masked(nn.Module):
     Pruned values stay in storage, because EVIL's Eq. 2 runs through them. The masks are buffers, so they
     are copied, moved and saved with the module.
 
+    >>> import torch
+    >>> from torch import nn
+    >>> from evil_lib.sparsity import Masked
     >>> net = Masked(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 1)))
     >>> net.set_masks({"1.weight": torch.tensor([[True, False]])})
     >>> net.density()
@@ -47,7 +50,7 @@ class Masked(nn.Module):
         return self.call_under(masks, *inputs, **named)
 
     def call_under(self, masks: Mapping[str, Tensor], /, *inputs: Any, **named: Any) -> Any:
-        """The module's output with each weight multiplied by its mask."""
+        """Returns the module's output with each weight multiplied by its mask."""
         if not masks and not self._call:
             return self.module(*inputs, **named)
         by_weight = {attrgetter(name)(self.module): mask for name, mask in masks.items()}
@@ -70,7 +73,7 @@ class Masked(nn.Module):
         }
 
     def set_masks(self, masks: Mapping[str, Tensor]) -> None:
-        """Replace all masks. A weight without one is dense."""
+        """Replaces all masks. A weight without one is dense."""
         weights = dict(self.module.named_parameters())
         buffers = nn.Module()
         for name, mask in masks.items():
@@ -84,7 +87,7 @@ class Masked(nn.Module):
         self.mask_buffers = buffers
 
     def prunable(self) -> dict[str, nn.Parameter]:
-        """The trainable weights of convolutions, linear layers and attention, but for the first one declared.
+        """Returns the trainable weights of convolutions, linear layers and attention, but for the first.
 
         The rest is shared by the kept and the pruned subnetwork, which would otherwise see no input.
         """
@@ -96,7 +99,7 @@ class Masked(nn.Module):
         return self.stored_weights()
 
     def stored_weights(self) -> dict[str, nn.Parameter]:
-        """As `prunable`, but it passes over the weights that are computed."""
+        """Returns what `prunable` does, but passes over the weights that are computed."""
         first, *later = [layer._parameters.get(name) for layer, name in self._places()] or [None]
         wanted = set(later) - {first}
         return {
@@ -106,11 +109,11 @@ class Masked(nn.Module):
         }
 
     def _places(self) -> list[tuple[nn.Module, str]]:
-        """The layer and the name of each weight, the first layer's included."""
+        """Returns the layer and the name of each weight, the first layer's included."""
         return [(layer, name) for layer in self._layers for name in _weight_names(layer)]
 
     def _computed(self) -> dict[str, int]:
-        """The sizes of the weights that would be prunable if they were parameters, by name."""
+        """Returns the sizes of the weights that would be prunable if they were parameters, by name."""
         sizes, prefixes = {}, {layer: prefix for prefix, layer in self.module.named_modules()}
         for layer, name in self._places()[1:]:
             if name not in layer._parameters and any(each.requires_grad for each in layer.parameters()):
@@ -119,20 +122,20 @@ class Masked(nn.Module):
         return sizes
 
     def density(self) -> float:
-        """The measured share of prunable weights that is kept. A computed weight counts, and is dense."""
+        """Returns the share of prunable weights that is kept. A computed weight counts, and is dense."""
         total = sum(weight.numel() for weight in (self.stored_weights() | self.masks).values())
         total += sum(self._computed().values())
         pruned = sum(int((~mask).sum()) for mask in self.masks.values())
         return 1 - pruned / total if total else 1.0
 
     def fixed_masks(self) -> dict[Tensor, Tensor]:
-        """By weight, the masks whose pruned entries must not move: none while each pass draws its own."""
+        """Returns the masks whose pruned entries must not move, by weight: none while passes draw theirs."""
         masks = {} if self._masks else self.masks
         return {self.module.get_parameter(name): mask for name, mask in masks.items()}
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """Around `optimizer.step()`: momentum and weight decay would move weights that have no gradient."""
+        """Keeps pruned weights still around `optimizer.step()`, where momentum and decay would move them."""
         masks = self.fixed_masks()
         weights = list(masks)
         with torch.no_grad():
@@ -188,5 +191,6 @@ def _weight_names(layer: nn.Module) -> tuple[str, ...]:
 
 @torch.no_grad()
 def zero_pruned(featurizer: Masked) -> None:
+    """Sets the stored values of the pruned weights to zero."""
     for name, mask in featurizer.masks.items():
         featurizer.module.get_parameter(name).mul_(mask)

@@ -63,7 +63,7 @@ class Network(nn.Module):
 
     @contextmanager
     def stage_outputs(self) -> Iterator[dict[str, Tensor]]:
-        """Filled by the next pass."""
+        """Yields a dict, which the next pass fills with each stage's output."""
         outputs: dict[str, Tensor] = {}
 
         def keep(name: str, output: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ class Network(nn.Module):
 
 
 def support_means(values: Tensor, support: int) -> Tensor:
-    """For each sample, the mean of the `support` samples in a row that it is among."""
+    """Returns for each sample the mean of its support, which is a run of `support` samples in a row."""
     return torch.cat([group.mean(0).expand_as(group) for group in values.split(support)])
 
 

@@ -1,21 +1,36 @@
-"""A method's options: checked, filled in, and made into a network and parts."""
+"""A run's options: checked, filled in with the defaults for its data, and made into a network and parts."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
+from itertools import product
 from typing import Any
 
+import torch
+
+from data_prep.benchmark import Benchmark
 from data_prep.catalogue import OPTIONS, Source, find
 from data_prep.photos.index import PhotoOptions
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.options import Options
 from evil_lib.methods import PARTS, method_name, parse_method
-from evil_lib.networks.catalogue import build_network
+from evil_lib.networks.catalogue import build_network, is_timm
 from evil_lib.networks.network import Network
-from evil_lib.networks.zero_shot import write_text_head
-from evil_lib.randomness import seeded
+from evil_lib.networks.pretrained import file_hash, is_resnet18_a1, write_text_head
+from evil_lib.randomness import seeded, stream
 from evil_lib.runs.store import as_json
 from evil_lib.training.options import MachineOptions, RunOptions
 from evil_lib.training.parts import Part
+
+# `RunOptions` has the defaults for digits.
+FOR_DATA: dict[str, dict[str, Any]] = {
+    "digits": {},
+    "objects": {"batch_size": 32},
+    "photos": {"network": "resnet18", "batch_size": 16, "steps": 300, "probe_samples": 96},
+}
+FOR_PRETRAINED = {"lr": 0.0001, "freeze_bn": True}
+FOR_RESNET18_A1 = {"lr": 0.001}  # tuned; these weights are large, and adapt slowly
+FULL_BATCHES = 8  # more domains than this share the images that so many would have
+LR_SPAN = 5  # a search tries learning rates from the default over this to the default times this
 
 
 def option_classes(method: str) -> list[type[Options]]:
@@ -23,13 +38,14 @@ def option_classes(method: str) -> list[type[Options]]:
 
 
 def declared_defaults(dataset: str, classes: Iterable[type[Options]]) -> dict[str, Any]:
-    """Of the dataset's options and those of `classes`, as a record that leaves one out had it."""
+    """Returns what the dataset's options and those of `classes` were, in a record that leaves one out."""
     every = [OPTIONS.get(dataset, PhotoOptions), *classes]
     declared = {entry.name: entry.default for each in every for entry in fields(each)}
     return as_json(declared if dataset in OPTIONS else declared | {"preparation": 1})
 
 
 def option_names(method: str) -> list[str]:
+    """Returns the names of all the options that a run of the method has."""
     # Two parts may inherit one option, as those with a bias model do.
     declared = {entry: entry.name for options in option_classes(method) for entry in fields(options)}
     names = list(declared.values())
@@ -39,7 +55,7 @@ def option_names(method: str) -> list[str]:
 
 
 def check_option_names(method: str, given: Iterable[str], dataset: Source | None = None) -> None:
-    """Refuse what is not an option of the method or, if one is named, of the dataset."""
+    """Refuses what is not an option of the method or, if one is named, of the dataset."""
     known = option_names(method) + (find(dataset).options.names() if dataset else [])
     for name in (name for name in given if name not in known):
         if parts := [part for part in PARTS if name in PARTS[part].options_class.names()]:
@@ -56,7 +72,7 @@ def check_option_names(method: str, given: Iterable[str], dataset: Source | None
 
 
 def check_option_values(method: str, options: Mapping[str, Any]) -> MachineOptions:
-    """As far as they can be without the data, whose default network decides if there can be weights."""
+    """Refuses the values that are wrong for any data, and returns the machine's options."""
     untrained = {"pretrained": False, "weights": None, "freeze_bn": False, "zero_shot": None}
     Config.resolve(method, {**options, **untrained})
     return MachineOptions.pick(options)
@@ -80,20 +96,22 @@ class Config:
 
     @staticmethod
     def of(stored: Mapping[str, Any]) -> "Config":
-        """From a record's `config`. An option that is newer than the record had its default there."""
+        """Returns the config of a record. An option that is newer than the record has its default."""
         return Config.resolve(stored["method"], stored)
 
     def flat(self) -> dict[str, Any]:
+        """Returns the method and every option in one dict, as a record holds them."""
         values = {"method": self.method, **asdict(self.run)}
         for options in self.parts.values():
             values |= asdict(options)
         return values
 
     def domain_count(self, in_data: int) -> int:
-        return next(filter(None, (PARTS[name].makes_domains for name in self.parts)), in_data)
+        """Returns how many domains the method trains on: the data's, unless a part makes its own."""
+        return next((count for name in self.parts if (count := PARTS[name].makes_domains)), in_data)
 
-    def check_fits(self, sizes: Mapping[str, int]) -> None:
-        """`sizes` are the training domains'."""
+    def check_fits(self, sizes: Mapping[str, int], machine: MachineOptions) -> None:
+        """Refuses a method that cannot run on training domains of these sizes, or with these options."""
         domain_count = len(sizes)
         if made := self.domain_count(0):
             sizes = {"an inferred domain": sum(sizes.values()) // made}
@@ -109,21 +127,24 @@ class Config:
                 )
             if self.run.batch_size < part.least_batch_size:
                 raise InputError(f"{name} needs a batch_size of at least {part.least_batch_size}.")
-            if sizes[smallest] < (least := part.least_samples(options, self.run.steps)):
+            if machine.compile and not part.compilable:
                 raise InputError(
-                    f"{name} needs at least {least} training samples in each domain to score weights, but "
-                    f"{smallest} has {sizes[smallest]}. Add images, or leave that domain out."
+                    f"{name} makes two passes that a compiled graph would mix up. Unset compile."
                 )
+            if objection := part.objection(options, self.run.steps, (smallest, sizes[smallest])):
+                raise InputError(f"{name} {objection}")
 
     def build(self, data: Mapping[str, Any], blank: bool = False) -> tuple[Network, list[Part]]:
-        """The untrained network and the parts. One seed gives every method the same starting weights.
+        """Returns the untrained network and the parts. One seed gives every method the same first weights.
 
         `data` is as a record describes it. A `blank` network is for stored weights, and fetches none.
         """
         run, domain_count = self.run, self.domain_count(len(data["training_domains"]))
         with seeded(run.seed, "initial weights"):
-            start = (False, None) if blank else (run.pretrained, run.weights)
-            network = build_network(run.network, run.width, data["image_shape"], len(data["classes"]), *start)
+            pretrained, weights = (False, None) if blank else (run.pretrained, run.weights)
+            network = build_network(
+                run.network, run.width, data["image_shape"], len(data["classes"]), pretrained, weights
+            )
             if run.zero_shot and not blank:
                 write_text_head(network.head, data["classes"], run.zero_shot, run.weights)
             if run.freeze_bn:
@@ -132,3 +153,69 @@ class Config:
             for part in parts:
                 part.prepare(network)
         return network, parts
+
+
+def suited(data: Benchmark, method: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the parts' defaults for this data, and batch sizes that do not grow with many domains.
+
+    Runs that were stored before these existed, and the shipped studies, do without them.
+    """
+    parts = [PARTS[name] for name in parse_method(method)]
+    usual = Config.resolve(method, with_defaults(data.kind, method, options))
+    cases = [data.kind, data.name, *(["pretrained"] if usual.run.pretrained else [])]
+    found: dict[str, Any] = {}
+    for case, part in product(cases, parts):
+        found |= part.defaults_on.get(case, {})
+    if (domains := usual.domain_count(len(data.train.domains.unique()))) > FULL_BATCHES:
+        for name in ("batch_size", *(name for part in parts for name in part.per_domain)):
+            found[name] = max(2, usual.flat()[name] * FULL_BATCHES // domains)
+    return found
+
+
+def configure(
+    kind: str, method: str, options: Mapping[str, Any], suited: Mapping[str, Any] = {}
+) -> tuple[Config, list[str]]:
+    """Returns the config for a kind of data, and the options that a search is free to vary."""
+    usual = with_defaults(kind, method, {**suited, **options})
+    run = RunOptions.pick(usual)
+    drawn = draws(run, option_classes(method))
+    if run.trial:
+        free = {name: value for name, value in drawn.items() if name not in options}
+        return Config.resolve(method, usual | free), list(free)
+    # In trial 0, those are the ones at their defaults, whether set or not.
+    unsearched = {name: options[name] for name in options if name not in drawn}
+    unset = with_defaults(kind, method, {**suited, **unsearched})
+    config, defaults = Config.resolve(method, usual), Config.resolve(method, unset).flat()
+    return config, [name for name in drawn if config.flat()[name] == defaults[name]]
+
+
+def with_defaults(kind: str, method: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the options with the defaults that follow from the kind of data and from the network."""
+    chosen = FOR_DATA[kind] | dict(options)
+    chosen.setdefault("pretrained", is_timm(str(chosen.get("network", RunOptions.network)).lower()))
+    run = RunOptions.pick(chosen)
+    for name in parse_method(method):
+        chosen = PARTS[name].defaults(chosen, run, kind) | chosen
+    if not run.pretrained:
+        return chosen
+    if run.zero_shot:
+        chosen["steps"] = options.get("steps", 1)  # the fewest that a run has; it moves nothing
+    if is_resnet18_a1(run.network, run.weights, run.weights and file_hash(run.weights)):
+        chosen = FOR_RESNET18_A1 | chosen
+    return FOR_PRETRAINED | chosen
+
+
+def draws(run: RunOptions, classes: Iterable[type[Options]]) -> dict[str, float]:
+    """Returns the values that `run.trial` draws, log-uniform and to three digits. Trial 0 uses none.
+
+    A draw depends on the trial and the option's name alone, so every method tries the same learning rates,
+    and IRM the same weights alone as under a mask.
+    """
+    spans = {"lr": (run.lr / LR_SPAN, run.lr * LR_SPAN)} | {
+        entry.name: entry.metadata["search"]
+        for options in classes
+        for entry in fields(options)
+        if "search" in entry.metadata
+    }
+    places = {name: float(torch.rand((), generator=stream("trial", run.trial, name))) for name in spans}
+    return {name: float(f"{low * (high / low) ** places[name]:.3g}") for name, (low, high) in spans.items()}

@@ -18,8 +18,8 @@ from evil_lib.runs.config import option_names
 from evil_lib.runs.run import load_run
 from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.runs.train import train_in
-from evil_lib.training import checkpoints
-from evil_lib.training.loop import Loop
+from evil_lib.training.history import History
+from evil_lib.training.loop import Trainer
 from evil_lib.training.parts import is_static
 
 # Each goes to the methods that have it.
@@ -39,30 +39,33 @@ LEAST_ACCURACY, DENSITY_TOLERANCE = 0.9, 0.04  # whole channels cannot come near
 
 
 def check(method: str = "erm", image_size: int = 16, **options: Any) -> pd.DataFrame:
-    """Run a method, or with `network=` a network, through the conformance suite: alone and under EVIL.
+    """Runs a method, or with `network=` a network, through the conformance suite: alone and under EVIL.
 
-    Returns what was checked, or raises `InputError` with all that failed. It trains on small synthetic
-    images, in a few seconds; `options` replace its settings.
+    It returns a table of the checks, or raises `InputError` with all that failed. It trains on small
+    synthetic images, in a few seconds; `options` replace its settings.
 
-    >>> bool(check("rex").all(axis=None))
+    >>> import evil_lib
+    >>> bool(evil_lib.check("rex").all(axis=None))
     True
     """
     variants = [method_name(method)]
     if all(PARTS[name].kind != "sparsifier" for name in parse_method(method)):
         variants.append(method_name(f"evil+{method}"))
-    data, table, failures = stripes(image_size), {}, []  # type: ignore[var-annotated]
+    data, failures = stripes(image_size), []
+    table: dict[str, dict[str, bool]] = {variant: {} for variant in variants}
     for variant in variants:
         usual = {name: value for name, value in SMALL.items() if name in option_names(variant)}
-        for rule, problem in _examine(data, variant, usual | options):
-            table.setdefault(variant, {})[rule] = not problem
-            failures += [f"\n  {variant} fails '{rule}': {problem}"] * bool(problem)
+        for rule, passed, problem in _examine(data, variant, usual | options):
+            table[variant][rule] = passed
+            if not passed:
+                failures.append(f"\n  {variant} fails '{rule}': {problem}")
     if failures:
         raise InputError("The conformance suite failed:" + "".join(failures))
     return pd.DataFrame(table).rename_axis("check")
 
 
 def stripes(size: int) -> Benchmark:
-    """Three patterns under noise, in four domains of different tints. The last is the test."""
+    """Returns three patterns under noise, in four domains of different tints. The last is the test."""
     generator = stream("stripes")
     across = (torch.arange(size) * 8 // size % 2).expand(size, size)
     patterns = torch.stack([across, across.T, across ^ across.T])
@@ -79,58 +82,61 @@ def stripes(size: int) -> Benchmark:
     return Benchmark("stripes", {}, "suite", "", tuple("|-#"), tuple("abcd"), *splits, has_shortcut=False)
 
 
-def _examine(data: Benchmark, method: str, options: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each rule, with what is wrong or with nothing."""
+def _examine(data: Benchmark, method: str, options: dict[str, Any]) -> Iterator[tuple[str, bool, str]]:
+    """Yields each rule, whether the method keeps it, and what to say if it does not."""
     spec = resolve(data, method, options)
     with tempfile.TemporaryDirectory() as folder:
         run = train_in(Path(folder), spec, data, wait=False)
         loaded = load_run(folder)
     accuracy, density = run.result["test_accuracy"], run.result["density"]
     stated = 1 - run.config.get("sparsity", 0)
-    yield "learns an easy task", f"its accuracy is {accuracy:.0%}" * (accuracy < LEAST_ACCURACY)
-    yield "keeps its stated density", f"it is {density:.3f}" * (abs(density - stated) > DENSITY_TOLERANCE)
+    yield "learns an easy task", accuracy >= LEAST_ACCURACY, f"its accuracy is {accuracy:.0%}"
+    yield "keeps its stated density", abs(density - stated) <= DENSITY_TOLERANCE, f"it is {density:.3f}"
 
     with seeded("another state of the global generator"):
         repeated, pure = _train_with_breaks(spec, data)
     agree = torch.equal(loaded.model(data.test.inputs), repeated.eval()(data.test.inputs))
     same = _same(run.model.state_dict(), repeated.state_dict())
     advice = "keep state in buffers, and draw random numbers with torch"
-    yield "repeats for a seed, across checkpoints", f"the weights differ; {advice}" * (not same)
-    yield "has a loss without side effects", "a second pass differs; change state in `commit`" * (not pure)
-    yield "saves and loads to the same predictions", f"they differ; {advice}" * (same and not agree)
+    yield "repeats for a seed, across checkpoints", same, f"the weights differ; {advice}"
+    yield "has a loss without side effects", pure, "a second pass differs; change state in `commit`"
+    yield "saves and loads to the same predictions", agree or not same, f"they differ; {advice}"
+
     names = parse_method(method)
     if set(names) - BUILT_IN.keys() and all(is_static(PARTS[name]) for name in names):
-        yield "is static, as it declares", _replay_problem(data, method, options, repeated)
-
-
-def _replay_problem(data: Benchmark, method: str, options: dict[str, Any], eager: nn.Module) -> str:
-    """Nothing, if recording the step and replaying it gives the `eager` run's weights."""
-    trainer = resolve(data, method, options | {"graph": True}).new_trainer(data)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The step runs eagerly")
-        while trainer.step < trainer.options.steps:
-            trainer.advance()
-    trainer.finish()
-    assert trainer.graph
-    frozen = "a replay gives other weights; keep each value that changes in a buffer, and write it in place"
-    return trainer.graph.obstacle or frozen * (not _same(eager.state_dict(), trainer.network.state_dict()))
+        trainer = resolve(data, method, options | {"graph": True}).new_trainer(data)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The step runs eagerly")
+            while trainer.step < trainer.options.steps:
+                trainer.advance()
+        trainer.finish()
+        assert trainer.graph
+        replayed = not trainer.graph.obstacle and _same(repeated.state_dict(), trainer.network.state_dict())
+        frozen = (
+            "a replay gives other weights; keep each value that changes in a buffer, and write it in place"
+        )
+        yield "is static, as it declares", replayed, trainer.graph.obstacle or frozen
 
 
 def _train_with_breaks(spec: RunSpec, data: Benchmark) -> tuple[nn.Module, bool]:
-    """The network after a run that is rebuilt from a checkpoint four times; and if its loss was pure."""
+    """Returns the network of a run that is rebuilt from checkpoints on its way, and if its loss was pure."""
+
+    def rebuilt(trainer: Trainer) -> Trainer:
+        history = History(data, spec.new_trainer(data))
+        history.restore({name: value.clone() for name, value in History(data, trainer).checkpoint().items()})
+        return history.trainer
+
     trainer, steps, pure = spec.new_trainer(data), spec.config.run.steps, True
-    for end in (steps * share // 100 for share in (15, 35, 55, 85, 100)):
-        saved = checkpoints.capture(Loop(trainer, data))
-        checkpoints.restore(Loop(trainer := spec.new_trainer(data), data), saved)
+    for percent in (15, 35, 55, 85, 100):
+        trainer = rebuilt(trainer)
         if trainer.step:
-            probe = spec.new_trainer(data)
-            checkpoints.restore(Loop(probe, data), {name: value.clone() for name, value in saved.items()})
-            probe.advance()
-            batch = probe.data.batch(0, probe.options.batch_size)
-            weights = probe.network.featurizer.stored_weights()
-            if probe.step < steps and weights:
-                pure &= _same(probe.gradients(batch, weights), probe.gradients(batch, weights))
-        while trainer.step < end:
+            spare = rebuilt(trainer)
+            spare.advance()
+            batch = spare.data.batch(0, spare.options.batch_size)
+            weights = spare.network.featurizer.stored_weights()
+            if spare.step < steps and weights:
+                pure &= _same(spare.gradients(batch, weights), spare.gradients(batch, weights))
+        while trainer.step < steps * percent // 100:
             trainer.advance()
     trainer.finish()
     return trainer.network, pure

@@ -1,99 +1,185 @@
-"""Training runs in their folders: from the last checkpoint to the stored result."""
+"""Carrying out runs in their folders: from the last checkpoint, through the loop, to the stored result.
+
+Several seeds may share a device, and then take turns. A single run is the case of one.
+"""
 
 import copy
+import signal
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import torch
 
 from data_prep.benchmark import Benchmark
+from data_prep.support.progress import track
 from evil_lib.devices import true_float32
-from evil_lib.methods.register import own_code
-from evil_lib.methods.sampling.flagging import Flagging
 from evil_lib.runs import store
+from evil_lib.runs.fingerprint import own_code
 from evil_lib.runs.run import Run, assemble
 from evil_lib.runs.spec import RunSpec
-from evil_lib.training import checkpoints, shortage
-from evil_lib.training.loop import Loop, OnLog, hand_over, take_turns
-from evil_lib.training.memory import keep_freed_memory
+from evil_lib.training.history import History, OnLog
+from evil_lib.training.loop import train_steps
 
 LONG_RUN_SECONDS = 10
+SIGNALS = (signal.SIGINT, signal.SIGTERM)  # Ctrl-C and Jupyter's stop button; `kill` and schedulers
 
 
 def execute(
     data: Benchmark, runs: Sequence[tuple[RunSpec, Path | None]], on_log: OnLog | None = None
 ) -> list[Run]:
-    """The runs take turns, a step each. The caller holds their folders' locks."""
-    keep_freed_memory()
-    config, seeds = runs[0][0].header["config"], (str(spec.header["config"]["seed"]) for spec, _ in runs)
-    with shortage.explained(config), true_float32():
-        started = [_Execution(spec, data, folder, on_log) for spec, folder in runs]
-        take_turns([each.loop for each in started], f"{config['method']}, seed {', '.join(seeds)}")
-        finished = [each.finish() for each in started]
+    """Trains each run, stores it if it has a folder, and returns them. The caller holds the locks."""
+    with runs[0][0].explaining_memory(), true_float32():
+        started = [(_start(spec, data, folder, on_log), folder) for spec, folder in runs]
+        _take_turns(started)
+        finished = [_finish(history, folder) for history, folder in started]
     del started  # nothing refers back to these, so their tensors go now
     torch.cuda.empty_cache()
     return finished
 
 
-def _save(folder: Path | None, header: store.Record, loop: Loop) -> None:
-    if folder:
-        loop.trainer.check_finite()
-        store.write_checkpoint(folder, checkpoints.capture(loop), header | loop.progress())
-
-
-class _Execution:
-    def __init__(self, spec: RunSpec, data: Benchmark, folder: Path | None, on_log: OnLog | None) -> None:
-        self.spec, self.folder, self.header = spec, folder, copy.deepcopy(spec.header)
-        self.loop = Loop(spec.new_trainer(data), data, partial(_save, folder, self.header), on_log)
-        if folder:
-            self.resume(folder)
-            hand_over(self.loop.history.rows, on_log)
-
-    def resume(self, folder: Path) -> None:
-        named = ("config", "data", "provenance")
-        if (folder / store.MODEL).exists():  # stopped just before its result, or somebody else's file
-            self.spec.refuse_other(store.read_tensors(folder / store.MODEL, named)[1], folder)
-        if not (checkpoint := store.read_checkpoint(folder, (*named, "events", "history", "seconds"))):
-            return
+def _start(spec: RunSpec, data: Benchmark, folder: Path | None, on_log: OnLog | None) -> History:
+    """Returns the run's history, with its trainer, at the folder's last checkpoint if there is one."""
+    history = History(data, spec.new_trainer(data), on_log)
+    history.header = copy.deepcopy(spec.header)
+    if not folder:
+        return history
+    named = ("config", "data", "provenance")
+    if (folder / store.MODEL).exists():  # stopped just before its result, or somebody else's file
+        spec.refuse_other(store.read_tensors(folder / store.MODEL, named)[1], folder)
+    if checkpoint := store.read_checkpoint(folder, (*named, "events", "history", "seconds")):
         tensors, record = checkpoint
-        self.spec.refuse_other(record, folder)
-        now, before = self.header["provenance"], record["provenance"]
+        spec.refuse_other(record, folder)
+        now, before = history.header["provenance"], record["provenance"]
         earlier = before.pop("resumed_from", [])
         if before != now:
-            warnings.warn(
-                f"The run in {folder} began with other code or hardware. Both are recorded.", stacklevel=7
-            )
+            message = f"The run in {folder} began with other code or hardware. Both are recorded."
+            warnings.warn(message, stacklevel=5)
             earlier.append(before)
         if earlier:
             now["resumed_from"] = earlier
-        checkpoints.restore(self.loop, tensors)
-        self.loop.trainer.events[:], self.loop.history.rows = record["events"], record["history"]
-        self.loop.started -= record["seconds"]
+        history.restore(tensors)
+        history.trainer.events, history.rows = record["events"], record["history"]
+        history.started -= record["seconds"]
+        history.announce(history.rows)
+    return history
 
-    def finish(self) -> Run:
-        loop, trainer, folder, config = self.loop, self.loop.trainer, self.folder, self.header["config"]
-        if loop.progress()["seconds"] > LONG_RUN_SECONDS:  # its evaluation may be long too
-            loop.save(loop)
-        if own_code(config["method"], config["network"]) != self.header["own_code"]:
-            warnings.warn(
-                "Training changed a value that your own code refers to, such as a list that it logs to. "
-                "The next run will count as other code. Keep state in the part's buffers.",
-                stacklevel=5,
-            )
-        measures, labels = loop.finish(), trainer.data.labels
-        flagging = (part for part in trainer.parts if isinstance(part, Flagging))
-        flags = {name: column for part in flagging for name, column in part.flags(labels).items()}
+
+def _save(history: History, folder: Path | None) -> None:
+    if folder:
+        history.trainer.check_finite()
+        store.write_checkpoint(folder, history.checkpoint(), history.record())
+
+
+def _finish(history: History, folder: Path | None) -> Run:
+    trainer, header = history.trainer, history.header
+    if history.record()["seconds"] > LONG_RUN_SECONDS:  # its evaluation may be long too
+        _save(history, folder)
+    if own_code(header["config"]["method"], header["config"]["network"]) != header["own_code"]:
+        warnings.warn(
+            "Training changed a value that your own code refers to, such as a list that it logs to. "
+            "The next run will count as other code. Keep state in the part's buffers.",
+            stacklevel=5,
+        )
+    measures, labels = history.finish(), trainer.data.labels
+    flags = {name: column for part in trainer.parts for name, column in part.flags(labels).items()}
+    if flags:
+        measures["flagged_share"] = len(flags["row"]) / len(labels)
+    result = store.as_json({"format": store.FORMAT, **measures, **history.record()})
+    weights = trainer.network.state_dict()
+    if folder:
+        store.write_tensors(folder / store.MODEL, weights, header)
         if flags:
-            measures["flagged_share"] = len(flags["row"]) / len(labels)
-        result = store.as_json({"format": store.FORMAT, **measures, **self.header, **loop.progress()})
-        weights = trainer.network.state_dict()
-        if folder:
-            store.write_tensors(folder / store.MODEL, weights, self.header)
-            if flags:
-                store.write_tensors(folder / store.FLAGS, flags, {})
-            store.write_record(folder / store.RESULT, result)  # last: it marks the run as finished
-            for name in (store.CHECKPOINT, store.PREVIOUS):
-                (folder / name).unlink(missing_ok=True)
-        return assemble(result, weights, flags)
+            store.write_tensors(folder / store.FLAGS, flags, {})
+        store.write_record(folder / store.RESULT, result)  # last: it marks the run as finished
+        for name in (store.CHECKPOINT, store.PREVIOUS):
+            (folder / name).unlink(missing_ok=True)
+    return assemble(result, weights, flags)
+
+
+def _take_turns(runs: Sequence[tuple[History, Path | None]]) -> None:
+    """Runs the loops to their end, a step of each in turn. On a GPU each has a stream, so they overlap."""
+    histories = [history for history, _ in runs]
+    loops = [
+        train_steps(history.trainer, history, partial(_save, history, folder)) for history, folder in runs
+    ]
+    first = histories[0].trainer
+    shared = len(loops) > 1 and first.device.type == "cuda"
+    streams = [torch.cuda.stream(torch.cuda.Stream(first.device)) if shared else nullcontext() for _ in loops]
+
+    def join() -> None:
+        if shared:
+            torch.cuda.synchronize(first.device)
+
+    def save_all() -> None:
+        join()
+        for history, folder in runs:
+            _save(history, folder)
+
+    join()
+    seeds = ", ".join(str(history.trainer.seed) for history in histories)
+    label = f"{histories[0].header['config']['method']}, seed {seeds}"
+    start = min(history.trainer.step for history in histories)
+    try:
+        with _deferred_signals(save_all) as between_steps:
+            for step in track(label, start, first.options.steps, news=partial(_latest, histories)):
+                for history, loop, stream in zip(histories, loops, streams, strict=True):
+                    if history.trainer.step == step:  # a resumed one may be ahead
+                        with stream:
+                            next(loop)
+                between_steps()
+    finally:
+        join()
+
+
+def _latest(histories: Sequence[History]) -> str:
+    """Returns a few words on the last rows. Asking a GPU for this step's loss would make it wait."""
+    if not (rows := [history.rows[-1] for history in histories if history.rows]):
+        return ""
+    loss, validation = (fmean(row[name] for row in rows) for name in ("loss", "validation_accuracy"))
+    return f"loss {loss:.3f}, validation {validation:.1%}"
+
+
+@contextmanager
+def _deferred_signals(save: Callable[[], None]) -> Iterator[Callable[[], None]]:
+    """Yields a function to call between steps. If a signal has come, it saves and then lets the signal act.
+
+    A second signal acts at once.
+    """
+    main = threading.current_thread() is threading.main_thread()  # only it may handle signals
+    usual: dict[int, Any] = {number: signal.getsignal(number) for number in SIGNALS if main}
+    usual = {number: handler for number, handler in usual.items() if handler not in (None, signal.SIG_IGN)}
+    waiting: list[int] = []
+
+    def install(handlers: dict[int, Any]) -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def deliver() -> None:
+        install(usual)
+        while waiting:
+            signal.raise_signal(waiting.pop())
+
+    def hold(number: int, _: object) -> None:
+        if waiting:
+            waiting[:] = [number]
+            deliver()
+        else:
+            waiting.append(number)
+
+    def between_steps() -> None:
+        if waiting:
+            save()
+            deliver()
+            install(dict.fromkeys(usual, hold))  # the usual handler chose to go on
+
+    install(dict.fromkeys(usual, hold))
+    try:
+        yield between_steps
+    finally:
+        deliver()

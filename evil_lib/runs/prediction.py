@@ -1,6 +1,8 @@
-"""A trained network's answers for new images, which are prepared as the training images were."""
+"""Using a trained network: its answers for new images, and a file that runs without this package."""
 
 import copy
+import io
+import json
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -11,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL.Image import Image
+from torch.export import Dim, ExportedProgram
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.findings import Skipped, Verdict, first_few
@@ -21,23 +24,29 @@ from data_prep.photos.listing import MEMORY
 from data_prep.photos.names import printable
 from data_prep.photos.pixels import as_images, evident_scale, fewer_channels
 from data_prep.photos.stream import ImageFiles, Images, read
-from data_prep.support.errors import InputError, file_errors
-from data_prep.support.files import user_path
+from data_prep.support.errors import InputError, file_errors, require_extra
+from data_prep.support.files import user_path, write_atomically
+from data_prep.support.options import convert
+from evil_lib.devices import find_device
+from evil_lib.networks.batch_norm import evaluating
 from evil_lib.networks.network import Network
+from evil_lib.randomness import stream
+from evil_lib.sparsity.channels import agree, export, without_masks
 from evil_lib.training.evaluation import logits_of
-from evil_lib.training.options import MachineOptions
 
 MOST_BYTES = 500_000_000  # of decoded files that are held; more are checked first, and decoded again
+ABOUT = "about.json"
+TRIED_BATCHES = (1, 3)  # beside the traced one, of 2
 
 
 def on_device(model: Network, device: str = "auto") -> Network:
-    """A run's own model stays on the CPU."""
-    chosen = MachineOptions(device=device).torch_device()
+    """Returns the model on that device. That is a copy, if need be: a run's own stays on the CPU."""
+    chosen = find_device(convert("device", device, str))
     return model if chosen == next(model.parameters()).device else copy.deepcopy(model).to(chosen)
 
 
 def predict(model: Network, data: Mapping[str, Any], given: Any, skip_unreadable: bool) -> pd.DataFrame:
-    """`data` is that of the run's record."""
+    """Returns the table of `Run.predict`. `data` is that of the run's record."""
     classes = data["classes"]
     split, paths = _prepared(given, model.image_shape, data, skip_unreadable)
     if not len(split):
@@ -51,6 +60,7 @@ def predict(model: Network, data: Mapping[str, Any], given: Any, skip_unreadable
 def _prepared(
     given: Any, shape: tuple[int, ...], data: Mapping[str, Any], skip_unreadable: bool
 ) -> tuple[Split, list[str]]:
+    """Returns the images, prepared as the training images were, and the paths of those that are files."""
     if isinstance(given, Benchmark):
         raise InputError("Name the split to predict, as in run.predict(data.test).")
     if isinstance(given, Split):
@@ -71,9 +81,8 @@ def _prepared(
         images, paths = _from_files(files, shape, reading, skip_unreadable)
     else:
         if reading.edition == 1 and data["source"] != MEMORY and isinstance(given, list | tuple):
-            given = [
-                upright(each) if isinstance(each, Image) else each for each in given
-            ]  # as its files were
+            # As the run's files were turned.
+            given = [upright(each) if isinstance(each, Image) else each for each in given]
         images = as_images(given, shape, reading)
     unknown = torch.zeros(len(images), dtype=torch.long)
     return Split(images, unknown, unknown, unknown, torch.arange(len(images))), paths
@@ -85,7 +94,7 @@ def _are_paths(given: Any) -> bool:
 
 
 def _files(name: str | os.PathLike[str], skip_unreadable: bool) -> list[str]:
-    """Links to nothing are among them, to be reported with the other files that cannot be read."""
+    """Returns the file, or those under the folder. Broken links are among them, to be reported later."""
     path, skipped = user_path(name), list[Skipped]()
     with file_errors():
         (path.lstat if skip_unreadable else path.stat)()
@@ -117,9 +126,8 @@ def _from_files(
         scale = evident_scale(depth.joined(deep))  # the run was trained on eight bits
         return _from_files(paths, shape, reading._replace(scale=scale), skip_unreadable)
     if problems := [each for each in found if isinstance(each, str)]:
-        listing = "\n  ".join(
-            [f"Cannot read {len(problems):,} of {len(paths):,} files:", *first_few(problems)]
-        )
+        listing = f"Cannot read {len(problems):,} of {len(paths):,} files:\n  "
+        listing += "\n  ".join(first_few(problems))
         if len(problems) == len(paths):
             raise InputError(listing)
         if not skip_unreadable:
@@ -134,3 +142,65 @@ def _from_files(
         chunks = (fewer_channels(read(chunk).numpy(), shape[0]) for chunk in images.split(1024))
         images = torch.from_numpy(np.concatenate(list(chunks)))
     return images, [printable(path) for path in files.paths]
+
+
+def save_model(model: Network, data: Mapping[str, Any], path: Path) -> None:
+    """Writes the file of `Run.save_model`. `data` is that of the run's record."""
+    kind = path.suffix.lower()
+    if kind not in (".pt2", ".onnx"):
+        raise InputError(f"A model's name must end in .pt2, for PyTorch, or in .onnx, but got {path.name!r}.")
+    if kind == ".onnx":
+        require_extra("onnx", "Saving as ONNX, unlike saving a .pt2,", "onnx", "onnxscript")
+    program = _traced(model)
+    edition, scale = Reading.of(data)
+    preparation = {"image_shape": model.image_shape, "scale": scale, "draft": edition == 1}
+    about = json.dumps({"format": 1, "classes": list(data["classes"]), **preparation})
+    write_atomically(path, _as_onnx(program, about) if kind == ".onnx" else _as_pt2(program, about))
+
+
+def _traced(model: Network) -> ExportedProgram:
+    """Returns the model as a program, after checking that the two predict alike."""
+    try:
+        small = export(model)
+    except InputError:
+        warnings.warn("This network's closed channels cannot be removed, and are saved too.", stacklevel=4)
+        small = without_masks(model)
+    # The archive wants each weight in one plain block.
+    small = small.cpu().to(memory_format=torch.contiguous_format).requires_grad_(False)
+    weight = next(model.parameters())
+    images = torch.rand(3, *model.image_shape, generator=stream("export"), dtype=weight.dtype)
+    # ARM and MTL predict from a support of images, and the program takes one support at a time.
+    batch = Dim("batch", max=model.support)
+    try:
+        program = torch.export.export(small, (images[:2].clone(),), dynamic_shapes=({0: batch},))
+    except Exception as error:  # tracing has many errors of its own
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"torch.export cannot trace this network for batches of any size: {cause}"
+        ) from error
+    with torch.no_grad(), evaluating(model):
+        for tried in (images[: model.support][:size] for size in TRIED_BATCHES):
+            if not agree(program.module()(tried), model(tried.to(weight)).cpu()):
+                raise InputError("The traced network predicts otherwise than the run's, and is not saved.")
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it names folders of this machine
+        if node.target is torch.ops.aten._assert_tensor_metadata.default:  # every cast insists on the CPU
+            node.update_kwarg("device", None)
+    return program
+
+
+def _as_pt2(program: ExportedProgram, about: str) -> bytes:
+    content = io.BytesIO()
+    torch.export.save(program, content, extra_files={ABOUT: about})
+    return content.getvalue()
+
+
+def _as_onnx(program: ExportedProgram, about: str) -> bytes:
+    names = {"input_names": ["images"], "output_names": ["logits"], "dynamic_shapes": ({0: "batch"},)}
+    try:
+        converted = torch.onnx.export(program, dynamo=True, verbose=False, **names)  # type: ignore[arg-type]
+    except torch.onnx.OnnxExporterError as error:
+        raise InputError("This network has an operation that ONNX lacks. Save a .pt2 instead.") from error
+    assert converted is not None
+    converted.model.metadata_props[ABOUT] = about
+    return converted.model_proto.SerializeToString()

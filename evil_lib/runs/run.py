@@ -14,11 +14,11 @@ from torch import Tensor
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from evil_lib.methods import PARTS
-from evil_lib.methods.register import own_code
 from evil_lib.networks.catalogue import OWN_NETWORKS
 from evil_lib.networks.network import Network
-from evil_lib.runs import prediction, saving, store
+from evil_lib.runs import prediction, store
 from evil_lib.runs.config import Config
+from evil_lib.runs.fingerprint import own_code
 from evil_lib.training.evaluation import Accuracy
 
 METRICS = (
@@ -39,7 +39,7 @@ MOST_NAMED = 20
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """What `train` returns.
+    """A finished run, as `train` and `load_run` return it.
 
     `model` is a `torch.nn.Module` on the CPU, in evaluation mode, that takes images as floats from 0 to 1.
     `result` is the content of `result.json`. `flags` is empty without a bias model; see `flagged`.
@@ -62,16 +62,16 @@ class Run:
 
     @property
     def history(self) -> pd.DataFrame:
-        """One row a logged step: the loss, validation accuracy, density and any probes."""
+        """A row for each logged step, with the loss, validation accuracy, density and any probes."""
         return pd.DataFrame(self.result["history"]).apply(pd.to_numeric)
 
     @property
     def events(self) -> pd.DataFrame:
-        """One row each time that the mask changed, and one for a bias model or for SWAD's average."""
+        """A row for each change of the mask, and one for a bias model or for SWAD's average."""
         return pd.DataFrame(self.result["events"] or {"step": [], "event": []})
 
     def predict(self, images: Any, *, device: str = "auto", skip_unreadable: bool = False) -> pd.DataFrame:
-        """One row an image: the `path` of a file, the `prediction`, and `probability_CLASS` for each class.
+        """Returns a row for each image: its `path`, the `prediction`, and each `probability_CLASS`.
 
         `images` is a file, a folder, a list of either, a split, or a batch or list of arrays or Pillow
         images. They are resized as the training images were.
@@ -85,7 +85,7 @@ class Run:
         return prediction.predict(model, self.result["data"], images, skip_unreadable)
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
-        """Write the network as a `torch.export` program (`.pt2`) or as `.onnx`. Neither needs this package.
+        """Writes the network as a `torch.export` program (`.pt2`) or as `.onnx`, to run anywhere.
 
         It takes a batch of floats from 0 to 1, and returns logits. Pruned weights are zeros in it, and SFP's
         closed channels are gone.
@@ -97,7 +97,7 @@ class Run:
         ...     torch.export.load(f"{folder}/model.pt2").module()(data.test.inputs[:7]).shape
         torch.Size([7, 10])
         """
-        saving.save_model(self.model, self.result["data"], user_path(path))
+        prediction.save_model(self.model, self.result["data"], user_path(path))
 
     def __repr__(self) -> str:
         config, result = self.config, self.result
@@ -111,7 +111,7 @@ class Run:
 
 
 def accuracy_lines(result: store.Record) -> list[str]:
-    """A line each for validation, the test and the worst group, with all that is needed to judge them."""
+    """Returns a line each for validation, the test and the worst group, with what it takes to judge them."""
     lines = []
     for split in ("validation", "test"):
         line = f"{split} {accuracy_of(result, split)}"
@@ -126,7 +126,7 @@ def accuracy_lines(result: store.Record) -> list[str]:
 
 
 def accuracy_of(result: store.Record, name: str) -> Accuracy:
-    """The accuracy in `validation`, the `test` or the `worst_group`. An older record may lack its count."""
+    """Returns the accuracy in `validation`, the `test` or the `worst_group`, with its interval if known."""
     count = "worst_group_size" if name == "worst_group" else f"{name}_images"
     return Accuracy.of(float(result[f"{name}_accuracy"]), result.get(count, math.nan))
 
@@ -136,7 +136,7 @@ def _class_sizes(result: store.Record, split: str) -> dict[str, int]:
 
 
 def balanced_accuracy(result: store.Record, split: str = "test") -> Accuracy:
-    """The mean accuracy of the classes that the split has. It is NaN if the record has no counts by class."""
+    """Returns the mean accuracy of the classes that the split has, or NaN if the record lacks them."""
     if not (sizes := _class_sizes(result, split)):
         return Accuracy.of(math.nan, math.nan)
     right = result["by_class"][split]["right"]
@@ -156,13 +156,13 @@ def absent_classes(result: store.Record, split: str = "test") -> list[str]:
 
 
 def listed(names: Sequence[str]) -> str:
-    """The first few of the names in quotes, and how many more there are."""
+    """Returns the first few of the names in quotes, and how many more there are."""
     more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return ", ".join(map(repr, names[:MOST_NAMED])) + more
 
 
 def caveats(result: store.Record) -> dict[str, Any]:
-    """What a reader must know to compare this run's accuracies with another's."""
+    """Returns what a reader must know to compare this run's accuracies with another's."""
     return {
         "uses_groups": bool(result.get("uses_groups")),
         "worst_group_by_class": result["data"].get("groups") == "class",
@@ -186,13 +186,13 @@ def read_result(folder: Path) -> store.Record:
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
-    """Open what `evil train --out FOLDER` or `train(..., out=FOLDER)` stored. It needs no data.
+    """Returns the run that `evil train --out FOLDER` or `train(..., out=FOLDER)` stored. It needs no data.
 
     >>> import tempfile, data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     run = evil_lib.train(data, "erm", steps=5, width=2, out=folder)
-    ...     load_run(folder).result == run.result
+    ...     evil_lib.load_run(folder).result == run.result
     True
     """
     path = user_path(folder)

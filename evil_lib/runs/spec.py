@@ -2,30 +2,44 @@
 
 import hashlib
 import json
-import warnings
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from data_prep.benchmark import EARLIER_DEFAULTS, Benchmark
 from data_prep.photos.listing import OWN_SOURCES
 from data_prep.support.errors import InputError
-from evil_lib.methods.register import own_code, own_files
+from data_prep.support.memory import memory_errors, require_memory
+from evil_lib import version
+from evil_lib.devices import has_bf16
+from evil_lib.networks.batch_norm import evaluating
+from evil_lib.networks.catalogue import built_in, is_built_in
 from evil_lib.networks.network import Network
-from evil_lib.runs.config import Config, check_option_names, declared_defaults, option_classes
-from evil_lib.runs.defaults import configure, suited
-from evil_lib.runs.provenance import file_hash, provenance
-from evil_lib.runs.store import Record, as_json, headers
-from evil_lib.training import shortage
+from evil_lib.networks.pretrained import file_hash
+from evil_lib.runs.config import (
+    Config,
+    check_option_names,
+    configure,
+    declared_defaults,
+    option_classes,
+    suited,
+)
+from evil_lib.runs.fingerprint import own_code, own_files
+from evil_lib.runs.store import Record, as_json
 from evil_lib.training.batches import TrainingSet
 from evil_lib.training.evaluation import groups_of
 from evil_lib.training.history import check_probes
+from evil_lib.training.loop import Trainer
 from evil_lib.training.options import MachineOptions
 from evil_lib.training.parts import Part
-from evil_lib.training.trainer import Trainer
 
 NAMING_THE_DATA = ("fingerprint", "classes", "training_domains")
+SIZES = ("_size", "width", "_samples")  # how the names of the options that take memory end
 
 
 def digest(value: Any) -> str:
@@ -49,7 +63,7 @@ class RunSpec:
 
     @property
     def name(self) -> str:
-        """For a folder among other runs'. It leaves defaults out, so an option added later repeats no run."""
+        """Returns the name of its folder. That leaves defaults out, so a later option repeats no run."""
         header, config = self.header, self.header["config"]
         usual = declared_defaults(config["dataset"], option_classes(config["method"])) | EARLIER_DEFAULTS
         chosen = {key: value for key, value in config.items() if usual.get(key, ...) != value}
@@ -62,16 +76,31 @@ class RunSpec:
         self._build(blank=True)
 
     def fetch_weights(self) -> None:
-        """Download any pretrained weights now, so that a job without a network finds them in the cache."""
+        """Downloads any pretrained weights now, so that a job without a network finds them in the cache."""
         if self.config.run.pretrained:
             self._build()
 
+    def explaining_memory(self) -> AbstractContextManager[None]:
+        """Returns a context in which running out of memory is an `InputError` that says what to lower."""
+        config = self.header["config"]
+        unused = {"width": not is_built_in(config["network"]), "probe_samples": not config["probes"]}
+        sizes = [name for name in config if name.endswith(SIZES) and isinstance(config[name], int)]
+        return memory_errors(
+            f"There is not enough memory to train {config['network']}. Choose a smaller network, or lower "
+            f"one of: {', '.join(f'{name}={config[name]}' for name in sizes if not unused.get(name))}."
+        )
+
     def _build(self, blank: bool = False) -> tuple[Network, list[Part]]:
-        with shortage.explained(self.header["config"]):
-            shortage.check_weights(self.config.run, self.header["data"]["image_shape"])
-            return self.config.build(self.header["data"], blank)
+        run, data = self.config.run, self.header["data"]
+        with self.explaining_memory():
+            if is_built_in(run.network):
+                with torch.device("meta"):
+                    outline = built_in(run.network, run.width, data["image_shape"])
+                require_memory(sum(weight.nbytes for weight in outline.parameters()))
+            return self.config.build(data, blank)
 
     def new_trainer(self, data: Benchmark) -> Trainer:
+        """Returns the trainer of this run, before its first step."""
         config, split, machine = self.config, data.train, MachineOptions.pick(self.options)
         samples = TrainingSet(
             split.images, split.labels, split.domains, config.run.seed, machine.torch_device(), data.augment
@@ -81,11 +110,12 @@ class RunSpec:
             if part.uses_groups(part.options):
                 part.take_groups(groups_of(split), data.validation)
         if samples.device.type == "cpu":
-            with shortage.explained(self.header["config"]):
-                shortage.check_step(network, config.run.batch_size * parts[0].domain_count)
+            with self.explaining_memory():
+                _require_memory_for_step(network, config.run.batch_size * parts[0].domain_count)
         return Trainer(network, parts, samples, config.run, data.validation, machine)
 
     def refuse_other(self, stored: Mapping[str, Any], folder: Path) -> None:
+        """Raises an `InputError` that names the difference, if the record in `folder` is of another run."""
         header, ours = self.header, self.header["config"]
         theirs = EARLIER_DEFAULTS | as_json(Config.of(stored["config"]).flat()) | stored["config"]
         if header["data"]["source"] in OWN_SOURCES:  # a user's files are known by content, not by name
@@ -105,29 +135,8 @@ class RunSpec:
             raise InputError(f"{folder} holds another run: {'; '.join(changes)}. Choose another folder.")
 
 
-def as_begun(data: Benchmark, folder: Path, alone: bool = False) -> Benchmark:
-    """`data` as the runs under `folder` began with it. With `alone`, the folder is that of one run."""
-    if not isinstance(data, Benchmark) or not EARLIER_DEFAULTS.keys() & data.options.keys():
-        return data
-    if not (records := [record for record in headers(folder, alone) if data.earlier_options(record)]):
-        return data
-    try:
-        earlier = data.as_in(records[0])
-    except InputError:  # as from an iterator that is used up; `refuse_other` then names the option
-        return data
-    known = [(record["config"]["dataset"], record["data"]["classes"]) for record in records]
-    fingerprints = {record["data"]["fingerprint"] for record in records}
-    if (earlier.name, list(earlier.classes)) not in known and earlier.fingerprint() not in fingerprints:
-        return data
-    kept = ", ".join(f"{name}={value}" for name, value in data.earlier_options(records[0]).items())
-    warnings.warn(
-        f"The runs in {folder} began with {kept}, and go on so. For today's defaults, choose a new folder.",
-        stacklevel=3,
-    )
-    return earlier
-
-
 def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec:
+    """Returns the run that these arguments of `train` ask for, or raises what is wrong with them."""
     if not isinstance(data, Benchmark):
         raise InputError(
             f"Expected what data_prep.load(name_or_path) returns, but got {type(data).__name__}."
@@ -138,9 +147,8 @@ def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec
     former = dict(configure(data.kind, method, options)[0].flat().items() - config.flat().items())
     indices, sizes = data.train.domains.unique(return_counts=True)
     training_domains = [data.domains[index] for index in indices.tolist()]
-    config.check_fits(dict(zip(training_domains, sizes.tolist(), strict=True)))
+    config.check_fits(dict(zip(training_domains, sizes.tolist(), strict=True)), machine)
     check_probes(config.run.probes, data)
-    files = own_files(config.flat())
     header = {
         "config": {"dataset": data.name, **data.options, **config.flat()},
         "searched": searched,
@@ -156,9 +164,45 @@ def resolve(data: Benchmark, method: str, options: Mapping[str, Any]) -> RunSpec
             "reading": data.reading._asdict(),
             **data.findings.record(),
         },
-        "provenance": provenance(machine.torch_device(), config.run.weights, config.run.precision)
-        | {name: True for name in ("compile", "fused", "graph") if getattr(machine, name)}
-        | {"defaults": 2}  # they include `suited`
-        | ({} if files is None else {"files": {name: file_hash(name) for name in files}}),
+        "provenance": _provenance(config, machine),
     }
     return RunSpec(data.name, method, dict(options), dict(data.options), as_json(header), former)
+
+
+def _require_memory_for_step(network: Network, images: int) -> None:
+    """A CPU holds at least the weights, their gradients, a moment, and what the backward pass needs."""
+    saved: dict[int, Tensor] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        return saved.setdefault(tensor.untyped_storage().data_ptr(), tensor.detach())
+
+    def held(count: int) -> int:
+        saved.clear()
+        with evaluating(network), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            network(next(network.parameters()).new_zeros(count, *network.image_shape))
+        return sum(tensor.untyped_storage().nbytes() for tensor in saved.values())
+
+    require_memory(
+        3 * sum(weight.nbytes for weight in network.parameters()) + images * max(0, held(2) - held(1))
+    )
+
+
+def _provenance(config: Config, machine: MachineOptions) -> Record:
+    """Returns what a run is made with, apart from its options and its data."""
+    device = machine.torch_device()
+    made_with: Record = {
+        "version": version.__version__,
+        "source": version.source_hash(),
+        "torch": str(torch.__version__),
+        "device": device.type,
+        "precision": str(torch.get_default_dtype()).removeprefix("torch."),
+        "threads": torch.get_num_threads(),
+        "defaults": 2,  # they include `suited`; see migration.py
+    }
+    if config.run.weights:
+        made_with["weights"] = file_hash(config.run.weights)
+    if config.run.precision == "bf16":
+        made_with["bf16"] = has_bf16(device)  # whether it is really used
+    if (files := own_files(config.flat())) is not None:
+        made_with["files"] = {name: file_hash(name) for name in files}
+    return made_with | {name: True for name in ("compile", "fused", "graph") if getattr(machine, name)}

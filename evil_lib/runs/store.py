@@ -31,7 +31,7 @@ class DamagedFileError(InputError):
 
 
 def as_json(value: Any) -> Any:
-    """`value` as strict JSON holds it: tuples are lists, and NaN is null."""
+    """Returns `value` as strict JSON holds it: tuples are lists, and NaN is null."""
     if isinstance(value, Mapping):
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -64,7 +64,7 @@ def read_tensors(path: Path, needed: tuple[str, ...] = ()) -> tuple[dict[str, Te
 
 
 def headers(folder: Path, alone: bool = False) -> Iterator[Record]:
-    """Of the runs in the subfolders, or of the one that has `folder` `alone`. No weights are read."""
+    """Yields the records of the runs in the subfolders or, with `alone`, of the folder's own run."""
     for path in sorted(folder.glob("*.safetensors" if alone else "*/*.safetensors")):
         with (
             suppress(OSError, SafetensorError, ValueError, KeyError, TypeError),
@@ -76,14 +76,14 @@ def headers(folder: Path, alone: bool = False) -> Iterator[Record]:
 
 
 def write_checkpoint(folder: Path, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
-    """The one before stays, in case this one is never finished or is damaged later."""
+    """Writes a checkpoint. The one before stays, in case this one is never finished or is damaged later."""
     if (folder / CHECKPOINT).exists():
         (folder / CHECKPOINT).replace(folder / PREVIOUS)
     write_tensors(folder / CHECKPOINT, tensors, record)
 
 
 def read_checkpoint(folder: Path, needed: tuple[str, ...]) -> tuple[dict[str, Tensor], Record] | None:
-    """The newest sound one. A damaged one is moved aside, not deleted."""
+    """Returns the newest sound checkpoint, if there is one. A damaged one is moved aside, not deleted."""
     for path in (path for path in (folder / CHECKPOINT, folder / PREVIOUS) if path.exists()):
         try:
             return read_tensors(path, needed)
@@ -97,7 +97,7 @@ def read_checkpoint(folder: Path, needed: tuple[str, ...]) -> tuple[dict[str, Te
 
 
 def _checksum(tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> str:
-    """safetensors has none, so a flipped bit would pass for a weight."""
+    """Returns a hash of the content. safetensors has none, so a flipped bit would pass for a weight."""
     digest = hashlib.sha256(json.dumps(as_json({**record, "format": None}), sort_keys=True).encode())
     for name in sorted(tensors):
         digest.update(name.encode())
@@ -107,7 +107,7 @@ def _checksum(tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> str:
 
 @contextmanager
 def locked(folder: Path, wait: bool) -> Iterator[None]:
-    """Only one process at a time trains in a folder."""
+    """Holds the lock that lets only one process at a time train in a folder."""
     make_folder(folder)
     lock = FileLock(folder / LOCK)
     try:

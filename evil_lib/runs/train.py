@@ -2,22 +2,29 @@
 
 import os
 import warnings
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
 from data_prep.benchmark import Benchmark
-from data_prep.support.errors import InputError as InputError
+from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, user_path
+from evil_lib.devices import chunk_size
 from evil_lib.runs import store
 from evil_lib.runs.execution import execute
+from evil_lib.runs.migration import as_begun, with_defaults_of
 from evil_lib.runs.run import Run, open_run, read_result
-from evil_lib.runs.spec import RunSpec, as_begun, digest, resolve
-from evil_lib.training.loop import OnLog, hand_over
+from evil_lib.runs.spec import RunSpec, digest, resolve
+from evil_lib.training.history import OnLog
+from evil_lib.training.options import MachineOptions
+
+MOST_AT_ONCE = 8
 
 
 def train(
@@ -29,7 +36,7 @@ def train(
     on_log: OnLog | None = None,
     **options: Any,
 ) -> Run:
-    """Train `method` on `data`, and evaluate the network of the last step, or the one that `selection` picks.
+    """Trains `method` on `data`, and returns the `Run` of the last step, or of the one `selection` picks.
 
     The run is kept in the folder `out` or, without one, in the cache under a key made of its options, its
     data and the library's source. A finished run is returned at once and an interrupted one resumes.
@@ -39,9 +46,9 @@ def train(
     `on_log` is called with each row of the history, as a dict, as soon as it is made. Rows that were stored
     earlier come first, so it sees the same rows whether the run is trained, resumed or reused.
 
-    >>> import data_prep
+    >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = train(data, "evil+rex", steps=20, width=4, sparsity=0.75)
+    >>> run = evil_lib.train(data, "evil+rex", steps=20, width=4, sparsity=0.75)
     >>> run.result["density"]
     0.25
     """
@@ -49,30 +56,13 @@ def train(
         raise InputError(f"on_log takes a function, as in train(data, on_log=print), but got {on_log!r}.")
     if out is not None:
         data = as_begun(data, user_path(out), alone=True)
+        return train_in(user_path(out), resolve(data, method, options), data, wait=False, on_log=on_log)
     spec = resolve(data, method, options)
-    if out is not None:
-        return train_in(user_path(out), spec, data, wait=False, on_log=on_log)
     return train_in_cache(spec, data, on_log) if cache else execute(data, [(spec, None)], on_log)[0]
 
 
-def with_defaults_of(stored: Iterable[store.Record], spec: RunSpec) -> RunSpec:
-    """`spec` with the defaults that it had formerly, if one of those runs of its method began with them."""
-    wanted = spec.former | {"method": spec.header["config"]["method"]}
-    for record in stored if spec.former else ():
-        config = spec.former | record["config"]  # it may be older than one of the options
-        if "defaults" not in record.get("provenance", {}) and wanted.items() <= config.items():
-            return formerly(spec)
-    return spec
-
-
-def formerly(spec: RunSpec) -> RunSpec:
-    """`spec` as it was before its parts had defaults for each kind of data."""
-    provenance = {key: value for key, value in spec.header["provenance"].items() if key != "defaults"}
-    changes = {"config": spec.header["config"] | spec.former, "provenance": provenance}
-    return replace(spec, header=spec.header | changes, former={})
-
-
 def train_in(folder: Path, spec: RunSpec, data: Benchmark, wait: bool, on_log: OnLog | None = None) -> Run:
+    """Returns the run that `folder` holds, trained to its end. With `wait`, a busy folder is waited for."""
     stored = list(store.headers(folder, alone=True))
     spec = with_defaults_of(stored, spec)
     for record in stored:
@@ -101,6 +91,7 @@ def cached_folder(spec: RunSpec) -> Path:
 
 
 def train_in_cache(spec: RunSpec, data: Benchmark, on_log: OnLog | None = None) -> Run:
+    """Returns the run from the cache, after training it there if need be."""
     if "files" in spec.header["provenance"]:  # nothing shows that what its code reads is still the same
         return execute(data, [(spec, None)], on_log)[0]
     folder = cached_folder(spec)
@@ -125,5 +116,31 @@ def _open_finished(folder: Path, spec: RunSpec, on_log: OnLog | None) -> Run:
         warnings.warn(
             f"Other code trained the run in {folder}. Use a new folder to train it again.", stacklevel=4
         )
-    hand_over(result["history"], on_log)
+    if on_log is not None:
+        for row in result["history"]:
+            on_log(dict(row))
     return run
+
+
+def train_together(data: Benchmark, specs: Sequence[RunSpec], out: Path | None) -> None:
+    """Finishes runs that differ only in their seeds, several at once, since one would leave a GPU idle.
+
+    It only saves time. A run that is busy, fails or does not fit is left for `train`, which says why.
+    """
+    spec, shape = specs[0], data.train.images.shape
+    device = MachineOptions.pick(spec.options).torch_device()
+    images_a_step = spec.config.run.batch_size * len(spec.header["data"]["training_domains"])
+    at_once = min(MOST_AT_ONCE, chunk_size(shape, device) // images_a_step)
+    runs = [(each, out / each.name if out else cached_folder(each)) for each in specs]
+    left = [run for run in runs if not (run[1] / store.RESULT).exists()]
+    if min(at_once, len(left)) < 2:
+        return
+    for start in range(0, len(left), at_once):
+        group = left[start : start + at_once]
+        with suppress(InputError, torch.OutOfMemoryError), ExitStack() as locks:
+            if isinstance(data.train.images, Tensor):
+                data = replace(data, train=replace(data.train, images=data.train.images.to(device)))
+            for _, folder in group:
+                locks.enter_context(store.locked(folder, wait=False))
+            if not any((folder / store.RESULT).exists() for _, folder in group):
+                execute(data, group)

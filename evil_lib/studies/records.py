@@ -16,11 +16,11 @@ from typing import Any
 
 from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import user_path, write_atomically
-from evil_lib.runs.provenance import LIBRARY, source_hash
 from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import FORMAT, Record, as_json, locked
 from evil_lib.studies.settings import benchmark_of, folds_of
 from evil_lib.tables.comparison import Effect, differences
+from evil_lib.version import LIBRARY, source_hash
 
 SHIPPED = json.loads(Path(__file__).with_name("shipped.json").read_bytes())
 FIRST_TUNING_SEED = 100  # such runs are never averaged with those of lower seeds

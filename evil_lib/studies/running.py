@@ -16,16 +16,16 @@ from data_prep.support.files import cache_folder
 from data_prep.support.options import refuse_unknown
 from evil_lib.devices import usable_gpus
 from evil_lib.methods import parse_method
-from evil_lib.runs.provenance import LIBRARY, source_hash
+from evil_lib.runs.migration import formerly
 from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.runs.store import locked, read_record
-from evil_lib.runs.train import formerly
 from evil_lib.studies.catalogue import STUDIES
 from evil_lib.studies.measuring import SUMMARY, summarise
 from evil_lib.studies.records import Records, distinct
 from evil_lib.studies.settings import benchmark_of, find_setting
 from evil_lib.sweeps.pool import GRACE_SECONDS, run_on_pool, share_out
 from evil_lib.sweeps.running import Loader
+from evil_lib.version import LIBRARY, source_hash
 
 
 def run_studies(

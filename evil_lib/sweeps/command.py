@@ -20,16 +20,16 @@ from data_prep.support.errors import InputError
 from data_prep.support.files import make_folder
 from evil_lib.devices import usable_gpus
 from evil_lib.runs import store
-from evil_lib.runs.spec import RunSpec, as_begun, resolve
+from evil_lib.runs.migration import as_begun
+from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.sweeps.grid import check_size, repeats, with_each_test_domain
 from evil_lib.sweeps.plan import Plan, read_plan
 from evil_lib.sweeps.pool import run_on_pool, share_out
 from evil_lib.sweeps.running import FAILURE, Loader, as_known_under, describe
 from evil_lib.sweeps.slurm import check_slurm, run_on_slurm
 from evil_lib.training.evaluation import MOST_TRAINING_IMAGES, accuracy
-from evil_lib.training.history import History
+from evil_lib.training.history import History, Selector
 from evil_lib.training.options import MachineOptions
-from evil_lib.training.selection import Selector
 
 STARTING_WEIGHTS = ("network", "pretrained", "weights", "zero_shot")  # the options that decide the downloads
 

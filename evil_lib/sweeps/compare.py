@@ -16,15 +16,16 @@ from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert, refuse_unknown
 from evil_lib.methods import method_name
 from evil_lib.runs.config import option_names
+from evil_lib.runs.migration import as_begun
 from evil_lib.runs.run import Run
-from evil_lib.runs.spec import as_begun, resolve
-from evil_lib.runs.together import train_together
+from evil_lib.runs.spec import resolve
+from evil_lib.runs.train import train_together
 from evil_lib.sweeps.grid import repeats, seed_list, variants, with_each_test_domain
 from evil_lib.sweeps.running import as_known_under, train_under
 from evil_lib.tables.comparison import tabulate
 from evil_lib.tables.reading import read_records
+from evil_lib.training.loop import DivergedError
 from evil_lib.training.options import MachineOptions
-from evil_lib.training.trainer import DivergedError
 
 
 def compare(

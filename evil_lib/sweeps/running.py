@@ -15,9 +15,10 @@ from data_prep.benchmark import Benchmark
 from data_prep.photos.listing import OWN_SOURCES
 from data_prep.support.errors import InputError, file_errors
 from evil_lib.runs import store
+from evil_lib.runs.migration import formerly, with_defaults_of
 from evil_lib.runs.run import Run
 from evil_lib.runs.spec import NAMING_THE_DATA, RunSpec, resolve
-from evil_lib.runs.train import formerly, train_in, train_in_cache, with_defaults_of
+from evil_lib.runs.train import train_in, train_in_cache
 from evil_lib.tables.reading import FAILURE
 
 Announce = Callable[[RunSpec, str | None], None]  # of a run that has ended, and why it failed if it did

@@ -18,7 +18,7 @@ from evil_lib.runs.run import read_result
 from evil_lib.runs.store import CHECKPOINT, LOCK, RESULT, Record, read_record
 from evil_lib.tables.comparison import measures
 from evil_lib.tables.identity import SHARED, comparable, part_options, place_of
-from evil_lib.training.selection import LABELS
+from evil_lib.training.history import LABELS
 
 Selection = Literal["last", "validation", "worst-group", "oracle"]
 FAILURE = "failure.json"

@@ -1,6 +1,21 @@
 """The papers' toy models, solved and simulated."""
 
 from evil_lib.theory.linear_model import learning_speeds, loss_gaps, truncation_ratios
-from evil_lib.theory.proposition import keep_probabilities, proposition_errors
+from evil_lib.theory.proposition import (
+    Setting,
+    exact_error,
+    keep_probabilities,
+    proof_probabilities,
+    proposition_errors,
+)
 
-__all__ = ["keep_probabilities", "learning_speeds", "loss_gaps", "proposition_errors", "truncation_ratios"]
+__all__ = [
+    "Setting",
+    "exact_error",
+    "keep_probabilities",
+    "learning_speeds",
+    "loss_gaps",
+    "proof_probabilities",
+    "proposition_errors",
+    "truncation_ratios",
+]

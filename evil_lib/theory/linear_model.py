@@ -31,7 +31,7 @@ class LinearModel:
 
     @staticmethod
     def draw(p_i: float, sigma: float, seed: int) -> "LinearModel":
-        """Scaled so that each group's loss at W = 0 is about 1, which makes Eq. 7's ε about 0."""
+        """Returns a random model in which each group's loss at W = 0 is about 1, so Eq. 7's ε is about 0."""
         p_i, sigma = convert("p_i", p_i, Majority), convert("sigma", sigma, Share)
         random = np.random.default_rng(seed)
         id_basis, rest = np.hsplit(np.eye(2 * RANK), 2)
@@ -47,7 +47,7 @@ class LinearModel:
         )
 
     def curvature(self) -> np.ndarray:
-        """2 XᵀX / n. Eq. 3's gradient is this times W - W*."""
+        """Returns 2 XᵀX / n. Eq. 3's gradient is this times W - W*."""
         inputs = np.vstack([self.id_inputs, self.ood_inputs])
         return 2 * inputs.T @ inputs / len(inputs)
 
@@ -58,12 +58,12 @@ class LinearModel:
             weights = weights - RATE * curvature @ (weights - self.optimum)
 
     def losses(self, weights: np.ndarray) -> tuple[float, float]:
-        """The mean squared error on ID samples, and on OOD samples."""
+        """Returns the mean squared error on ID samples, and on OOD samples."""
         error = weights - self.optimum
         return tuple(np.square(inputs @ error).sum(1).mean() for inputs in (self.id_inputs, self.ood_inputs))
 
     def truncate(self, weights: np.ndarray, rank: int) -> np.ndarray:
-        """Eq. 14: keep the `rank` largest singular values of the ID projection, and leave the rest of W."""
+        """Returns W with only the `rank` largest singular values of its ID projection (Eq. 14)."""
         left, values, right = np.linalg.svd(self.id_basis.T @ weights, full_matrices=False)
         return weights - self.id_basis @ (left[:, rank:] * values[rank:]) @ right[rank:]
 
@@ -76,8 +76,9 @@ def _models(
 
 
 def learning_speeds(shares: Iterable[float], sigmas: Iterable[float], seeds: int = 3) -> pd.DataFrame:
-    """Eq. 6: the gradient per unit of error along F less that along G, `simulated` and `predicted`.
+    """Returns Eq. 6, `simulated` and `predicted`: the gradient per unit of error along F, less along G.
 
+    >>> from evil_lib.theory import learning_speeds
     >>> learning_speeds([0.8], [0.0], seeds=1).predicted.round(2).tolist()
     [1.2]
     """
@@ -94,8 +95,9 @@ def learning_speeds(shares: Iterable[float], sigmas: Iterable[float], seeds: int
 
 
 def loss_gaps(p_i: float, sigmas: Iterable[float], steps: int = 150, seeds: int = 3) -> pd.DataFrame:
-    """Eq. 7: the OOD loss less the ID loss at each step, `simulated` and `predicted`. ε is the first gap.
+    """Returns Eq. 7, `simulated` and `predicted`: the OOD loss less the ID loss. ε is the first gap.
 
+    >>> from evil_lib.theory import loss_gaps
     >>> bool(loss_gaps(0.8, [0.0], seeds=1).simulated.iloc[20] > 0)
     True
     """
@@ -111,7 +113,7 @@ def loss_gaps(p_i: float, sigmas: Iterable[float], steps: int = 150, seeds: int 
 
 
 def penalised_errors(p_i: float, strengths: Iterable[float], steps: int = 20) -> list[float]:
-    """Lemma 2 for a feature that both groups share: the share of its error e that is left after `steps`.
+    """Returns the share of its error e that a feature of both groups has left after `steps` (Lemma 2).
 
     The ID samples carry a penalty η f on the feature, with η = 2e times each of `strengths`.
     """
@@ -125,10 +127,11 @@ def penalised_errors(p_i: float, strengths: Iterable[float], steps: int = 20) ->
 
 
 def truncation_ratios(p_i: float, sigmas: Iterable[float], steps: int = 20, seeds: int = 3) -> pd.DataFrame:
-    """Eq. 12: the risk gap after `steps` steps over the gap after truncating to each `rank`.
+    """Returns Eq. 12: the risk gap after `steps` steps, over the gap after truncating to each `rank`.
 
     The paper's `predicted` is a floor of 1. `id_risk` and `ood_risk` are those after truncation.
 
+    >>> from evil_lib.theory import truncation_ratios
     >>> float(truncation_ratios(0.8, [0.0], seeds=1).set_index("rank").simulated[8].round(3))
     1.0
     """

@@ -20,6 +20,13 @@ STRATEGIES = ("labels only", "with domains")
 
 @dataclass(frozen=True)
 class Setting(Options):
+    """The proposition's constants: its two probabilities, and how many features there are of each kind.
+
+    >>> from evil_lib.theory import Setting
+    >>> Setting(p=0.3, q=0.5, invariant=10, spurious=100).spurious
+    100
+    """
+
     p: Share
     q: Share
     invariant: Count  # M_inv
@@ -35,14 +42,24 @@ class Setting(Options):
 
 
 def proof_probabilities(setting: Setting, strategy: str) -> tuple[float, float]:
-    """The chance that an invariant weight is kept, and that a spurious one is, as in Appendix A."""
+    """Returns the chance that an invariant weight is kept, and that a spurious one is, as in Appendix A.
+
+    >>> from evil_lib.theory import Setting, proof_probabilities
+    >>> proof_probabilities(Setting(p=0.3, q=0.5, invariant=10, spurious=100), "with domains")
+    (0.75, 0.025)
+    """
     if strategy == "labels only":
         return 1 / 2, setting.p / 2
     return 1 - setting.q / 2, setting.q * setting.invariant / (2 * setting.spurious)
 
 
 def exact_error(setting: Setting, strategy: str) -> float:
-    """P[kept invariant + agreeing spurious - disagreeing spurious ≤ 0], by convolution."""
+    """Returns P[kept invariant + agreeing spurious - disagreeing spurious ≤ 0], by convolution.
+
+    >>> from evil_lib.theory import Setting, exact_error
+    >>> round(exact_error(Setting(p=0.1, q=0.5, invariant=10, spurious=100), "labels only"), 3)
+    0.415
+    """
     keep_invariant, keep_spurious = proof_probabilities(setting, strategy)
     one_vote = [keep_spurious * (1 - setting.p), 1 - keep_spurious, keep_spurious * setting.p]
     margin = binom.pmf(np.arange(setting.invariant + 1), setting.invariant, keep_invariant)
@@ -53,7 +70,7 @@ def exact_error(setting: Setting, strategy: str) -> float:
 
 
 def printed_bound(setting: Setting, strategy: str) -> float:
-    """The bound that follows Eq. 17, or that of Eq. 22."""
+    """Returns the bound that follows Eq. 17, or that of Eq. 22."""
     p, q, invariant, spurious = setting.p, setting.q, setting.invariant, setting.spurious
     mean = p**2 - 1 if strategy == "labels only" else p * q * invariant / spurious - 1
     return 2 * math.exp(-2 * mean**2 * spurious)
@@ -62,7 +79,7 @@ def printed_bound(setting: Setting, strategy: str) -> float:
 def draw_masks(
     setting: Setting, strategy: str, trials: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Start from coin-flip masks, show one sample, and update them as the proof does."""
+    """Returns masks that began as coin flips, after the update that the proof makes on one sample."""
     invariant = random.random((trials, setting.invariant)) < 1 / 2
     if strategy == "labels only":
         started_kept = random.random((trials, setting.spurious)) < 1 / 2
@@ -82,8 +99,9 @@ def simulated_error(setting: Setting, strategy: str, trials: int, random: np.ran
 def keep_probabilities(
     p: float, q: float = 0.5, invariant: int = 10, spurious: int = 100, trials: int = 20_000
 ) -> pd.DataFrame:
-    """The proposition's first item: each kind of weight's chance to be kept, by the proof and simulated.
+    """Returns each kind of weight's chance to be kept, by the proof and simulated (the first item).
 
+    >>> from evil_lib.theory import keep_probabilities
     >>> keep_probabilities(0.3).proof.tolist()
     [0.5, 0.15, 0.75, 0.025]
     """
@@ -108,8 +126,9 @@ def proposition_errors(
     trials: int = 20_000,
     seeds: int = 3,
 ) -> pd.DataFrame:
-    """The second item. One row a p, strategy and seed, with the `exact`, `simulated` and `bound` errors.
+    """Returns the `exact`, `simulated` and `bound` errors for each p, strategy and seed (the second item).
 
+    >>> from evil_lib.theory import proposition_errors
     >>> proposition_errors([0.1], seeds=1).exact.round(3).tolist()
     [0.415, 0.013]
     """

@@ -1,1 +1,1 @@
-"""The one loop, and what it needs."""
+"""The one loop, in `loop.py`, and what it needs. Nothing here names a method."""

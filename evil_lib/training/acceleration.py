@@ -21,6 +21,8 @@ MANY_WEIGHTS = 2**20  # in float32, a layer with fewer gains nothing as a produc
 
 
 class Accelerator:
+    """Its `call` runs a featurizer in the faster way that the options ask for, or else is None."""
+
     def __init__(
         self, network: nn.Module, device: torch.device, precision: str, compiled: bool, recorded: bool = False
     ) -> None:

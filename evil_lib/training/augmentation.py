@@ -16,12 +16,12 @@ LUMA = (0.2989, 0.587, 0.114)
 
 
 def draw_shifts(count: int, generator: torch.Generator) -> Tensor:
-    """A row an image: how far it moves down and across, from -1 to 1."""
+    """Returns a row for each image: how far it moves down and across, from -1 to 1."""
     return 2 * torch.rand(count, 2, generator=generator) - 1
 
 
 def shift(images: Tensor, draws: Tensor) -> Tensor:
-    """By whole pixels, with the edge repeated, so that size, shape, sharpness and colour all stay."""
+    """Returns the images moved by whole pixels, with the edge repeated, so that shape and colour stay."""
     for axis in (2, 3):
         side = images.shape[axis]
         moves = (draws[:, axis - 2, None] * side * SHIFT).round().long()
@@ -32,7 +32,7 @@ def shift(images: Tensor, draws: Tensor) -> Tensor:
 
 
 def draw(count: int, generator: torch.Generator) -> Tensor:
-    """A row an image: its box, the amounts of its four colour changes, their order, its flip and its grey."""
+    """Returns a row for each image: its box, its four colour changes and their order, its flip and grey."""
     flipped = torch.rand(1, count, generator=generator) < 0.5
     boxes = draw_boxes(count, generator)
     amounts = 2 * torch.rand(4, count, generator=generator) - 1
@@ -42,7 +42,10 @@ def draw(count: int, generator: torch.Generator) -> Tensor:
 
 
 def transform(images: Tensor, draws: Tensor, fixed_shapes: bool) -> Tensor:
-    """`images` are RGB floats from 0 to 1. With `fixed_shapes`, no shape depends on the draws' values."""
+    """Returns the images, which are RGB floats from 0 to 1, changed as their `draws` say.
+
+    With `fixed_shapes`, no shape depends on the values of the draws, which a GPU and a graph need.
+    """
     if draws.shape[1] == 2:
         return shift(images, draws)
     boxes, amounts, order, (flipped, greyed) = draws.T.split(4)
@@ -52,7 +55,7 @@ def transform(images: Tensor, draws: Tensor, fixed_shapes: bool) -> Tensor:
 
 
 def recolour_by_rows(images: Tensor, amounts: Tensor, order: Tensor) -> Tensor:
-    """In each of four turns, every image gets the one change that its `order` names."""
+    """Returns the images after four turns, in each of which an image gets the change that `order` names."""
     for choices in order:
         for number, change in enumerate((brightness, contrast, saturation, hue)):
             rows = torch.nonzero(choices == number)[:, 0]
@@ -61,7 +64,7 @@ def recolour_by_rows(images: Tensor, amounts: Tensor, order: Tensor) -> Tensor:
 
 
 def recolour_all(images: Tensor, amounts: Tensor, order: Tensor) -> Tensor:
-    """The same on whole batches. The hue is costly, so all images wait to have it changed together."""
+    """Returns the same, from whole batches. The hue is costly, so all images have it changed together."""
     order = order[:, :, None, None, None]
     hue_done = (order == 3).cumsum(0) > 0
     before, after = order.where(~hue_done, 3)[:-1], order.where(hue_done, 3)[1:]
@@ -76,7 +79,7 @@ def recolour_all(images: Tensor, amounts: Tensor, order: Tensor) -> Tensor:
 
 
 def draw_boxes(count: int, generator: torch.Generator) -> Tensor:
-    """Rows of left, top, width and height, as shares of the side: the first of ten tries that fits."""
+    """Returns rows of left, top, width and height, as shares of the side: the first try that fits."""
     area = torch.empty(count, CROP_TRIES, 1).uniform_(*CROP_AREA, generator=generator)
     stretch = torch.empty_like(area).uniform_(-1, 1, generator=generator) * math.log(CROP_RATIO)
     sides = (area * torch.cat([stretch, -stretch], 2).exp()).sqrt()
@@ -114,7 +117,7 @@ def saturation(images: Tensor, amount: Tensor) -> Tensor:
 
 
 def hue(images: Tensor, turn: Tensor) -> Tensor:
-    """Turns the colour wheel, which keeps each pixel's highest and lowest value."""
+    """Returns the images with the colour wheel turned, which keeps each pixel's highest and lowest value."""
     red, green, blue = images.split(1, dim=1)
     highest = images.amax(1, keepdim=True)
     chroma = highest - images.amin(1, keepdim=True)

@@ -23,6 +23,7 @@ Z = NormalDist().inv_cdf(0.975)
 class Accuracy(NamedTuple):
     """An accuracy, its 95% interval and its count of images. Those are NaN if the count was not recorded.
 
+    >>> from evil_lib.training.evaluation import Accuracy
     >>> print(Accuracy.of(0.99, 100))
     99.0% [94.6, 99.8] of 100 images
     """
@@ -34,7 +35,7 @@ class Accuracy(NamedTuple):
 
     @staticmethod
     def of(accuracy: float, images: float) -> "Accuracy":
-        """With Wilson's interval, which stays wide where all of a few images are right."""
+        """Returns the accuracy with Wilson's interval, which stays wide where a few images are all right."""
         if not images > 0:
             return Accuracy(accuracy, math.nan, math.nan, images)
         centre = accuracy * images + Z**2 / 2
@@ -44,14 +45,14 @@ class Accuracy(NamedTuple):
 
     @staticmethod
     def mean(parts: Sequence["Accuracy"]) -> "Accuracy":
-        """The mean over separate sets of images, whose errors add in squares (Zou and Donner, 2008)."""
+        """Returns the mean over separate sets of images. Errors add in squares (Zou and Donner, 2008)."""
         mean = fmean(part.accuracy for part in parts)
         below = math.hypot(*(part.accuracy - part.low for part in parts)) / len(parts)
         above = math.hypot(*(part.high - part.accuracy for part in parts)) / len(parts)
         return Accuracy(mean, mean - below, mean + above, sum(part.images for part in parts))
 
     def interval(self) -> str:
-        """In percent, or nothing if there is none."""
+        """Returns the interval in percent, or "" if there is none."""
         return "" if math.isnan(self.low) else f"[{100 * self.low:.1f}, {100 * self.high:.1f}]"
 
     def __str__(self) -> str:
@@ -64,7 +65,7 @@ class Accuracy(NamedTuple):
 @torch.no_grad()
 @true_float32()
 def predict(network: nn.Module, images: Images, through: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-    """The logits of uint8 images, or what `through` makes of them, in evaluation mode and on the CPU."""
+    """Returns the logits of uint8 images in evaluation mode, or what `through` makes of them, on the CPU."""
     weight = next(network.parameters())
     support = getattr(network, "support", None) or 1
     size = max(1, chunk_size(images.shape, weight.device) // support) * support
@@ -74,6 +75,7 @@ def predict(network: nn.Module, images: Images, through: Callable[[Tensor], Tens
 
 
 def logits_of(network: nn.Module, split: Split) -> Tensor:
+    """Returns the logits of a split's images, in its order."""
     if not getattr(network, "support", None):
         return predict(network, split.images)
     # A support must come from one domain, and be shuffled: in a folder's order it would give the class away.
@@ -91,12 +93,12 @@ def mean_loss(network: nn.Module, split: Split) -> float:
 
 
 def groups_of(split: Split) -> Tensor:
-    """Each sample's pair of class and attribute. Those that occur are numbered from 0."""
+    """Returns a number for each sample's pair of class and attribute. Those that occur count from 0."""
     return (split.labels * (split.attributes.max() + 1) + split.attributes).unique(return_inverse=True)[1]
 
 
 def group_accuracies(hits: Tensor, split: Split) -> tuple[Tensor, Tensor]:
-    """The accuracy and the size of each group."""
+    """Returns the accuracy and the size of each group."""
     groups = groups_of(split)
     return groups.bincount(weights=hits) / groups.bincount(), groups.bincount()
 
@@ -107,7 +109,7 @@ def worst_group_accuracy(network: nn.Module, split: Split, scoring: Scoring) -> 
 
 
 def counts_by_class(hits: Tensor, split: Split, classes: Sequence[str]) -> dict[str, dict[str, int]]:
-    """For every class, also one that the split lacks: its number of `images`, and how many are `right`."""
+    """Returns each class's number of `images` and how many are `right`, also if the split lacks it."""
     images = split.labels.bincount(minlength=len(classes))
     right = split.labels.bincount(weights=hits, minlength=len(classes)).long()
     return {
@@ -117,6 +119,7 @@ def counts_by_class(hits: Tensor, split: Split, classes: Sequence[str]) -> dict[
 
 
 def evaluate(network: nn.Module, data: Benchmark) -> dict[str, Any]:
+    """Returns all the accuracies of a run's record. docs/usage.md lists them."""
     splits = data.splits
     if len(data.train) > MOST_TRAINING_IMAGES:
         order = torch.randperm(len(data.train), generator=torch.Generator().manual_seed(0))

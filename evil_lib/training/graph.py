@@ -1,42 +1,54 @@
-"""Recording the step once, and replaying it without Python: on a GPU, as a CUDA graph."""
+"""The option `graph`: recording the step once, and replaying it without Python.
+
+On a GPU the recording is a CUDA graph. On a CPU, `Tape` imitates one, so that `check` and the tests can tell
+whether a part survives being replayed. Nothing here changes what a step computes.
+"""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
+from torch import Tag, Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from evil_lib.networks.masked import Masks
-from evil_lib.training.parts import is_static
-from evil_lib.training.step import Step
-from evil_lib.training.tracing import Obstacles, Tape, watched_by
+from evil_lib.networks.network import Network
+from evil_lib.training.parts import Part, is_static
+
+if TYPE_CHECKING:
+    from evil_lib.training.loop import Trainer
 
 WARM_UPS = 2  # eager steps before a recording: one makes the optimiser's state, and the next is examined
 
 
 class Graph:
-    """Takes `step`, and records it again whenever its shape changes. A step that cannot be recorded is
-    taken eagerly, with a warning that says why."""
+    """Takes a trainer's step, and records it again whenever its shape changes.
 
-    def __init__(self, step: Step) -> None:
-        self.step, self.featurizer = step, step.network.featurizer
-        self.modules = [module for owner in (step.network, *step.parts) for module in owner.modules()]
+    A step that cannot be recorded is taken eagerly, with a warning that says why. It keeps no reference
+    to the trainer, so a finished run's memory is freed at once.
+    """
+
+    def __init__(self, network: Network, parts: Sequence[Part], device: torch.device) -> None:
+        self.featurizer, self.device = network.featurizer, device
+        self.modules = [module for owner in (network, *parts) for module in owner.modules()]
         self.masks: Masks = {}  # the recording's own copies, because `set_masks` brings new tensors
         self.replay: Callable[[], object] | None = None
         self.last_shape: object = None
         self.age = self.recordings = 0
         # cuBLAS keeps its workspace by stream, so graphs that run at once must be recorded on their own.
-        self.stream = torch.cuda.Stream(step.device) if step.device.type == "cuda" else None
+        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self.obstacle = ""  # why the step is taken eagerly after all
-        if names := [type(part).__name__ for part in step.parts if not is_static(type(part))]:
+        if names := [type(part).__name__ for part in parts if not is_static(type(part))]:
             self.give_up(f"{names[0]} does not declare itself static")
 
-    def take(self) -> None:
+    def take_step(self, trainer: "Trainer") -> None:
         if self.obstacle:
-            return self.step.take()
+            return trainer.take_step()
         masks = self.featurizer.masks
-        if (shape := (self.shape(), list(masks))) != self.last_shape:
+        if (shape := (self.shape(trainer), list(masks))) != self.last_shape:
             self.last_shape, self.age, self.replay = shape, 0, None
         self.age += 1
         if self.replay:
@@ -44,42 +56,42 @@ class Graph:
                 torch._foreach_copy_(list(self.masks.values()), list(masks.values()))
             self.replay()
         elif self.age <= WARM_UPS:
-            self.warm_up(Obstacles() if self.age == WARM_UPS else None)
+            self.warm_up(trainer, Obstacles() if self.age == WARM_UPS else None)
         else:
-            self.record(masks)
+            self.record(trainer, masks)
 
-    def shape(self) -> list[Any]:
-        """What a recording takes for granted. This runs every step, hence the private `_buffers`."""
+    def shape(self, trainer: "Trainer") -> list[Any]:
+        """Returns what a recording takes for granted. It runs every step, hence the private `_buffers`."""
         buffers = [buffer for module in self.modules for buffer in module._buffers.values()]
-        tensors = [tensor for tensor in (*self.step.moved(), *buffers) if tensor is not None]
-        return [self.step.warming_up(), *(tensor.data_ptr() for tensor in tensors)]
+        tensors = [tensor for tensor in (*trainer.moved(), *buffers) if tensor is not None]
+        return [trainer.warming_up(), *(tensor.data_ptr() for tensor in tensors)]
 
-    def warm_up(self, obstacles: Obstacles | None) -> None:
-        before = self.shape(), self.featurizer.mask_buffers
+    def warm_up(self, trainer: "Trainer", obstacles: "Obstacles | None") -> None:
+        before = self.shape(trainer), self.featurizer.mask_buffers
         with self.own_stream(), watched_by(obstacles) if obstacles else nullcontext():
-            self.step.take()
-        if (self.shape(), self.featurizer.mask_buffers) != before:
+            trainer.take_step()
+        if (self.shape(trainer), self.featurizer.mask_buffers) != before:
             self.give_up("it replaces a buffer or a mask, where it must write in place with copy_")
         elif obstacles and obstacles.found:
             self.give_up(obstacles.found[0])
 
-    def record(self, masks: Masks) -> None:
+    def record(self, trainer: "Trainer", masks: Masks) -> None:
         self.masks = {name: mask.clone() for name, mask in masks.items()}
         self.featurizer.set_masks(self.masks)
-        self.step.seeding = False
+        trainer.seeding = False
         try:
-            self.replay = self.capture() if self.stream else Tape.of(self.step.take).replay
+            self.replay = self.capture(trainer) if self.stream else Tape.of(trainer.take_step).replay
         finally:
-            self.step.seeding = True
+            trainer.seeding = True
             self.featurizer.set_masks(masks)
         self.recordings += 1
 
-    def capture(self) -> Callable[[], object]:
+    def capture(self, trainer: "Trainer") -> Callable[[], object]:
         graph = torch.cuda.CUDAGraph()
         # Other threads may go on using the GPU, such as a notebook's.
         capturing = torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local")
-        with self.own_stream(), self.step.optimizers.capturable(), capturing:
-            self.step.take()
+        with self.own_stream(), trainer.optimizers.capturable(), capturing:
+            trainer.take_step()
         graph.replay()  # capturing runs nothing
         return graph.replay
 
@@ -88,7 +100,7 @@ class Graph:
         if not self.stream:
             yield
             return
-        usual = torch.cuda.current_stream(self.step.device)
+        usual = torch.cuda.current_stream(self.device)
         self.stream.wait_stream(usual)
         with torch.cuda.stream(self.stream):
             yield
@@ -97,3 +109,80 @@ class Graph:
     def give_up(self, reason: str) -> None:
         self.obstacle = reason
         warnings.warn(f"The step runs eagerly despite graph=true: {reason}.", stacklevel=2)
+
+
+def _tensors(values: Any) -> list[Tensor]:
+    return [value for value in tree_leaves(values) if isinstance(value, Tensor)]
+
+
+@contextmanager
+def watched_by(mode: TorchDispatchMode) -> Iterator[None]:
+    """Compiled code would hide its operations, so in here it runs as it was written."""
+    with torch.compiler.set_stance("force_eager"), mode:
+        yield
+
+
+class Obstacles(TorchDispatchMode):
+    """Lists what would make a recording fail, or freeze a value without a word."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[str] = []
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = operation(*args, **kwargs or {})
+        name, tags = operation.overloadpacket.__name__, operation.tags
+        named = dict(zip((each.name for each in operation._schema.arguments), args, strict=False))
+        by_position = name == "index" and all(rows.dtype != torch.bool for rows in _tensors(args[1]))
+        without_dropout = "attention" in name and not (named | (kwargs or {})).get("dropout_p")
+        # A kernel takes a CPU's single number as a constant.
+        devices = {each.device for each in _tensors((args, kwargs, output)) if each.ndim or "copy" in name}
+        obstacles = {
+            "it reads a tensor's value in Python": Tag.data_dependent_output in tags,
+            "a shape in it depends on the data": Tag.dynamic_output_shape in tags and not by_position,
+            "it draws random numbers": Tag.nondeterministic_seeded in tags and not without_dropout,
+            "it makes a tensor from Python's values": name == "lift_fresh",
+            "it uses a tensor on the CPU": len(devices) > 1,
+        }
+        self.found += [f"{obstacle} ({name})" for obstacle, met in obstacles.items() if met]
+        return output
+
+
+class Tape(TorchDispatchMode):
+    """What a CUDA graph does, on a CPU: the same operations on the same memory, and no Python between.
+
+    >>> import torch
+    >>> from evil_lib.training.graph import Tape
+    >>> total, amounts = torch.zeros(()), [1]
+    >>> tape = Tape.of(lambda: total.add_(amounts[0]))
+    >>> amounts[0] = 100
+    >>> tape.replay()
+    >>> total
+    tensor(2.)
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.operations: list[tuple[Any, Any, Any, list[Tensor]]] = []
+
+    @classmethod
+    def of(cls, work: Callable[[], object]) -> Self:
+        """Does the work once, and returns its recording."""
+        with watched_by(tape := cls()):
+            work()
+        return tape
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = operation(*args, **kwargs or {})
+        # A view only names memory that is there already.
+        if operation.namespace == "aten" and not operation.is_view and Tag.inplace_view not in operation.tags:
+            held = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}, _tensors(output)))
+            self.operations.append((operation, *held))
+        return output
+
+    @torch.no_grad()
+    def replay(self) -> None:
+        for operation, args, kwargs, recorded in self.operations:
+            for place, value in zip(recorded, _tensors(operation(*args, **kwargs)), strict=True):
+                if place.data_ptr() != value.data_ptr():
+                    place.copy_(value)

@@ -8,19 +8,23 @@ import torch
 from torch import Tensor
 
 from evil_lib.networks.network import Network
-from evil_lib.training.options import MachineOptions
+from evil_lib.training.options import MachineOptions, RunOptions, Timeline
 from evil_lib.training.parts import Objective, Part
-from evil_lib.training.timeline import Timeline
 
 
 class Optimizers:
     def __init__(
-        self, network: Network, parts: Sequence[Part], timeline: Timeline, machine: MachineOptions
+        self,
+        network: Network,
+        parts: Sequence[Part],
+        options: RunOptions,
+        timeline: Timeline,
+        machine: MachineOptions,
     ) -> None:
-        self.featurizer, self.timeline, self.weights = network.featurizer, timeline, [*network.parameters()]
+        self.options, self.timeline = options, timeline
+        self.featurizer, self.weights = network.featurizer, list(network.parameters())
         self.owners = [part for part in parts if part.own_parameters()]
-        options, first = timeline.options, self.weights[0]
-        self.fused = first.is_cpu or machine.fused or machine.graph
+        self.fused = self.weights[0].is_cpu or machine.fused or machine.graph
         (betas,) = (part.adam_betas for part in parts if isinstance(part, Objective))
         shared: dict[str, Any] = {"lr": options.lr, "fused": self.fused or None}
         adam: dict[str, Any] = shared | {"betas": betas}
@@ -33,30 +37,28 @@ class Optimizers:
         self.all = [self.main, *(torch.optim.Adam(part.own_parameters(), **adam) for part in self.owners)]
 
     def rates(self, step: int) -> list[float]:
-        """One for each optimiser."""
-        lr, share = self.timeline.learning_rate(step), self.timeline.options.adam_share
-        return [lr, *(part.own_learning_rate(lr * share) for part in self.owners)]
+        """Returns each optimiser's learning rate at that step."""
+        lr = self.options.learning_rate(self.timeline.clock(step))
+        return [lr, *(part.own_learning_rate(lr * self.options.adam_share) for part in self.owners)]
 
-    def update(self, rates: Tensor | Sequence[float]) -> None:
-        """Moves whatever has a gradient. Only fused optimisers take their rates as a tensor."""
-        if largest := self.timeline.options.clip:
-            self.clip(largest)
-        with self.featurizer.frozen():
-            for number, optimizer in enumerate(self.all):
-                optimizer.param_groups[0]["lr"] = rates[number]
-                optimizer.step()
+    def step(self, rates: Tensor | Sequence[float]) -> None:
+        for number, optimizer in enumerate(self.all):
+            optimizer.param_groups[0]["lr"] = rates[number]
+            optimizer.step()
 
     @torch.no_grad()
-    def clip(self, largest: float) -> None:
-        """Add the L2 penalty's gradient, and shorten the whole to a norm of at most `largest`."""
+    def clip(self) -> None:
+        """With the option `clip`, adds the L2 penalty's gradient and shortens the whole to that norm."""
+        if not self.options.clip:
+            return
         gradients = {weight: weight.grad for weight in self.weights if weight.grad is not None}
-        if gradients and (decay := self.timeline.options.weight_decay):
+        if gradients and (decay := self.options.weight_decay):
             # A pruned weight does not move, so it must not use up any of the norm.
             masks = self.featurizer.fixed_masks()
             kept = [weight * masks[weight] if weight in masks else weight for weight in gradients]
             torch._foreach_add_(list(gradients.values()), kept, alpha=decay)
         every = [weight for optimizer in self.all for weight in optimizer.param_groups[0]["params"]]
-        torch.nn.utils.clip_grad_norm_(every, largest)
+        torch.nn.utils.clip_grad_norm_(every, self.options.clip)
 
     @contextmanager
     def capturable(self) -> Iterator[None]:
@@ -71,7 +73,8 @@ class Optimizers:
                 group["capturable"] = False
 
     def reset(self) -> None:
-        """Zeros are a fresh optimiser's state, and stay where a recorded step expects them."""
-        for state in (state for optimizer in self.all for state in optimizer.state.values()):
-            for moment in state.values():
-                moment.zero_()
+        """Sets their state to a fresh optimiser's zeros: in place, where a recorded step expects it."""
+        for optimizer in self.all:
+            for state in optimizer.state.values():
+                for moment in state.values():
+                    moment.zero_()

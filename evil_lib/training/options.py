@@ -1,7 +1,10 @@
-"""The options that every run has."""
+"""The options that every run has, and the timeline of its warm-up and stages."""
 
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 
@@ -9,7 +12,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.options import Bounds, Count, Options, Positive, Seed, Share, Weight, option
 from evil_lib.devices import find_device
 from evil_lib.networks.catalogue import check_name, is_timm
-from evil_lib.networks.zero_shot import NETWORK as CLIP
+from evil_lib.networks.pretrained import CLIP
 
 ADAM_BESIDE_SGD = 0.001
 # Beyond this, the optimiser's own float32 arithmetic overflows.
@@ -53,8 +56,19 @@ class RunOptions(Options):
 
     @property
     def adam_share(self) -> float:
-        """What scales `lr` for a part's own Adam. SGD's usual rates would wreck it."""
+        """Returns what scales `lr` for a part's own Adam, which SGD's usual rates would wreck."""
         return 1.0 if self.optimizer == "adam" else min(1.0, ADAM_BESIDE_SGD / self.lr)
+
+    def learning_rate(self, clock: int) -> float:
+        """Returns the rate that the schedule gives at `Timeline.clock`."""
+        if self.zero_shot:
+            return 0.0
+        if self.schedule == "constant":
+            return self.lr
+        if self.schedule == "step":
+            drops = sum(clock >= round(share * self.steps) for share in self.lr_drops)
+            return self.lr * self.lr_factor**drops
+        return self.lr * (1 + math.cos(math.pi * clock / self.steps)) / 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,3 +108,28 @@ class MachineOptions(Options):
 
     def torch_device(self) -> torch.device:
         return find_device(self.device)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """When things happen in a run. Most runs have one stage; each further one begins the schedules again."""
+
+    warmup_steps: int  # taken with the plain loss
+    settled_at: int  # the step after which the network may be selected or averaged
+    stages: list[int]  # the first step of each, and then the run's end
+
+    @staticmethod
+    def of(steps: int, parts: Sequence[Any]) -> "Timeline":
+        warmup_steps = max(part.warmup_steps for part in parts)
+        settled_at = max(warmup_steps, *(part.settled_at() for part in parts))
+        starts = {step for part in parts for step in part.stage_starts}
+        return Timeline(warmup_steps, settled_at, sorted({0, steps} | starts))
+
+    def steps_in_stage(self, step: int) -> int:
+        return step - self.stages[bisect_right(self.stages, step) - 1]
+
+    def clock(self, step: int) -> int:
+        """Returns what schedules read at `step`: a number that runs from 0 to `steps` in every stage."""
+        stage = bisect_right(self.stages, step)
+        start, end = self.stages[stage - 1], self.stages[stage]
+        return (step - start) * self.stages[-1] // (end - start)

@@ -1,13 +1,13 @@
-"""A method is parts: one objective, and optionally one of each other kind in `methods.KINDS`.
+"""A method is made of parts: one objective, and optionally one of each other kind in `methods.KINDS`.
 
-The trainer calls their hooks and knows no part by name. A part keeps its state in buffers, which puts it in
-checkpoints, and never changes it in `forward` or `loss`: those may run twice a step.
+The loop calls their hooks and knows no part by name. A part keeps its state in buffers, which puts it in
+checkpoints, and never changes it in `forward` or `loss`, because those may run twice a step.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import Field, dataclass, make_dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -17,7 +17,11 @@ from data_prep.support.options import Options
 from evil_lib.networks.network import Network
 from evil_lib.training.batches import Batch
 from evil_lib.training.options import RunOptions
-from evil_lib.training.view import TrainerView
+
+if TYPE_CHECKING:
+    from evil_lib.training.loop import Trainer
+
+Phase = tuple[Tensor, Iterable[nn.Parameter] | None]  # a loss, and what it moves; None is what the task moves
 
 
 @dataclass(frozen=True)
@@ -32,46 +36,24 @@ class ForwardOutput:
     losses: Tensor  # each sample's cross-entropy
 
     def by_domain(self, values: Tensor) -> Tensor:
+        """Returns per-sample `values` with a first axis for the domain."""
         return values.unflatten(0, (self.domain_count, -1))
 
     @property
     def risks(self) -> Tensor:
-        """Each domain's mean cross-entropy."""
+        """Returns each domain's mean cross-entropy."""
         return self.by_domain(self.losses).mean(1)
 
 
-class Phase(NamedTuple):
-    """A further update within a step. A plain pair does as well."""
-
-    loss: Tensor
-    moves: Iterable[nn.Parameter] | None = None  # by default, what the task moves
-
-
 class Part(nn.Module):
+    """The base of every part. Each hook does nothing until a subclass overrides it."""
+
     kind: ClassVar[str]
-    options_class: ClassVar[type[Options]] = Options
+    options_class: ClassVar[type[Options]] = Options  # made of the class's `option(...)` lines
     least_domains: ClassVar[int] = 1
-    least_batch_size: ClassVar[int] = 1
-    compilable: ClassVar[bool] = True  # not if it runs the network again before the first pass is done with
-    makes_domains: ClassVar[int | None] = None  # how many, if it replaces the data's
-    clashes: ClassVar[Mapping[str, str]] = {}  # the parts that it cannot join, each with the reason
-    # An option's declared default is its authors'. These replace it where it would be unfair to the method:
-    # by kind of data, by dataset, or for a "pretrained" network.
-    defaults_on: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    # A promise that the step's hooks can be recorded: they read no Python value that changes, and write
+    # A promise that a graph can record the step's hooks: they read no Python value that changes, and write
     # their state in place. `loss` then gets `step` as a tensor.
     static: ClassVar[bool] = False
-
-    warmup_steps = 0  # how many first steps the whole method is to take as plain ERM
-    stage_starts: tuple[int, ...] = ()  # the steps at which the optimisers and every schedule begin again
-    draw_masks: Callable[[], Mapping[str, Tensor]] | None = None  # if each training pass has its own
-
-    def __init_subclass__(cls) -> None:
-        """Our parts' options have the types that they are annotated with. `register` reads a user's."""
-        declared = {name: entry for name, entry in vars(cls).items() if isinstance(entry, Field)}
-        if declared and _is_ours(cls):
-            typed = [(name, cls.__annotations__[name], entry) for name, entry in declared.items()]
-            cls.options_class = make_dataclass("Options", typed, bases=(cls.options_class,), frozen=True)
 
     def __init__(self, options: Any, run: RunOptions, domain_count: int) -> None:
         super().__init__()
@@ -80,88 +62,110 @@ class Part(nn.Module):
             if isinstance(getattr(type(self), name, None), Field):  # or `self.name` would be its declaration
                 vars(self).setdefault(name, getattr(options, name))
 
-    @classmethod
-    def least_samples(cls, options: Any, steps: int) -> int:
-        """That each training domain must have."""
+    # The hooks of docs/extending.md. The first four are events: ordinary Python, outside the step.
+
+    def prepare(self, network: Network) -> None:
+        """Changes the network's structure, and makes modules and buffers of this part's own."""
+
+    def before_step(self, trainer: "Trainer") -> None:
+        """Changes the masks, or resets the optimisers."""
+
+    def moves(self, weights: list[nn.Parameter], step: int) -> list[nn.Parameter]:
+        """Returns what the task's loss moves, given what it would move without this part."""
+        return [*weights, *self.own_parameters()]
+
+    def settled_at(self) -> int:
+        """Returns the step after which the network is of its final kind, and may be selected or averaged."""
         return 0
+
+    def loss(self, forward: ForwardOutput, step: Any) -> Tensor | float:
+        """Returns this part's term of the task's loss. `step` runs from 0 to `steps` in every stage."""
+        return 0.0
+
+    def phases(self, forward: ForwardOutput) -> Iterator[Phase]:
+        """Yields updates that follow the task's. Each is applied before the next is asked for."""
+        return iter(())
+
+    def commit(self, forward: ForwardOutput) -> None:
+        """Updates this part's state from the step's first pass, once a step."""
+
+    # All that follows is internal, and a first reading can skip to `Objective`. First, what a part declares.
+
+    least_batch_size: ClassVar[int] = 1
+    compilable: ClassVar[bool] = True  # not if it runs the network again before the first pass is done with
+    makes_domains: ClassVar[int | None] = None  # how many, if it replaces the data's
+    clashes: ClassVar[Mapping[str, str]] = {}  # the parts that it cannot join, each with the reason
+    # An option's declared default is its authors'. These replace it where it would be unfair to the method:
+    # by kind of data, by dataset, or for a "pretrained" network.
+    defaults_on: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    per_domain: ClassVar[tuple[str, ...]] = ()  # options that, like batch_size, shrink among many domains
+
+    warmup_steps = 0  # how many first steps the whole method takes with the plain loss
+    stage_starts: tuple[int, ...] = ()  # the steps at which the optimisers and every schedule begin again
+    draw_masks: Callable[[], Mapping[str, Tensor]] | None = None  # if each training pass has its own
+    probe_options: Mapping[str, float] = {}  # for the history's `losses` columns
+
+    def __init_subclass__(cls) -> None:
+        """Our parts' options have the types that they are annotated with. `register` reads a user's."""
+        declared = {name: entry for name, entry in vars(cls).items() if isinstance(entry, Field)}
+        if declared and cls.__module__.startswith("evil_lib."):
+            typed = [(name, cls.__annotations__[name], entry) for name, entry in declared.items()]
+            cls.options_class = make_dataclass("Options", typed, bases=(cls.options_class,), frozen=True)
+
+    @classmethod
+    def defaults(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
+        """Returns those of its defaults that depend on the `given` options, on that kind of data."""
+        return {}
+
+    @classmethod
+    def objection(cls, options: Any, steps: int, smallest: tuple[str, int]) -> str:
+        """Returns why it cannot run, or "" if it can. `smallest` is the smallest domain's name and size."""
+        return ""
 
     @classmethod
     def uses_groups(cls, options: Any) -> bool:
-        """Only a part that says so is handed group labels, and its runs are marked."""
+        """Returns whether it needs group labels. Only then is it handed them, and its runs are marked."""
         return False
+
+    def take_groups(self, groups: Tensor, validation: Split) -> None:
+        """Receives a number for each training sample's pair of class and group, from 0."""
 
     def own_parameters(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
-    # The events' hooks. They are ordinary Python, and run between steps.
-
-    def prepare(self, network: Network) -> None:
-        """Change the network's structure, and make modules and buffers of this part's own."""
-
-    def take_groups(self, groups: Tensor, validation: Split) -> None:
-        """If it `uses_groups`: a number for each training sample's pair of class and group, from 0."""
-
-    def before_training(self, trainer: TrainerView) -> None:
-        """Weigh or regroup `trainer.data`: before the first step, and again when a run is resumed."""
-
-    def before_step(self, trainer: TrainerView) -> None:
-        """Change masks or ask for a fresh optimiser."""
-
-    def after_step(self, trainer: TrainerView) -> None:
-        """The weights are updated, and `trainer.step` counts the step."""
-
-    def after_training(self, trainer: TrainerView) -> None:
-        """The network is the selected one, and is about to be measured."""
-
-    def settled_at(self) -> int:
-        """The step after which the network is of the method's final kind, and may be selected or averaged."""
-        return 0
-
-    def moves(self, weights: list[nn.Parameter], step: int) -> list[nn.Parameter]:
-        """What the task's loss moves, given what it would without this part."""
-        return [*weights, *self.own_parameters()]
-
     def own_learning_rate(self, lr: float) -> float:
-        """For this part's own parameters, when the network's is `lr`."""
+        """Returns the rate of this part's own parameters, when the network's is `lr`."""
         return lr
 
-    # The step's hooks, in the order in which they run. A replayed step does not call them again.
+    def before_training(self, trainer: "Trainer") -> None:
+        """Weighs or regroups `trainer.data`: before the first step, and again when a run is resumed."""
 
     def around(self, network: Network) -> AbstractContextManager[Any]:
-        """Holds while the task's pass and its losses are computed: the place for forward hooks."""
+        """Returns a context that holds while the task's losses are computed: the place for forward hooks."""
         return nullcontext()
 
     def reweigh(self, forward: ForwardOutput) -> ForwardOutput:
-        """Change the logits or the samples' losses that every part's `loss` then sees."""
+        """Returns the pass with other logits or losses, which every part's `loss` then sees."""
         return forward
 
-    def loss(self, forward: ForwardOutput, step: Any) -> Tensor | float:
-        """This part's term of the task's loss. `step` runs from 0 to `steps` in every stage."""
-        return 0.0
-
     def revise_gradients(self, network: Network, backward_again: Callable[[], object]) -> None:
-        """Replace the gradients that the optimiser is about to use."""
+        """Replaces the gradients that the optimiser is about to use."""
 
-    def phases(self, forward: ForwardOutput) -> Iterator[Phase]:
-        """Updates that follow the task's. Each is applied before the next is asked for."""
-        return iter(())
+    def after_step(self, trainer: "Trainer") -> None:
+        """Runs when the weights are updated and `trainer.step` counts the step."""
 
-    def commit(self, forward: ForwardOutput) -> None:
-        """Update state from the step's first pass, once a step."""
+    def after_training(self, trainer: "Trainer") -> None:
+        """Runs when the network is the selected one, before it is measured."""
 
-
-def is_static(part: type[Part]) -> bool:
-    """A user's subclass may add anything, so it does not inherit the promise."""
-    return part.static is True and ("static" in vars(part) or _is_ours(part))
-
-
-def _is_ours(part: type) -> bool:
-    return part.__module__.startswith("evil_lib.")
+    def flags(self, labels: Tensor) -> dict[str, Tensor]:
+        """Returns the columns of `Run.flags`, given the training set's labels."""
+        return {}
 
 
 class Objective(Part):
-    """What is minimised. Subclass it, override `loss`, and `register` it; see docs/extending.md.
+    """A part that sets the loss. Subclass it, override `loss`, and `register` it; see docs/extending.md.
 
+    >>> from evil_lib import Objective
     >>> class WorstDomain(Objective):
     ...     def loss(self, forward, step):
     ...         return forward.risks.max()
@@ -175,6 +179,7 @@ class Objective(Part):
         return self.scored(network, batch, features, network.head(features))
 
     def scored(self, network: Network, batch: Batch, features: Tensor, logits: Tensor) -> ForwardOutput:
+        """Returns the pass that gave these features and logits, with each sample's cross-entropy."""
         losses = cross_entropy(logits, batch.labels, reduction="none")
         return ForwardOutput(network, batch, self.domain_count, features, logits, losses)
 
@@ -183,8 +188,9 @@ class Objective(Part):
 
 
 class Sparsifier(Part):
-    """Which weights take part.
+    """A part that chooses which weights take part. Subclass it, override `before_step`, and `register` it.
 
+    >>> from evil_lib import Sparsifier
     >>> from evil_lib.sparsity import first_masks
     >>> class PruneHalfway(Sparsifier):
     ...     def before_step(self, trainer):
@@ -196,5 +202,10 @@ class Sparsifier(Part):
     kind = "sparsifier"
     usual_objective: ClassVar[str] = "erm"
 
-    def before_training(self, trainer: TrainerView) -> None:
+    def before_training(self, trainer: "Trainer") -> None:
         trainer.network.featurizer.prunable()  # a network that cannot be pruned shows before the warm-up
+
+
+def is_static(part: type[Part]) -> bool:
+    """Returns whether a part has promised to be `static`. A user's subclass does not inherit the promise."""
+    return part.static is True and ("static" in vars(part) or part.__module__.startswith("evil_lib."))

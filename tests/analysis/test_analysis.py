@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy
 
 from evil_lib import InputError, analysis
-from evil_lib.analysis.hessian import lanczos_quadrature, smoothed
+from evil_lib.analysis.curvature import lanczos_quadrature, smoothed
 from evil_lib.analysis.loss_tracking import score_threshold
 from evil_lib.sparsity import Masked, first_masks
 

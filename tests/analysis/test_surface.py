@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from evil_lib import plots, tables
-from evil_lib.analysis.surface import loss_surface
+from evil_lib.analysis.curvature import loss_surface
 from evil_lib.lessons import Lesson
 from evil_lib.plots.probes import loss_histograms
 from evil_lib.plots.surface import surfaces

@@ -13,9 +13,13 @@ from helpers import linear_trainer, objective_of, same, state, tiny_run, tiny_tr
 from torch.nn.functional import cross_entropy
 
 from evil_lib import InputError, penalties
-from evil_lib.methods.objectives.mixstyle import mix_styles
-from evil_lib.methods.objectives.rsc import challenge
-from evil_lib.methods.objectives.sagnet import separate, with_random_content, with_random_style
+from evil_lib.methods.objectives.mixing import (
+    challenge,
+    mix_styles,
+    separate,
+    with_random_content,
+    with_random_style,
+)
 from evil_lib.randomness import seeded
 from evil_lib.training.evaluation import logits_of
 
@@ -165,14 +169,14 @@ def test_sagnets_three_phases_move_what_they_should():
         "h": trainer.network.head,
         "s": objective_of(trainer).style_head,
     }
-    update = trainer.optimizers.update
+    update = trainer.update
 
     def watched(rates):
         before = {name: state(module) for name, module in modules.items()}
         update(rates)
         moved.append("".join(name for name in modules if not same(modules[name], before[name])))
 
-    trainer.optimizers.update = watched
+    trainer.update = watched
     trainer.advance()
     assert moved == ["fh", "s", "f"]
 

@@ -8,9 +8,9 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from evil_lib import InputError
-from evil_lib.methods.sparsity.variant_pass import HEAD_DECAY, fit_head
 from evil_lib.randomness import stream
 from evil_lib.sparsity import Masked, explore_variant, settle_moments, swap, swap_share
+from evil_lib.sparsity.masks import HEAD_DECAY, fit_head
 
 
 def bits(*values):

@@ -4,9 +4,9 @@ from helpers import same, state, tiny_trainer
 from torch import nn
 
 from evil_lib.analysis import count_flops
-from evil_lib.methods.sparsity.ranking import smallest
 from evil_lib.runs.conformance import stripes
 from evil_lib.sparsity import export
+from evil_lib.sparsity.masks import smallest
 
 
 def pruned(data, method, network):

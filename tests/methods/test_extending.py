@@ -15,8 +15,7 @@ import evil_lib
 from evil_lib import InputError
 from evil_lib.cli import main
 from evil_lib.methods import PARTS
-from evil_lib.methods.fingerprint import fingerprint
-from evil_lib.methods.register import own_files
+from evil_lib.runs.fingerprint import fingerprint, own_code, own_files
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -144,11 +143,11 @@ def test_inherited_options_and_shared_layers_work(coloured, tmp_path):
 
 def test_a_new_kernel_finds_the_same_code_the_same():
     define()
-    script = f"{CELL}\nfrom evil_lib.methods.register import own_code\nprint(own_code('focal', 'my-net'))"
+    script = f"{CELL}\nfrom evil_lib.runs.fingerprint import own_code\nprint(own_code('focal', 'my-net'))"
     printed = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True, encoding="utf-8"
     ).stdout
-    assert printed.strip() == str(sys.modules["evil_lib.methods.register"].own_code("focal", "my-net"))
+    assert printed.strip() == str(own_code("focal", "my-net"))
 
 
 def test_a_stored_run_needs_its_definition_to_open_but_not_to_be_reported(coloured, tmp_path):

@@ -11,11 +11,12 @@ from torch.nn.functional import cross_entropy
 
 import evil_lib
 from evil_lib import InputError
-from evil_lib.methods import BUILT_IN, dfr
-from evil_lib.methods.linear import LEAST_DEVIATION, fit_linear
+from evil_lib.methods import BUILT_IN
+from evil_lib.methods.sampling.groups import LEAST_DEVIATION, balanced_subset, fit_linear
 from evil_lib.runs.conformance import stripes
 from evil_lib.training.evaluation import groups_of, worst_group_accuracy
-from evil_lib.training.loop import Loop
+from evil_lib.training.history import History
+from evil_lib.training.loop import train_steps
 
 WITH_GROUPS = [
     ("group-balance", {}),
@@ -99,9 +100,8 @@ def test_dro_over_groups_conforms_and_replays(data):
 
 def test_worst_group_selection_keeps_the_best_step(data):
     trainer = tiny_trainer(data, "erm", selection="worst-group", select_every=1)
-    loop, scores = Loop(trainer, data), []
-    for _ in range(20):
-        loop.advance()
+    history, scores = History(data, trainer), []
+    for _ in train_steps(trainer, history, save_checkpoint=lambda: None):
         with torch.no_grad():
             hits = (
                 copy.deepcopy(trainer.network).eval()(data.validation.inputs).argmax(1)
@@ -111,7 +111,7 @@ def test_worst_group_selection_keeps_the_best_step(data):
             min(hits[groups_of(data.validation) == each].double().mean().item() for each in range(6))
         )
     assert len(set(scores)) > 1
-    assert loop.finish()["selected_step"] == 20 - scores[::-1].index(max(scores))
+    assert history.finish()["selected_step"] == 20 - scores[::-1].index(max(scores))
     assert worst_group_accuracy(trainer.network, data.validation, data.scoring) == pytest.approx(max(scores))
 
 
@@ -125,7 +125,7 @@ def test_dfr_changes_the_last_layer_alone(data):
 
 def test_a_balanced_subset_has_as_many_of_each_group():
     groups = torch.tensor([0] * 9 + [1] * 2 + [2] * 5)
-    rows = dfr.balanced_subset(groups, torch.Generator().manual_seed(0))
+    rows = balanced_subset(groups, torch.Generator().manual_seed(0))
     assert groups[rows.unique()].tolist() == [0, 0, 1, 1, 2, 2]
 
 

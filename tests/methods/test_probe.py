@@ -10,13 +10,11 @@ from torch.nn.functional import cross_entropy, one_hot
 
 import data_prep
 import evil_lib
-from evil_lib.methods.linear import LEAST_DEVIATION
-from evil_lib.methods.sampling import probe
-from evil_lib.methods.sampling.formulas import LEAST_LIFT, lifts
-from evil_lib.methods.sampling.rebalance import MARGIN_PACE
-from evil_lib.runs.defaults import FOR_PROBE, configure
-from evil_lib.training import checkpoints
-from evil_lib.training.loop import Loop
+from evil_lib.methods.sampling import bias_model
+from evil_lib.methods.sampling.bias_model import LEAST_DEVIATION
+from evil_lib.methods.sampling.rebalance import FOR_PROBE, LEAST_LIFT, MARGIN_PACE, lifts
+from evil_lib.runs.config import configure
+from evil_lib.training.history import History
 
 PROBING = {"scout": "probe", "width": 8}
 
@@ -36,7 +34,10 @@ def test_each_score_is_that_of_a_regression_without_the_sample(seed):
     features, labels = torch.randn(15, 4).double(), torch.randint(3, (15,))
     scaled = (features - features.mean(0)) / (features.std(0, correction=0) + LEAST_DEVIATION)
     inputs, weights = torch.column_stack([scaled, torch.ones(15)]), 1 / labels.bincount()[labels] / 3
-    found, penalty = probe.left_out_scores(features, labels, 3), torch.tensor([probe.DECAY] * 4 + [0]).diag()
+    found, penalty = (
+        bias_model.left_out_scores(features, labels, 3),
+        torch.tensor([bias_model.DECAY] * 4 + [0]).diag(),
+    )
     for row in range(15):
         weighted = (inputs * (weights * (torch.arange(15) != row))[:, None]).T
         fitted = torch.linalg.solve(weighted @ inputs + penalty, weighted @ one_hot(labels).double())
@@ -45,8 +46,8 @@ def test_each_score_is_that_of_a_regression_without_the_sample(seed):
 
 def test_skill_runs_from_chance_to_no_mistake_whatever_the_classes_sizes():
     labels = torch.tensor([0] * 8 + [2] * 2)
-    assert probe.skill(one_hot(labels), labels) == pytest.approx(1)
-    assert probe.skill(one_hot(0 * labels, 3), labels) == pytest.approx(0)
+    assert bias_model.skill(one_hot(labels), labels) == pytest.approx(1)
+    assert bias_model.skill(one_hot(0 * labels, 3), labels) == pytest.approx(0)
 
 
 def test_a_guess_that_says_nothing_lifts_no_label_and_a_sure_one_is_bounded():
@@ -56,7 +57,7 @@ def test_a_guess_that_says_nothing_lifts_no_label_and_a_sure_one_is_bounded():
 
 @pytest.mark.parametrize("judged", [4096, 300])
 def test_the_probe_flags_the_exceptions(biased, judged, monkeypatch):
-    monkeypatch.setattr(probe, "JUDGED_IMAGES", judged)
+    monkeypatch.setattr(bias_model, "JUDGED_IMAGES", judged)
     flags = tiny_run(biased, "rebalance", steps=1, **PROBING).flags
     conflicting = (biased.train.attributes != biased.train.labels).numpy()
     assert conflicting[flags.row].sum() > 0.9 * conflicting.sum()
@@ -136,7 +137,7 @@ def test_the_margin_follows_the_accuracy_of_the_unflagged_samples_within_its_bou
 
 def test_a_steered_run_resumes_to_the_same_weights(biased):
     whole, begun, resumed = (tiny_trainer(biased, "rebalance", steps, **PROBING) for steps in (20, 9, 0))
-    checkpoints.restore(Loop(resumed, biased), checkpoints.capture(Loop(begun, biased)))
+    History(biased, resumed).restore(History(biased, begun).checkpoint())
     for _ in range(11):
         resumed.advance()
     assert same(whole.network, resumed.network)

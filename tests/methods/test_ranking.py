@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from evil_lib.methods.sparsity.ranking import smallest, smallest_by_sorting
+from evil_lib.sparsity.masks import smallest, smallest_by_sorting
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -8,8 +8,8 @@ import torch
 from helpers import linear_trainer, same, tiny_run, tiny_trainer
 from torch.nn.functional import cross_entropy
 
-from evil_lib.methods.sparsity.evil import swap_share
 from evil_lib.randomness import stream
+from evil_lib.sparsity.masks import swap_share
 
 
 @pytest.mark.parametrize("method", ["evil", "evil-random-recall"])

@@ -15,7 +15,7 @@ import evil_lib
 from evil_lib import InputError
 from evil_lib.methods import method_name
 from evil_lib.methods.sampling.bias_model import BiasModel, churn, generalised, small_bias_model
-from evil_lib.methods.sampling.formulas import TEMPERATURE, contrast, trust
+from evil_lib.methods.sampling.rebalance import TEMPERATURE, contrast, trust
 from evil_lib.training.batches import TrainingSet
 
 QUICK = {"steps": 200, "width": 8, "batch_size": 24}
@@ -145,7 +145,7 @@ def test_a_scout_leaves_the_networks_start_alone(coloured):
     plain = tiny_trainer(coloured, "erm")
     for method, options in {"jtt": {}, "rebalance": {"scout": "network"}, "inferred-domains": {}}.items():
         trainer = tiny_trainer(coloured, method, **options)
-        trainer.parts[-1].before_training(trainer.view())
+        trainer.parts[-1].before_training(trainer)
         assert same(trainer.network, plain.network)
 
 
@@ -219,7 +219,7 @@ def test_an_inferred_domain_is_never_too_small_for_a_batch(coloured, all_right):
     trainer = tiny_trainer(coloured, "inferred-domains")
     part, labels = trainer.parts[-1], coloured.train.labels
     part.guesses, part.chances = labels + (not all_right), torch.linspace(0, 1, len(labels))
-    part.before_training(trainer.view())
+    part.before_training(trainer)
     assert trainer.data.members[1].tolist() == list(range(8 if all_right else len(labels) - 8))
 
 

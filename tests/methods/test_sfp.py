@@ -7,10 +7,10 @@ from helpers import same, state, tiny_run, tiny_trainer
 from torch.nn.functional import cross_entropy
 
 import data_prep
-from evil_lib.methods.sparsity.channels import channel_counts, saliency
-from evil_lib.methods.sparsity.sfp import feature_penalty, threshold
+from evil_lib.analysis.loss_tracking import threshold
 from evil_lib.networks.gates import gates_of
 from evil_lib.networks.network import Block
+from evil_lib.sparsity.channels import channel_counts, channel_responses, feature_penalty
 
 
 def blocks_of(network):
@@ -92,7 +92,9 @@ def test_the_most_salient_channels_on_the_training_set_stay_for_good(coloured):
         maps = block(maps)
         expected.append(maps.detach().abs().mean((0, 2, 3)))
     before = state(trainer.network)
-    torch.testing.assert_close(saliency(trainer.network, trainer.data.evenly_spaced(10**6)), expected)
+    torch.testing.assert_close(
+        channel_responses(trainer.network, trainer.data.evenly_spaced(10**6)), expected
+    )
     assert same(trainer.network, before)
 
     for _ in range(10):

@@ -9,11 +9,11 @@ from helpers import objective_of, same, state, tiny_run, tiny_trainer
 from scipy.optimize import minimize
 from torch.nn.functional import cross_entropy
 
-from evil_lib.methods.sparsity.first_mask import first_masks
+from evil_lib.methods.sparsity.learned_mask import budget, projection_shift
 from evil_lib.methods.sparsity.rigl import dense_gradients, drop_and_grow
-from evil_lib.methods.sparsity.sparse_irm import budget, projection_shift
 from evil_lib.networks.gates import gates_of
 from evil_lib.runs.spec import resolve
+from evil_lib.sparsity.masks import first_masks
 
 LAYER = "block3.conv.weight"
 
@@ -60,7 +60,7 @@ def test_rigl_drops_small_weights_and_grows_large_gradients_from_zero(coloured):
     assert not values[~before].any()
     count = int(0.3 * 0.75 * before.sum())  # the cosine at a third of the 15 steps
     expected = expected_mask(before, values, -dense_gradient(network, trainer.data.batch(5, 8)).abs(), count)
-    trainer.parts[0].before_step(trainer.view())
+    trainer.parts[0].before_step(trainer)
     assert kept_places(network) == expected
     grown, moments = network.featurizer.masks[LAYER] & ~before, trainer.optimizers.main.state[weight(network)]
     assert grown.any()
@@ -92,7 +92,7 @@ def test_evil_released_regrows_the_least_of_19_task_gradients_and_1_domain_gradi
     before, moments = network.featurizer.masks[LAYER], state(trainer.optimizers.main)
     expected = expected_mask(before, weight(network), cost, int(0.2 * 0.75 * before.sum()))
     without_domain = expected_mask(before, weight(network), total.abs(), int(0.2 * 0.75 * before.sum()))
-    part.before_step(trainer.view())
+    part.before_step(trainer)
     assert kept_places(network) == expected != without_domain
     assert not weight(network)[~(before & network.featurizer.masks[LAYER])].any()
     assert same(part.domain_head, head)
@@ -141,7 +141,7 @@ def test_mrm_trains_searches_over_frozen_weights_and_rewinds(coloured):
         trainer.advance()
     assert all(map(torch.equal, dense, network.parameters()))
     assert set(part.sample(part.scores[1], 0).unique().tolist()) == {0, 1}
-    part.before_step(trainer.view())
+    part.before_step(trainer)
     assert same({key: value for key, value in state(network).items() if "mask" not in key}, start)
     scores, kept = (
         torch.cat([t.flatten() for t in ts]) for ts in (part.scores, network.featurizer.masks.values())

@@ -10,11 +10,10 @@ from torch import nn
 import data_prep
 import evil_lib
 from evil_lib import InputError
-from evil_lib.methods.sparsity.channels import channel_counts, keep_channels
 from evil_lib.networks.catalogue import build_network
-from evil_lib.networks.gates import add_gates, gates_of
-from evil_lib.networks.links import traced_links
+from evil_lib.networks.gates import add_gates, gates_of, traced_links
 from evil_lib.networks.masked import Masked
+from evil_lib.sparsity.channels import channel_counts, keep_channels
 
 # timm's own miniatures of its families.
 CONVOLUTIONAL = ["test_resnet", "test_efficientnet", "test_convnext", "test_nfnet"]

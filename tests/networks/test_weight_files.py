@@ -12,7 +12,7 @@ from helpers import same
 from torch import nn
 
 from data_prep import InputError
-from evil_lib.networks.backbones import _weight_names, backbone
+from evil_lib.networks.pretrained import _weight_names, backbone
 
 BUILT = []
 

@@ -12,7 +12,7 @@ from torch import nn
 import data_prep
 import evil_lib
 from evil_lib import InputError
-from evil_lib.networks import zero_shot
+from evil_lib.networks import pretrained
 from evil_lib.runs.config import Config
 
 OPTIONS = {"network": "clip-vit-b16", "zero_shot": "a photo of a {}.", "pretrained": True}
@@ -25,7 +25,7 @@ def miniature(tmp_path, monkeypatch):
     shared = {"width": 16, "layers": 2}
     vision, text = shared | {"image_size": 32, "patch_size": 16, "head_width": 8}, shared | {"heads": 2}
     sizes = {"embed_dim": 8, "quick_gelu": True, "vision_cfg": vision, "text_cfg": text}
-    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, zero_shot.IN_OPEN_CLIP, sizes)
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, pretrained.IN_OPEN_CLIP, sizes)
     create = timm.create_model
     monkeypatch.setattr(
         timm, "create_model", lambda *a, **k: create(*a, **k, embed_dim=16, depth=2, num_heads=2)
@@ -63,13 +63,13 @@ def test_a_file_without_the_text_encoder_is_named(miniature):
     _, clip, weights = miniature
     save_file({name: value for name, value in clip.state_dict().items() if "visual" in name}, weights)
     with pytest.raises(InputError, match="holds both encoders"):
-        zero_shot.write_text_head(nn.Linear(16, 2), ["cat", "dog"], "{}", weights)
+        pretrained.write_text_head(nn.Linear(16, 2), ["cat", "dog"], "{}", weights)
 
 
 def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "open_clip", None)
     with pytest.raises(InputError, match=r"pip install .*\[clip\]"):
-        zero_shot.write_text_head(nn.Linear(16, 2), ["cat", "dog"], "{}", None)
+        pretrained.write_text_head(nn.Linear(16, 2), ["cat", "dog"], "{}", None)
 
 
 @pytest.mark.parametrize(

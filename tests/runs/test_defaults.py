@@ -10,11 +10,11 @@ from safetensors.torch import save_file
 import evil_lib
 from evil_lib import InputError
 from evil_lib.methods.sparsity.evil import swap_steps
-from evil_lib.networks.backbones import A1_FIRST_NORM
-from evil_lib.runs.config import Config
-from evil_lib.runs.defaults import configure
+from evil_lib.networks.pretrained import A1_FIRST_NORM
+from evil_lib.runs.config import Config, configure
+from evil_lib.runs.migration import formerly
 from evil_lib.runs.spec import RunSpec, resolve
-from evil_lib.runs.train import formerly, train_in
+from evil_lib.runs.train import train_in
 from evil_lib.studies import pacs, papers
 from evil_lib.studies.records import Records
 from evil_lib.studies.running import resolved

@@ -14,7 +14,7 @@ import evil_lib
 from evil_lib import InputError
 from evil_lib.runs import store
 from evil_lib.runs.conformance import stripes
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 DATA = stripes(16)
 STATEFUL = {"method": "mrm+dann+swad", "checkpoint_every": 3, "steps": 10}

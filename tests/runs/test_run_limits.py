@@ -12,7 +12,7 @@ from helpers import TINY, tiny_run
 
 from evil_lib import InputError
 from evil_lib.runs.spec import resolve
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 TOO_MUCH = [
     ({"steps": 10**12}, "steps must be at least 1 and at most 10,000,000"),

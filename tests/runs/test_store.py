@@ -1,4 +1,5 @@
 import json
+import runpy
 import shutil
 import warnings
 from dataclasses import replace
@@ -8,11 +9,12 @@ import torch
 from helpers import ROOT, TINY, same, tiny_run
 
 import evil_lib
-from evil_lib import InputError, load_run, tables
-from evil_lib.runs import provenance, store
+from evil_lib import InputError, load_run, tables, version
+from evil_lib.networks.pretrained import file_hash
+from evil_lib.runs import store
 from evil_lib.runs.spec import resolve
 from evil_lib.training.evaluation import logits_of
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 
 @pytest.fixture
@@ -78,33 +80,36 @@ def test_the_cache_is_keyed_on_options_data_and_code(coloured, steps_taken, monk
     assert not trains(method="SAM+erm", rho="0.05", checkpoint_every=1)
     assert trains(rho=0.1)
     assert trains(replace(coloured, train=replace(coloured.train, labels=coloured.train.labels.flip(0))))
-    monkeypatch.setattr(provenance, "source_hash", lambda: "edited")
+    monkeypatch.setattr(version, "source_hash", lambda: "edited")
     assert trains()
 
 
 def test_a_run_of_other_code_says_so(coloured, tmp_path, steps_taken, monkeypatch):
     steps_taken.stop_at = 10
-    monkeypatch.setattr(provenance, "source_hash", lambda: "first")
+    monkeypatch.setattr(version, "source_hash", lambda: "first")
     with pytest.raises(KeyboardInterrupt):
         tiny_run(coloured, "erm", out=tmp_path, checkpoint_every=5)
-    monkeypatch.setattr(provenance, "source_hash", lambda: "second")
+    monkeypatch.setattr(version, "source_hash", lambda: "second")
     with pytest.warns(UserWarning, match="began with other code"):
         made_by = tiny_run(coloured, "erm", out=tmp_path).result["provenance"]
     assert [made_by["resumed_from"][0]["source"], made_by["source"]] == ["first", "second"]
-    monkeypatch.setattr(provenance, "source_hash", lambda: "third")
+    monkeypatch.setattr(version, "source_hash", lambda: "third")
     with pytest.warns(UserWarning, match="Other code trained"):
         tiny_run(coloured, "erm", out=tmp_path)
 
 
-def test_the_source_hash_follows_training_code_only(tmp_path, monkeypatch):
-    library = shutil.copytree(ROOT / "evil_lib", tmp_path / "evil_lib")
-    monkeypatch.setattr(provenance, "LIBRARY", library)
-    fresh_hash = provenance.source_hash.__wrapped__
-    start = fresh_hash()
-    (library / "plots" / "style.py").write_text("", encoding="utf-8")
-    assert fresh_hash() == start
-    (library / "methods" / "sparsity" / "evil.py").write_text("", encoding="utf-8")
-    assert fresh_hash() != start
+def test_the_source_hash_is_of_the_training_code_as_it_was_imported(tmp_path):
+    for package in ("evil_lib", "data_prep"):
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def imported():
+        return runpy.run_path(tmp_path / "evil_lib/version.py")["source_hash"]
+
+    start, before_the_edit = imported()(), imported()
+    (tmp_path / "evil_lib/plots/style.py").write_text("", encoding="utf-8")
+    assert imported()() == start
+    (tmp_path / "evil_lib/training/loop.py").write_text("", encoding="utf-8")
+    assert len({start, imported()(), before_the_edit()}) == 3
 
 
 @pytest.mark.parametrize("finished", [True, False])
@@ -235,4 +240,4 @@ def test_an_unknown_users_folder_is_a_mistake_and_not_a_crash():
     with pytest.raises(InputError, match="There is no folder"):
         evil_lib.compare(place)
     with pytest.raises(InputError, match="Cannot read the weights"):
-        provenance.file_hash(place)
+        file_hash(place)

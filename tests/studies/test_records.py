@@ -3,11 +3,11 @@
 import pytest
 from study_helpers import made_up
 
-from evil_lib.runs.provenance import source_hash
 from evil_lib.studies import pacs
 from evil_lib.studies.pages import TABLES
 from evil_lib.studies.records import Records, over_folds, over_seeds
 from evil_lib.studies.tables import spread, with_counts
+from evil_lib.version import source_hash
 
 
 @pytest.fixture(scope="module")

@@ -97,7 +97,7 @@ def test_a_sweep_and_compare_share_their_runs(tmp_path, capsys, monkeypatch):
     for path in out.glob("*/model.safetensors"):
         path.unlink()  # skipping must not need them
     capsys.readouterr()
-    monkeypatch.setattr("evil_lib.runs.provenance.source_hash", lambda: "edited")
+    monkeypatch.setattr("evil_lib.version.source_hash", lambda: "edited")
     assert main(["sweep", str(plan), "--out", str(out)]) == 0
     assert capsys.readouterr().out == "Runs: 4. Finished: 4. Failed, to be tried again: 0. To do: 0.\n"
 

@@ -15,8 +15,8 @@ from evil_lib import InputError, devices
 from evil_lib.devices import chunk_size
 from evil_lib.lessons import Lesson
 from evil_lib.training import batches
+from evil_lib.training.graph import Obstacles
 from evil_lib.training.options import MachineOptions
-from evil_lib.training.tracing import Obstacles
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"  # what PyTorch's usual build has kernels for
 
@@ -83,7 +83,7 @@ def test_bf16_learns_as_float32_does(coloured, with_bf16):
 
 
 def test_two_passes_are_not_compiled(coloured):
-    with pytest.raises(InputError, match=r"SAM .*Unset compile"):
+    with pytest.raises(InputError, match=r"sam .*Unset compile"):
         tiny_run(coloured, "sam", compile=True)
 
 
@@ -104,9 +104,9 @@ def test_a_compiled_run_follows_the_eager_one_through_mask_changes(coloured, dev
 def test_a_recorded_step_would_use_nothing_on_the_cpu(coloured, method):
     trainer = at_step(coloured, method, "meta")
     trainer.advance()
-    trainer._step.turn_to(trainer.step)
+    trainer.feed.turn_to(trainer.step)
     with Obstacles() as obstacles:
-        trainer._step.loss(*trainer._step.feed.inputs()[::2])[1].backward()
+        trainer.loss(*trainer.feed.inputs()[::2])[1].backward()
     assert obstacles.found == []
 
 

@@ -10,7 +10,6 @@ from torch.nn.functional import cross_entropy
 from evil_lib import InputError
 from evil_lib.runs.config import Config
 from evil_lib.sweeps.plan import read_plan
-from evil_lib.training.timeline import Timeline
 
 RECIPE = {"schedule": "step", "lr_drops": "0.25,0.5", "lr_factor": 0.25, "weight_decay": 0.2, "clip": 0.3}
 
@@ -87,7 +86,7 @@ def test_a_recipe_is_replayed_bit_for_bit(coloured, method, options):
 
 def drops(options):
     run = Config.resolve("erm", options).run
-    rates = [Timeline(run, 0, 0, (0, run.steps)).learning_rate(step) for step in range(run.steps)]
+    rates = [run.learning_rate(step) for step in range(run.steps)]
     return {
         step: rates[step] / rates[step - 1] for step in range(1, run.steps) if rates[step] != rates[step - 1]
     }

@@ -11,12 +11,12 @@ import data_prep
 import evil_lib
 from evil_lib import InputError
 from evil_lib.methods import BUILT_IN, PARTS
-from evil_lib.methods.objectives.irm import IRM
-from evil_lib.runs import together
+from evil_lib.methods.objectives.invariance import IRM
+from evil_lib.runs import train
 from evil_lib.sweeps.compare import run_all
-from evil_lib.training import feed
+from evil_lib.training import batches
 from evil_lib.training.graph import WARM_UPS
-from evil_lib.training.step import Step
+from evil_lib.training.loop import Trainer
 
 STATIC = [name for name in BUILT_IN if PARTS[name].static]
 COMBINED = [
@@ -28,7 +28,7 @@ STEPS = 30
 
 @pytest.fixture(autouse=True)
 def short_blocks(monkeypatch):
-    monkeypatch.setattr(feed, "BLOCK", 7)
+    monkeypatch.setattr(batches, "BLOCK", 7)
 
 
 def both(data, method, **options):
@@ -85,8 +85,8 @@ def test_a_streamed_set_is_replayed_as_one_in_memory_is(tmp_path):
 
 
 def test_no_python_of_the_step_runs_in_a_replay(coloured, monkeypatch):
-    taken, take = [], Step.take
-    monkeypatch.setattr(Step, "take", lambda step: taken.append(step.number) or take(step))
+    taken, take = [], Trainer.take_step
+    monkeypatch.setattr(Trainer, "take_step", lambda trainer: taken.append(trainer.step) or take(trainer))
     trainer = tiny_trainer(coloured, "evil+irm", STEPS, steps=STEPS, graph=True)
     assert taken == [*range(WARM_UPS + 1), *range(6, 6 + WARM_UPS + 1)]
     assert sum(event.get("swapped", 0) > 0 for event in trainer.events if event["step"] > 9) > 3
@@ -94,10 +94,10 @@ def test_no_python_of_the_step_runs_in_a_replay(coloured, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:The run in")
 def test_a_replayed_run_resumes_as_an_eager_one_and_back(coloured, tmp_path, monkeypatch):
-    turn_to, whole = Step.turn_to, tiny_run(coloured, "evil+dro")
+    turn_to, whole = batches.Feed.turn_to, tiny_run(coloured, "evil+dro")
     for graph, end in ((True, 10), (False, 13), (True, None)):
         monkeypatch.setattr(
-            Step, "turn_to", lambda step, at, end=end: turn_to(step, at) if at != end else 1 / 0
+            batches.Feed, "turn_to", lambda feed, at, end=end: turn_to(feed, at) if at != end else 1 / 0
         )
         try:
             run = tiny_run(coloured, "evil+dro", out=tmp_path, graph=graph, checkpoint_every=1)
@@ -212,9 +212,9 @@ def test_compiling_hides_no_obstacle(coloured):
 
 
 def test_seeds_that_train_together_end_as_they_do_alone(coloured, tmp_path, monkeypatch):
-    groups, execute = [], together.execute
-    monkeypatch.setattr(together, "execute", lambda *given: groups.append(len(given[1])) or execute(*given))
-    monkeypatch.setattr(together, "MOST_AT_ONCE", 3)
+    groups, execute = [], train.execute
+    monkeypatch.setattr(train, "execute", lambda *given: groups.append(len(given[1])) or execute(*given))
+    monkeypatch.setattr(train, "MOST_AT_ONCE", 3)
     runs = list(run_all(coloured, ["evil"], 5, out=tmp_path, graph=True, **TINY))
     assert groups == [3, 2]
     for seed, run in enumerate(runs):

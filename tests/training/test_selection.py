@@ -10,7 +10,7 @@ import evil_lib
 from evil_lib.methods.swad import valley
 from evil_lib.runs.spec import resolve
 from evil_lib.training.evaluation import accuracy
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 ROUGH = {"lr": 0.05, "schedule": "constant"}  # so that the last step is not the best
 
@@ -69,7 +69,7 @@ def test_the_oracle_uses_the_test_domains_spare_fifth_where_there_is_one(rotated
 @pytest.mark.parametrize("method", ["evil", "sfp", "mrm", "sparseirm", "evil-released"])
 def test_a_network_from_before_the_pruning_is_never_selected(coloured, monkeypatch, method):
     falling = iter(range(100, 0, -1))
-    monkeypatch.setattr("evil_lib.training.selection.accuracy", lambda *_: next(falling))
+    monkeypatch.setattr("evil_lib.training.history.accuracy", lambda *_: next(falling))
     run = tiny_run(coloured, method, selection="oracle", select_every=1, log_every=20)
     assert run.result["selected_step"] == run.events.step[0] + 1
     assert run.result["density"] < 0.6

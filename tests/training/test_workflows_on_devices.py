@@ -16,7 +16,7 @@ from torch import nn
 import data_prep
 import evil_lib
 from evil_lib import analysis, sparsity
-from evil_lib.analysis.surface import loss_surface
+from evil_lib.analysis.curvature import loss_surface
 from evil_lib.methods import BUILT_IN
 from evil_lib.networks.network import ChannelsLast
 from evil_lib.training import augmentation

@@ -1,37 +1,19 @@
-"""Deep CORAL (Sun and Saenko, 2016), as DomainBed applies it to pairs of domains."""
+"""CORAL and its relatives MMD and DANN, which ask that the domains' features be distributed alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import ClassVar
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from data_prep.support.memory import require_memory
 from data_prep.support.options import Weight, option
-from evil_lib.training.parts import ForwardOutput, Objective
-from evil_lib.training.view import TrainerView
+from evil_lib.networks.network import Network
+from evil_lib.penalties import coral_distance, mmd_distance
+from evil_lib.training.loop import Trainer
+from evil_lib.training.parts import Batch, ForwardOutput, Objective, Phase
 
-
-def over_pairs(products: Tensor, shares: Iterable[Tensor]) -> Tensor:
-    """The squared distance between two domains' points, averaged over all pairs of domains without a loop.
-
-    A domain's point is a sum of its samples' points, weighted by its `shares`. `products` holds the inner
-    product of every two samples' points.
-    """
-    weights = torch.block_diag(*shares)
-    between, count = weights @ products @ weights.T, len(weights)
-    own = between.diagonal()
-    return (own[:, None] + own - 2 * between).sum() / (count * (count - 1))
-
-
-def coral_distance(*domains: Tensor) -> Tensor:
-    """The mean squared difference of two domains' means, plus that of their covariances, over all pairs."""
-    means = torch.stack([features.mean(0) for features in domains])
-    centred = torch.cat([features - mean for features, mean in zip(domains, means, strict=True)])
-    shares = (centred.new_full((len(features),), 1 / (len(features) - 1)) for features in domains)
-    # |AᵀA - BᵀB|² through products of samples, which are far fewer than pairs of features.
-    spread = over_pairs((centred @ centred.T).square(), shares) / centred.shape[1] ** 2
-    return 2 * means.var(0).mean() + spread  # twice the variance is the mean squared difference of a pair
+WIDTH = 256  # of DANN's discriminator
 
 
 class Matching(Objective):
@@ -41,13 +23,20 @@ class Matching(Objective):
     least_domains = 2
     tables: ClassVar[int]  # how many floats a step holds for each pair of samples
 
-    def before_training(self, trainer: TrainerView) -> None:
+    def before_training(self, trainer: Trainer) -> None:
         if trainer.data.device.type == "cpu":
             require_memory(4 * self.tables * (self.run.batch_size * self.domain_count) ** 2)
 
 
 class CORAL(Matching):
-    """Matches the means and covariances of the domains' features."""
+    """Matches the means and covariances of the domains' features.
+
+    Deep CORAL (Sun and Saenko, 2016), as DomainBed applies it to pairs of domains.
+
+    >>> from evil_lib.methods import CORAL
+    >>> CORAL.options_class.names()
+    ['coral_weight']
+    """
 
     coral_weight: Weight = option(1.0, "Weight of the penalty", search=(0.1, 10))
     least_batch_size = 2
@@ -56,3 +45,69 @@ class CORAL(Matching):
     def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
         penalty = coral_distance(*forward.by_domain(forward.features))
         return forward.losses.mean() + self.coral_weight * penalty
+
+
+class MMD(Matching):
+    """Matches the domains' distributions of features, under Gaussian kernels.
+
+    Maximum mean discrepancy between the domains' features (Li et al., 2018), as in DomainBed.
+    """
+
+    mmd_weight: Weight = option(1.0, "Weight of the penalty", search=(0.1, 10))
+    tables = 18
+
+    def loss(self, forward: ForwardOutput, step: Tensor) -> Tensor:
+        penalty = mmd_distance(*forward.by_domain(forward.features))
+        return forward.losses.mean() + self.mmd_weight * penalty
+
+
+class DANN(Objective):
+    """Hides the domain from a discriminator that learns to find it in the features.
+
+    Domain-adversarial training (Ganin et al., 2016). Both players move in every step, where DomainBed gives
+    each half of the steps.
+    """
+
+    dann_weight: Weight = option(1.0, "Weight of the discriminator's negated loss", search=(0.01, 100))
+    defaults_on: ClassVar = {"digits": {"dann_weight": 0.01}}
+    least_domains = 2
+    adam_betas = (0.5, 0.9)
+
+    def prepare(self, network: Network) -> None:
+        self.discriminator = nn.Sequential(
+            nn.Linear(network.feature_count, WIDTH),
+            nn.ReLU(),
+            nn.Linear(WIDTH, WIDTH),
+            nn.ReLU(),
+            nn.Linear(WIDTH, self.domain_count),
+        )
+
+    def domain_loss(self, features: Tensor, batch: Batch) -> Tensor:
+        return cross_entropy(self.discriminator(features), batch.domains)
+
+    def moves(self, weights: list[nn.Parameter], step: int) -> list[nn.Parameter]:
+        return weights
+
+    def loss(self, forward: ForwardOutput, step: int) -> Tensor:
+        return forward.losses.mean() - self.dann_weight * self.domain_loss(forward.features, forward.batch)
+
+    def phases(self, forward: ForwardOutput) -> Iterator[Phase]:
+        yield self.domain_loss(forward.features.detach(), forward.batch), self.own_parameters()
+
+
+class CDANN(DANN):
+    """DANN whose discriminator is told the class, and counts every class equally.
+
+    The class-conditional form (Li et al., 2018).
+    """
+
+    defaults_on: ClassVar = {}
+
+    def prepare(self, network: Network) -> None:
+        super().prepare(network)
+        self.classes = nn.Embedding(network.class_count, network.feature_count)
+
+    def domain_loss(self, features: Tensor, batch: Batch) -> Tensor:
+        logits = self.discriminator(features + self.classes(batch.labels))
+        weights = 1 / (batch.labels[:, None] == batch.labels).sum(1).to(logits)
+        return weights @ cross_entropy(logits, batch.domains, reduction="none") / weights.sum()

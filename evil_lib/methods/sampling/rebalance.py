@@ -3,30 +3,83 @@
 It is of the family of LfF, JTT, EIIL and DFR, and its pieces are known ones; docs/rebalance.md credits each.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data_prep.support.options import Positive, Share, ShareBelowOne, Weight, option
-from evil_lib.methods.sampling.flagging import Flagging
-from evil_lib.methods.sampling.formulas import contrast, group_totals, lifts, trust
+from evil_lib.methods.sampling.flagging import ChosenBiasModel
 from evil_lib.networks.network import Network
 from evil_lib.training.batches import TrainingSet
+from evil_lib.training.loop import Trainer
+from evil_lib.training.options import RunOptions
 from evil_lib.training.parts import ForwardOutput
-from evil_lib.training.view import TrainerView
 
+TEMPERATURE = 0.1
+LEAST_LIFT = 0.1  # bounds the margins, which must not leave the many usual samples with nothing to teach
 MIXTURES = 26
 TRUST_PACE = 20  # the running mean of the trust spans one such part of the run
 TRUSTED_EPOCHS = 3  # after these, the network starts to agree with wrong labels too
 LEAST_TRUST, MOST_TRUST = 0.01, 0.999
 MARGIN_PACE = 30  # times the gap in accuracy: how far a steered margin would move in a whole run
+# The defaults with scout=probe; docs/rebalance.md has the runs behind them.
+FOR_PROBE: dict[str, Any] = {"evenness": 0.8, "repeats": 50.0, "margin": 8.0, "usual_accuracy": 0.85}
+FOR_PROBE |= {"contrast_weight": 0.0, "doubt": False}
 
 
-class Rebalance(Flagging):
-    """Finds the samples that defy the shortcut, and trains so that the shortcut does not pay."""
+def group_totals(guesses: Tensor, labels: Tensor, values: Tensor, class_count: int) -> Tensor:
+    """Returns `values` summed over each group, with a row for each guess and a column for each label."""
+    totals = torch.bincount(guesses * class_count + labels, values, minlength=class_count**2)
+    return totals.view(class_count, class_count)
+
+
+def lifts(drawn: Tensor) -> Tensor:
+    """Returns how many times as likely each guess makes each label. A group gains a sample, as a prior."""
+    prior = (drawn.sum(0) + 1) / (drawn.sum(0) + 1).sum()
+    padded = drawn + len(prior) * prior
+    return (padded / padded.sum(1, keepdim=True) / prior).clamp_min(LEAST_LIFT)
+
+
+def trust(logits: Tensor, labels: Tensor, log_prior: Tensor, noise: Tensor) -> Tensor:
+    """Returns the probability that each label is right, if the share `noise` of all was changed at random.
+
+    >>> import torch
+    >>> from evil_lib.methods import trust
+    >>> trust(torch.zeros(1, 2), torch.tensor([0]), log_prior=torch.zeros(2), noise=torch.tensor(0.25))
+    tensor([0.7500])
+    """
+    chance = (logits + log_prior).softmax(1).gather(1, labels[:, None])[:, 0]
+    right, changed = (1 - noise) * chance, noise * (1 - chance) / (logits.shape[1] - 1)
+    return right / (right + changed).clamp_min(1e-30)
+
+
+def contrast(features: Tensor, labels: Tensor, guesses: Tensor, weights: Tensor) -> Tensor:
+    """Returns a loss that draws together samples with one label and different guesses, against the rest.
+
+    >>> import torch
+    >>> from evil_lib.methods import contrast
+    >>> contrast(torch.eye(3), labels=torch.tensor([0, 0, 1]), guesses=torch.arange(3), weights=torch.ones(3))
+    tensor(0.4621)
+    """
+    products = features @ features.T
+    lengths = products.diagonal().clamp_min(1e-12).sqrt()
+    itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+    closeness = (products / lengths.outer(lengths) / TEMPERATURE).masked_fill(itself, -1e4).log_softmax(1)
+    partners = ((labels[:, None] == labels) & (guesses[:, None] != guesses)) * weights
+    return -(weights * (closeness * partners).sum(1) / partners.sum(1).clamp_min(1)).mean()
+
+
+class Rebalance(ChosenBiasModel):
+    """Finds the samples that defy the shortcut, and trains so that the shortcut does not pay.
+
+    >>> from evil_lib.methods import Rebalance
+    >>> Rebalance.options_class().evenness
+    0.5
+    """
 
     evenness: Share = option(0.5, "At most: 0 draws all samples alike, and 1 all groups of guess and label")
     repeats: Positive = option(
@@ -39,7 +92,6 @@ class Rebalance(Flagging):
     contrast_weight: Weight = option(0.5, "Weight of the contrastive term", search=(0.1, 3))
     doubt: bool = option(True, "Weight a flagged sample by the probability that its label is right")
     clashes: ClassVar = {"mixup": "a blend of two images is in no one group"}
-    static = True
     trusts: Tensor  # of each sample, when it was last drawn
     steered_margin: Tensor
     mean_trust: Tensor  # of the flagged samples
@@ -48,6 +100,11 @@ class Rebalance(Flagging):
     idle = False
     contrasting: Tensor
     judging: Tensor
+
+    @classmethod
+    def defaults(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
+        scout = given.get("scout", "probe" if run.pretrained and kind != "digits" else "small")
+        return {"scout": scout} | (FOR_PROBE if str(scout).lower() == "probe" else {})
 
     def prepare(self, network: Network) -> None:
         super().prepare(network)
@@ -62,7 +119,9 @@ class Rebalance(Flagging):
         guesses, labels = self.guesses.cpu(), data.labels.cpu()
         if not len(self.trusts):
             self.trusts = torch.full_like(self.chances, torch.nan)
-        self.idle = self.probing and torch.equal(guesses, labels)  # and so the run is ERM's, bit for bit
+        self.idle = self.scout == "probe" and torch.equal(
+            guesses, labels
+        )  # and so the run is ERM's, bit for bit
         if self.idle:
             return
         sizes = group_totals(guesses, labels, torch.ones(len(labels)), self.class_count)
@@ -75,16 +134,15 @@ class Rebalance(Flagging):
                 break
         self.contrast_until = self.steps * self.repeats / max(repeats, self.repeats)
         drawn = group_totals(guesses, labels, data.chances(), self.class_count)
-        if self.probing:  # a margin above 1 must not turn the classes' own shares upside down
+        if self.scout == "probe":  # a margin above 1 must not turn the classes' own shares upside down
             drawn = lifts(len(labels) * drawn)
         # An empty group counts as one as small as the smallest.
         for name, totals in {"log_sizes": sizes, "log_shares": drawn}.items():
-            self.register_buffer(
-                name, totals.clamp_min(totals[totals > 0].min()).log().to(self.chances), False
-            )
+            floored = totals.clamp_min(totals[totals > 0].min())
+            self.register_buffer(name, floored.log().to(self.chances), persistent=False)
         self.flagged_share = flagged.double().mean().item()
 
-    def before_step(self, trainer: TrainerView) -> None:
+    def before_step(self, trainer: Trainer) -> None:
         if self.idle:
             return
         age = trainer.timeline.steps_in_stage(trainer.step)
@@ -93,7 +151,7 @@ class Rebalance(Flagging):
         self.judging.fill_(age * self.run.batch_size * self.domain_count < TRUSTED_EPOCHS * len(self.guesses))
 
     def margins(self, forward: ForwardOutput) -> Tensor:
-        """What the guess alone says of each class, among the drawn samples."""
+        """Returns what the guess alone says of each class, among the drawn samples."""
         return self.log_shares[self.guesses[forward.batch.rows]].log_softmax(1)
 
     def margin_now(self) -> Tensor | float:
@@ -109,7 +167,7 @@ class Rebalance(Flagging):
         self.steered_margin.add_(change).clamp_(0, self.margin)
 
     def trust_in(self, forward: ForwardOutput, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Which samples are flagged, and the trust in each one's label, by logits that ignore the guess."""
+        """Returns which samples are flagged, and the trust in each label by logits that ignore the guess."""
         labels, guesses = forward.batch.labels, self.guesses[forward.batch.rows]
         unguessed = torch.arange(self.class_count, device=labels.device) != guesses[:, None]
         log_prior = self.log_sizes[guesses] + unguessed * self.mean_trust.log()
@@ -118,7 +176,7 @@ class Rebalance(Flagging):
         return guesses != labels, earlier.where(earlier.isfinite() & ~self.judging, now)
 
     def weights(self, forward: ForwardOutput, logits: Tensor) -> Tensor:
-        """Divided by their mean, so that doubt moves weight among the flagged samples, and not away."""
+        """Returns each sample's weight. Doubt moves weight among the flagged samples, and not away."""
         flagged, trusts = self.trust_in(forward, logits)
         return torch.where(flagged & self.doubt, trusts / self.mean_trust, 1.0)
 
@@ -153,6 +211,6 @@ class Rebalance(Flagging):
 
     def flags(self, labels: Tensor) -> dict[str, Tensor]:
         flags = super().flags(labels)
-        if self.probing and not self.doubt:  # the trust was made for a margin of 1
+        if self.scout == "probe" and not self.doubt:  # the trust was made for a margin of 1
             return flags
         return flags | {"trust": self.trusts[flags["row"]]}

@@ -1,67 +1,23 @@
-"""EVIL (Huang et al.): Algorithm 1 and Eq. 3."""
+"""EVIL (Huang et al.): Algorithm 1, and the controls that change one of its ingredients.
 
-import math
+The warm-up and the first mask are in `first_mask.py`, and Eq. 2 and 3 in `evil_lib/sparsity/masks.py`.
+"""
+
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from data_prep.support.errors import InputError
-from data_prep.support.options import Count, Period, Share, convert, option
+from data_prep.support.options import Count, Period, Share, option
 from evil_lib.methods.sparsity.first_mask import ScoredMask
-from evil_lib.methods.sparsity.moments import settle_moments
-from evil_lib.methods.sparsity.ranking import choose, smallest
-from evil_lib.methods.sparsity.variant_pass import explore_variant
-from evil_lib.networks.masked import Masks
 from evil_lib.randomness import stream
+from evil_lib.sparsity.masks import explore_variant, settle_moments, swap, swap_share
+from evil_lib.training.loop import Trainer
+from evil_lib.training.options import RunOptions
 from evil_lib.training.parts import Batch
-from evil_lib.training.view import TrainerView
 
-
-def swap_share(step: int, alpha: float, steps: int) -> float:
-    """S(t, α, T): the share of kept weights to exchange. It falls from α to 0 on a cosine.
-
-    >>> [round(swap_share(step, 0.2, 100), 2) for step in (0, 50, 100)]
-    [0.2, 0.1, 0.0]
-    """
-    return alpha / 2 * (1 + math.cos(min(step, steps) * math.pi / steps))
-
-
-def reject_and_recall(kept: Tensor, task_gradient: Tensor, domain_gradient: Tensor, share: float) -> Tensor:
-    """Eq. 3, on flat tensors. Each ranking is within its own set, so the kept count never changes."""
-    pruned = ~kept
-    count = min(int(share * int(kept.sum())), int(pruned.sum()))
-    reject = smallest(task_gradient.abs(), among=kept, count=count)
-    recall = smallest(domain_gradient.abs(), among=pruned, count=count)
-    mask = kept.clone()
-    mask[reject] = False
-    mask[recall] = True
-    return mask
-
-
-def swap(
-    masks: Mapping[str, Tensor],
-    task_gradients: Mapping[str, Tensor],
-    domain_gradients: Mapping[str, Tensor],
-    share: float,
-    ranking: str = "layer",
-) -> Masks:
-    """The masks after Eq. 3, ranked within each layer or, with `ranking="global"`, across all.
-
-    >>> masks = {"w": torch.tensor([True, True, False, False])}
-    >>> task, domain = {"w": torch.tensor([0.1, -3, 0, 0])}, {"w": torch.tensor([0, 0, -2, 0.5])}
-    >>> swap(masks, task, domain, share=0.5)
-    {'w': tensor([False,  True, False,  True])}
-    """
-    for kind, gradients in (("task", task_gradients), ("domain", domain_gradients)):
-        for name, mask in masks.items():
-            gradient = gradients.get(name)
-            if gradient is None or gradient.shape != mask.shape or gradient.isnan().any():
-                raise InputError(f"The {kind} gradient of {name} is missing, has the wrong shape or is NaN.")
-    rule = partial(reject_and_recall, share=convert("share", share, Share))
-    return choose(rule, ranking, masks, task_gradients, domain_gradients)
+PAPERS_PERIOD = 300  # steps between swaps
 
 
 def steps_between_swaps(options: Any, steps: int) -> int:
@@ -69,7 +25,7 @@ def steps_between_swaps(options: Any, steps: int) -> int:
 
 
 def swap_steps(options: Any, steps: int) -> range:
-    """The multiples of the period that come after the warm-up."""
+    """Returns the steps that begin with a swap: the multiples of the period after the warm-up."""
     period = steps_between_swaps(options, steps)
     return range((int(options.warmup * steps) // period + 1) * period, steps, period)
 
@@ -86,33 +42,27 @@ class EVIL(ScoredMask):
     )
     least_domains = 2
 
-    @classmethod
-    def least_samples(cls, options: Any, steps: int) -> int:
-        """A swap takes two batches of two."""
-        return 4 if swap_steps(options, steps) else super().least_samples(options, steps)
-
-    def before_step(self, trainer: TrainerView) -> None:
-        super().before_step(trainer)
+    def before_step(self, trainer: Trainer) -> None:
+        super().before_step(trainer)  # prunes, when the warm-up ends
         if trainer.step in swap_steps(self.options, self.steps):
             trainer.check_finite()
             self.explore(trainer)
 
-    def explore(self, trainer: TrainerView) -> None:
-        """Lines 4 and 5 of Algorithm 1."""
+    def explore(self, trainer: Trainer) -> None:
+        """Scores the kept weights by the task and the pruned ones by Eq. 2, and swaps by Eq. 3."""
         featurizer, before = trainer.network.featurizer, trainer.network.featurizer.masks
         generator = stream(trainer.seed, "swap", trainer.step)
         fitting, held_out = trainer.data.draw(self.score_samples, generator, batches=2)
         targets = self.targets(held_out, generator)
 
         reject_scores = self.reject_scores(trainer, held_out)
-        variant = explore_variant(
-            featurizer, (fitting.images, self.targets(fitting, generator)), (held_out.images, targets)
-        )
+        fitting_targets = self.targets(fitting, generator)
+        variant = explore_variant(featurizer, (fitting.images, fitting_targets), (held_out.images, targets))
         recall_scores = {name: self.recall_score(g, generator) for name, g in variant.gradients.items()}
         share = swap_share(trainer.step, self.alpha, self.steps)
         featurizer.set_masks(swap(before, reject_scores, recall_scores, share, self.ranking))
 
-        settle_moments(trainer.optimizer, featurizer, before)
+        settle_moments(trainer.optimizers.main, featurizer, before)
         trainer.record(
             "swap",
             swapped=sum(int((mask & ~before[name]).sum()) for name, mask in featurizer.masks.items()),
@@ -120,8 +70,8 @@ class EVIL(ScoredMask):
             head_chance=int(targets.bincount().max()) / len(targets),
         )
 
-    def reject_scores(self, trainer: TrainerView, batch: Batch) -> dict[str, Tensor]:
-        """The kept weights with the smallest absolute score are rejected."""
+    def reject_scores(self, trainer: Trainer, batch: Batch) -> dict[str, Tensor]:
+        """Returns the kept weights' scores. Those nearest to zero are rejected."""
         weights = trainer.network.featurizer.prunable()
         if self.reject == "magnitude":
             return {name: weight.detach() for name, weight in weights.items()}
@@ -131,9 +81,53 @@ class EVIL(ScoredMask):
         return {name: weights[name].detach() * gradient for name, gradient in gradients.items()}
 
     def targets(self, batch: Batch, generator: torch.Generator) -> Tensor:
-        """What the pruned subnetwork is asked to predict in Eq. 2."""
+        """Returns what the pruned subnetwork is asked to predict in Eq. 2."""
         return batch.domains
 
     def recall_score(self, gradient: Tensor, generator: torch.Generator) -> Tensor:
-        """The pruned weights with the smallest absolute score are recalled."""
+        """Returns the pruned weights' scores. Those nearest to zero are recalled."""
         return gradient
+
+    @classmethod
+    def defaults(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
+        # Each swap throws out settled weights, and a pretrained network is slow to make up for them.
+        if run.pretrained and "swap_every" not in given:
+            return {"swap_period": min(PAPERS_PERIOD, max(1, run.steps // 2))}
+        return {}
+
+    @classmethod
+    def least_samples(cls, options: Any, steps: int) -> int:
+        return (
+            4 if swap_steps(options, steps) else super().least_samples(options, steps)
+        )  # two batches of two
+
+
+class RandomRecall(EVIL):
+    """Control: EVIL that recalls pruned weights at random."""
+
+    def recall_score(self, gradient: Tensor, generator: torch.Generator) -> Tensor:
+        return torch.rand(gradient.shape, generator=generator).to(gradient.device)
+
+
+class LargestRecall(EVIL):
+    """Control: EVIL that recalls the weights with the largest domain gradient."""
+
+    def recall_score(self, gradient: Tensor, generator: torch.Generator) -> Tensor:
+        return gradient.abs().reciprocal()
+
+
+class ClassLabels(EVIL):
+    """Control: EVIL with class labels in Eq. 2, which the paper's Fig. 3a calls RigL."""
+
+    least_domains = 1
+
+    def targets(self, batch: Batch, generator: torch.Generator) -> Tensor:
+        return batch.labels
+
+
+class ShuffledDomains(EVIL):
+    """Control: EVIL with the domain labels of Eq. 2 shuffled."""
+
+    def targets(self, batch: Batch, generator: torch.Generator) -> Tensor:
+        order = torch.randperm(len(batch.domains), generator=generator)
+        return batch.domains[order.to(batch.domains.device)]

@@ -7,44 +7,26 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.errors import InputError
-from data_prep.support.options import ShareBelowOne, TwoOrMore, convert, option
-from evil_lib.methods.sparsity.ranking import Ranking, choose, smallest
+from data_prep.support.options import ShareBelowOne, TwoOrMore, option
 from evil_lib.networks.batch_norm import batch_statistics, evaluating
-from evil_lib.networks.masked import Masks
 from evil_lib.networks.network import Network
 from evil_lib.randomness import stream
+from evil_lib.sparsity.masks import Ranking, first_masks
+from evil_lib.training.loop import Trainer
 from evil_lib.training.parts import Batch, Sparsifier
-from evil_lib.training.view import TrainerView
-
-
-def first_masks(scores: Mapping[str, Tensor], sparsity: float, ranking: str = "layer") -> Masks:
-    """Prune the share `sparsity` of the weights: those with the smallest absolute scores.
-
-    With the weights as their own scores, this is magnitude pruning.
-
-    >>> first_masks({"w": torch.tensor([0.1, -2.0, 0.5, 1.0])}, sparsity=0.5)
-    {'w': tensor([False,  True, False,  True])}
-    """
-    sparsity = convert("sparsity", sparsity, ShareBelowOne)
-    if not scores:
-        raise InputError(
-            "There is nothing to prune: the first layer stays dense, so a module needs two or more."
-        )
-
-    def keep_largest(score: Tensor) -> Tensor:
-        mask = torch.ones_like(score, dtype=torch.bool)
-        count = round(sparsity * len(score))
-        if count == len(score):
-            raise InputError(f"sparsity={sparsity} would prune all {count} weights of a layer. Lower it.")
-        mask[smallest(score.detach().abs(), mask, count)] = False
-        return mask
-
-    return choose(keep_largest, ranking, scores)
 
 
 def sensitivity(network: Network, batch: Batch) -> dict[str, Tensor]:
-    """SNIP's connection sensitivity: weight times the gradient of the batch's loss."""
+    """Returns SNIP's connection sensitivity: each weight times the gradient of the batch's loss.
+
+    >>> import data_prep, evil_lib
+    >>> from evil_lib.lessons.replay import Replay
+    >>> from evil_lib.methods import sensitivity
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> replay = Replay(evil_lib.train(data, "erm", steps=5, width=2), data)
+    >>> list(sensitivity(replay.network, replay.batch(step=0)))
+    ['block2.conv.weight', 'block3.conv.weight']
+    """
     weights = network.featurizer.prunable()
     with batch_statistics(network):
         loss = cross_entropy(network(batch.images), batch.labels)
@@ -55,7 +37,7 @@ def sensitivity(network: Network, batch: Batch) -> dict[str, Tensor]:
 
 
 def fisher(network: Network, batch: Batch) -> dict[str, Tensor]:
-    """The empirical Fisher information: the mean of each sample's squared gradient."""
+    """Returns the empirical Fisher information: the mean of each sample's squared gradient."""
     weights = network.featurizer.prunable()
     information = {name: torch.zeros_like(weight) for name, weight in weights.items()}
     with evaluating(network):  # one sample has no batch statistics
@@ -67,7 +49,7 @@ def fisher(network: Network, batch: Batch) -> dict[str, Tensor]:
     return information
 
 
-def random_scores(trainer: TrainerView) -> dict[str, Tensor]:
+def random_scores(trainer: Trainer) -> dict[str, Tensor]:
     weights, generator = trainer.network.featurizer.prunable(), stream(trainer.seed, "first mask")
     return {name: torch.rand(weight.shape, generator=generator) for name, weight in weights.items()}
 
@@ -86,10 +68,11 @@ class MagnitudeMask(Sparsifier):
     def settled_at(self) -> int:
         return int(self.warmup * self.steps)
 
-    def scores(self, trainer: TrainerView) -> Mapping[str, Tensor]:
+    def scores(self, trainer: Trainer) -> Mapping[str, Tensor]:
+        """Returns what ranks the weights. Those with the smallest absolute score are pruned."""
         return trainer.network.featurizer.prunable()
 
-    def before_step(self, trainer: TrainerView) -> None:
+    def before_step(self, trainer: Trainer) -> None:
         if trainer.step == self.settled_at():
             masks = first_masks(self.scores(trainer), self.sparsity, self.ranking)
             trainer.network.featurizer.set_masks(masks)
@@ -99,7 +82,7 @@ class MagnitudeMask(Sparsifier):
 class RandomMask(MagnitudeMask):
     """Control: EVIL's warm-up, then a random mask, with no swaps."""
 
-    def scores(self, trainer: TrainerView) -> Mapping[str, Tensor]:
+    def scores(self, trainer: Trainer) -> Mapping[str, Tensor]:
         return random_scores(trainer)
 
 
@@ -110,13 +93,27 @@ class ScoredMask(MagnitudeMask):
         "magnitude", "What ranks the weights for the first mask"
     )
     score_samples: TwoOrMore = option(64, "Samples of each domain behind a gradient score or a head fit")
+    per_domain = ("score_samples",)
 
     @classmethod
     def least_samples(cls, options: Any, steps: int) -> int:
-        return 2 * (options.first_mask in ("fisher", "sensitivity"))
+        """Returns how many samples each training domain must have."""
+        return 2 if options.first_mask in ("fisher", "sensitivity") else 0
 
-    def scores(self, trainer: TrainerView) -> Mapping[str, Tensor]:
-        if self.first_mask in ("magnitude", "random"):
-            return random_scores(trainer) if self.first_mask == "random" else super().scores(trainer)
+    @classmethod
+    def objection(cls, options: Any, steps: int, smallest: tuple[str, int]) -> str:
+        (domain, size), least = smallest, cls.least_samples(options, steps)
+        if size >= least:
+            return ""
+        return (
+            f"needs at least {least} training samples in each domain to score weights, but {domain} has "
+            f"{size}. Add images, or leave that domain out."
+        )
+
+    def scores(self, trainer: Trainer) -> Mapping[str, Tensor]:
+        if self.first_mask == "magnitude":
+            return super().scores(trainer)
+        if self.first_mask == "random":
+            return random_scores(trainer)
         (batch,) = trainer.data.draw(self.score_samples, stream(trainer.seed, "first mask"))
         return (fisher if self.first_mask == "fisher" else sensitivity)(trainer.network, batch)

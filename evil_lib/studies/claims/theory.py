@@ -9,9 +9,10 @@ import torch
 
 from evil_lib import theory
 from evil_lib.analysis import count_flops
-from evil_lib.methods.sparsity.first_mask import MagnitudeMask, first_masks
+from evil_lib.methods.sparsity.first_mask import MagnitudeMask
 from evil_lib.networks.catalogue import build_network
 from evil_lib.randomness import seeded
+from evil_lib.sparsity.masks import first_masks
 from evil_lib.studies.claims.cases import Fact
 from evil_lib.studies.claims.claim import claim
 from evil_lib.studies.records import Records

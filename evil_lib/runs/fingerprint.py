@@ -1,12 +1,12 @@
 """A hash of what a user's definition does: its code, and the functions and values that it refers to.
 
 A notebook cell has no source file, and its classes may call helpers from other cells. So this reads the
-live objects. It stops at installed packages, whose names stand for them. Ours are named as they
-were released, so that moving one makes no stored run look edited.
+live objects. It stops at installed packages, whose names stand for them.
 """
 
 import dis
 import hashlib
+import os
 import re
 import sys
 import sysconfig
@@ -21,7 +21,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from evil_lib.moved import released_name
+from evil_lib.methods import BUILT_IN, PARTS, parse_method
+from evil_lib.networks.catalogue import OWN_NETWORKS
+from evil_lib.runs.migration import released_module
 
 OURS = ("evil_lib", "data_prep")
 Atom = str | bytes | int | float | complex | range | Path | None
@@ -32,15 +34,36 @@ READING = re.compile(
     r"(\w*_)?(open|load(?!_state_dict)|(im|mm)?read(?!out|y)|from_?(file|pretrained|regex)|genfromtxt|memmap|decode_)\w*"
     r"|datasets|io|ImageFolder|DatasetFolder|environ|getenv|exec|__import__"
 )
-BOOKKEEPING = {
-    "__module__",
-    "__doc__",
-    "__dict__",
-    "__weakref__",
-    "__firstlineno__",
-    "_abc_impl",
-    "__slotnames__",
-}
+BOOKKEEPING = {"__module__", "__doc__", "__dict__", "__weakref__"}
+BOOKKEEPING |= {"__firstlineno__", "__slotnames__", "_abc_impl"}
+WRITING = {"write", "writerow", "dump", "write_text", "write_bytes", "save", "save_file", "savetxt", "to_csv"}
+
+
+def own_code(method: str, network: str) -> dict[str, str]:
+    """Returns a hash of each user-defined piece of a run, as it is now."""
+    return {name: fingerprint(piece) for name, piece in _own_pieces(method, network).items()}
+
+
+def own_files(config: Mapping[str, Any]) -> list[str] | None:
+    """Returns the files that a run's user-defined code or its options name, or None if it reads nothing.
+
+    It may read other files too, so such a run is never taken from the cache.
+    """
+    pieces = _own_pieces(config["method"], config["network"])
+    options = [config[key] for name in pieces.keys() & PARTS for key in PARTS[name].options_class.names()]
+    found = list(reached([*pieces.values(), options], {}))
+    names = {os.fspath(each) for each in found if isinstance(each, str | Path)}
+    files = sorted(name for name in names if not name.isidentifier() and os.path.isfile(name))  # noqa: PTH113
+    if not files and not any(map(looks_outside, found)):
+        return None
+    return [] if names & WRITING else files  # a log that it writes is no input
+
+
+def _own_pieces(method: str, network: str) -> dict[str, Any]:
+    pieces: dict[str, Any] = {name: PARTS[name] for name in parse_method(method) if name not in BUILT_IN}
+    if network in OWN_NETWORKS:
+        pieces[f"network {network}"] = OWN_NETWORKS[network]
+    return pieces
 
 
 def fingerprint(definition: Any) -> str:
@@ -51,16 +74,17 @@ def fingerprint(definition: Any) -> str:
 
 
 def reached(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
-    """Everything that the hash of `value` covers."""
+    """Yields everything that the hash of `value` covers."""
     if id(value) not in seen:
         seen[id(value)] = value
         yield value
-        for piece in () if isinstance(value, Atom | np.ndarray) else _pieces(value):
-            yield from reached(piece, seen)
+        if not isinstance(value, Atom | np.ndarray):
+            for piece in _pieces(value):
+                yield from reached(piece, seen)
 
 
 def looks_outside(value: Any) -> bool:
-    """Whether code that refers to `value` may depend on something that no hash covers, such as a file."""
+    """Returns whether code that refers to `value` may depend on what no hash covers, such as a file."""
     if isinstance(value, Path | str):
         return isinstance(value, Path) or bool(READING.fullmatch(value))
     if isinstance(value, CodeType):  # a module that is imported within a function is not followed
@@ -87,6 +111,7 @@ def _tokens(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
 
 
 def _pieces(value: Any) -> list[Any]:
+    """Returns what `value` consists of, as far as that decides what it does."""
     if isinstance(value, torch.Tensor):
         flat = value.detach().cpu().contiguous().flatten().view(torch.uint8)
         return [str(value.dtype), tuple(value.shape), hashlib.sha256(flat.numpy().data).digest()]
@@ -114,24 +139,17 @@ def _pieces(value: Any) -> list[Any]:
         return [value.fget]
     with suppress(Exception):  # what pickling would keep of it
         kept = value.__reduce_ex__(2)
-        return [
-            type(value),
-            kept if isinstance(kept, str) else kept[1:3],
-            getattr(value, "__wrapped__", None),
-        ]
+        state = kept if isinstance(kept, str) else kept[1:3]
+        return [type(value), state, getattr(value, "__wrapped__", None)]
     return [re.sub("0x[0-9a-f]+", "", repr(value))]
 
 
 def _function_pieces(function: FunctionType) -> list[Any]:
     if _is_installed(function.__globals__.get("__name__", "")):  # perhaps a decorator around the user's
-        module = function.__module__ and released_name(function.__module__)
-        return [module, function.__qualname__, getattr(function, "__wrapped__", None)]
-    names = sorted(_names(function.__code__))
-    used = [
-        function.__globals__[name]
-        for name in sorted(_globals(function.__code__))
-        if name in function.__globals__
-    ]
+        return [released_module(function), function.__qualname__, getattr(function, "__wrapped__", None)]
+    code = function.__code__
+    names = sorted(_names(code))
+    used = [function.__globals__[name] for name in sorted(_globals(code) & function.__globals__.keys())]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             used.append(cell.cell_contents)
@@ -140,14 +158,14 @@ def _function_pieces(function: FunctionType) -> list[Any]:
         if isinstance(each, ModuleType) and each not in followed and not _is_installed(each.__name__):
             followed.add(each)
             used += [vars(each)[name] for name in names if name in vars(each)]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, used]
+    return [code, function.__defaults__, function.__kwdefaults__, used]
 
 
 def _class_pieces(kind: type) -> list[Any]:
     if is_dataclass(kind) and hasattr(kind, "pick"):  # options: a run's config holds their values
         return [entry.name for entry in fields(kind)]
     if _is_installed(kind.__module__):
-        return [released_name(kind.__module__), kind.__qualname__]
+        return [released_module(kind), kind.__qualname__]
     return [kind.__bases__, {key: item for key, item in vars(kind).items() if key not in BOOKKEEPING}]
 
 
@@ -157,7 +175,7 @@ def _names(code: CodeType) -> set[str]:
 
 
 def _globals(code: CodeType) -> set[str]:
-    """Not every name: `forward.losses` has nothing to do with a notebook's variable `losses`."""
+    """Returns the global names that it loads. `forward.losses` is not a notebook's variable `losses`."""
     own = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     return own.union(*(_globals(constant) for constant in code.co_consts if isinstance(constant, CodeType)))
 
