@@ -10,7 +10,17 @@ from evil_lib.studies.records import Records
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AWAITING_RUNS = {"pacs-resnet50", "papers-scale"}
-SUBMODULES = ("analysis", "sparsity", "penalties", "theory", "tables", "plots", "lessons", "lessons.play")
+SUBMODULES = (
+    "analysis",
+    "sparsity",
+    "penalties",
+    "methods",
+    "theory",
+    "tables",
+    "plots",
+    "lessons",
+    "lessons.play",
+)
 PUBLIC = ["data_prep", "data_prep.objects", "evil_lib", *(f"evil_lib.{name}" for name in SUBMODULES)]
 
 

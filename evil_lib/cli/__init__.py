@@ -20,7 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Only now: these import torch, which `--help` and `--version` do not need.
     from data_prep.support.errors import InputError
     from evil_lib.cli import commands
+    from evil_lib.devices import keep_freed_memory
 
+    keep_freed_memory()
     status = 0
     try:
         with warnings.catch_warnings():

@@ -27,9 +27,9 @@ EXAMPLE = re.compile(r'\s*>>> .*?"""', re.DOTALL)  # the end of a docstring; a l
 
 
 def show_source(*names: str) -> None:
-    """Show the code that really runs, by dotted name, as in `evil_lib.methods.sparsity.evil.swap_share`.
+    """Show the code that really runs, by dotted name, as in `evil_lib.sparsity.swap_share`.
 
-    >>> show_source("evil_lib.methods.sparsity.evil.swap_share")
+    >>> show_source("evil_lib.sparsity.swap_share")
     <IPython.core.display.Markdown object>
     """
     sources = [textwrap.dedent(inspect.getsource(pkgutil.resolve_name(name))) for name in names]

@@ -231,7 +231,7 @@ def seconds_of(spec: RunSpec, data: Benchmark) -> float:
     a_step = median(timed(trainer.advance) for _ in range(min(TIMED_STEPS, steps - trainer.step)))
     sample = data.validation[:TIMED_IMAGES]
     history, selector = History(replace(data, validation=sample), trainer), Selector(data, trainer)
-    a_row = timed(lambda: history.row(trainer))
+    a_row = timed(history.row)
     an_image = timed(lambda: accuracy(trainer.network, sample, data.scoring)) / len(sample)
     rows = -(-steps // history.period)
     looks = -(-steps // selector.period) if selector.active else 0

@@ -19,7 +19,7 @@ import psutil
 import torch
 
 from data_prep.support.errors import InputError
-from evil_lib.devices import usable_gpus
+from evil_lib.devices import keep_freed_memory, usable_gpus
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.running import AfterRun, Announce, Runner, record_failure
@@ -127,6 +127,7 @@ def _start(threads: int, lifeline: connection.Connection) -> None:
     del os.environ["PYTHONSAFEPATH"]  # a script that the user's code starts may need its neighbours
     sys.stdout = sys.stderr  # a user's method may print
     torch.set_num_threads(threads)
+    keep_freed_memory()
     Thread(target=_end_with_sweep, args=[lifeline], daemon=True).start()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds a half-written file
 

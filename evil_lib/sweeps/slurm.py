@@ -22,6 +22,7 @@ import torch
 
 from data_prep.support.errors import InputError, require_extra
 from data_prep.support.options import Bounds, Count, Options, TwoOrMore, option
+from evil_lib.devices import keep_freed_memory
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
 from evil_lib.sweeps.running import Announce, Runner, describe, forget_failure, record_failure
@@ -109,6 +110,7 @@ class SlurmRun:
 
     def __call__(self, spec: RunSpec) -> None:
         torch.set_num_threads(self.threads)
+        keep_freed_memory()
         if failure := Runner(self.out, self.code).attempt(spec):
             raise SystemExit(failure)  # so that Slurm shows the job as failed too
 

@@ -70,7 +70,7 @@ def test_a_toy_names_what_it_cannot_show(coloured, rotated):
 def test_source_is_shown_whole_but_for_its_example(monkeypatch):
     shown = []
     monkeypatch.setattr("evil_lib.lessons.showing.display", shown.append)
-    show_source("evil_lib.methods.sparsity.evil.swap_share")
+    show_source("evil_lib.sparsity.swap_share")
     assert ">>>" not in shown[0].data
     scope = {"math": math}
     exec(shown[0].data.removeprefix("```python").removesuffix("```"), scope)

@@ -64,7 +64,17 @@ def _protect(out: Path, names: list[Path], overwrite: bool) -> None:
             )
 
 
-SUBMODULES = ("analysis", "sparsity", "penalties", "theory", "tables", "plots", "lessons", "lessons.play")
+SUBMODULES = (
+    "analysis",
+    "sparsity",
+    "penalties",
+    "methods",
+    "theory",
+    "tables",
+    "plots",
+    "lessons",
+    "lessons.play",
+)
 PUBLIC = ["data_prep", "data_prep.objects", "evil_lib", *(f"evil_lib.{name}" for name in SUBMODULES)]
 
 
