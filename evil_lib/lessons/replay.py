@@ -6,7 +6,7 @@ from evil_lib.runs.config import option_names
 from evil_lib.runs.run import Run
 from evil_lib.runs.spec import resolve
 from evil_lib.training.batches import Batch
-from evil_lib.training.trainer import Trainer
+from evil_lib.training.loop import Trainer
 
 
 class Replay:

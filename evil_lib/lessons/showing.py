@@ -30,7 +30,7 @@ def show_source(*names: str) -> None:
     """Shows the code that really runs, by its dotted name.
 
     >>> from evil_lib.lessons import show_source
-    >>> show_source("evil_lib.analysis.sharpness")
+    >>> show_source("evil_lib.sparsity.swap_share")
     <IPython.core.display.Markdown object>
     """
     sources = [textwrap.dedent(inspect.getsource(pkgutil.resolve_name(name))) for name in names]

@@ -16,10 +16,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from data_prep.contact_sheet import USUAL_FONT, font_with, warn_of_missing_letters
 from data_prep.preview import mosaic
 from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import check_place, write_atomically
+from evil_lib.tables.fonts import USUAL, font_with, warn_of_missing_letters
 from evil_lib.tables.formats import as_csv
 from evil_lib.tables.identity import one_row_each
 
@@ -34,7 +34,7 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
-    "font.family": USUAL_FONT,
+    "font.family": USUAL,
     "font.size": 9,
     "image.cmap": "gray",
     "image.interpolation": "nearest",
@@ -59,7 +59,7 @@ def styled(plot: Callable[Given, Figure]) -> Callable[Given, Figure]:
         given_by_name = {name: _literal(each, families) for name, each in named.items()}
         if NO_FONT in families:
             warn_of_missing_letters()
-        with mpl.rc_context(STYLE | {"font.family": [USUAL_FONT, *sorted(families - {USUAL_FONT, NO_FONT})]}):
+        with mpl.rc_context(STYLE | {"font.family": [USUAL, *sorted(families - {USUAL, NO_FONT})]}):
             return plot(*given, **given_by_name)  # type: ignore[call-arg]
 
     return draw
@@ -150,9 +150,7 @@ def paired_bars(axes: Axes, scores: pd.DataFrame, validation: str, test: str) ->
         values = scores[f"{split}_accuracy"]
         means = values.groupby(places).mean()
         bars = axes.bar(means.index + shift, means, 0.34, color=colour, label=f"{split}: {label}")
-        axes.bar_label(
-            bars, fmt="{:.0%}", label_type="center", color="white", weight="bold", family=USUAL_FONT
-        )
+        axes.bar_label(bars, fmt="{:.0%}", label_type="center", color="white", weight="bold", family=USUAL)
         axes.plot(places + shift, values, ".", color="black")
     axes.set_xticks(range(len(shown)), shown)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -15,11 +15,11 @@ from matplotlib import font_manager
 from matplotlib.text import Text
 
 import evil_lib
-from data_prep import contact_sheet
 from evil_lib import plots, tables, theory
 from evil_lib.plots.answers import guesses
 from evil_lib.plots.channels import mask_change
 from evil_lib.plots.style import add_note, render
+from evil_lib.tables import fonts
 
 NAME = r"_$\no{$ \$5 猫"  # as a formula it would not parse
 
@@ -30,9 +30,9 @@ def installed(monkeypatch):
     own = [font for font in font_manager.fontManager.ttflist if font.fname.startswith(mpl.get_data_path())]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: files)
-    contact_sheet._installed.cache_clear()
+    fonts._installed.cache_clear()
     yield (files := [])
-    contact_sheet._installed.cache_clear()
+    fonts._installed.cache_clear()
 
 
 @pytest.fixture(scope="module")

@@ -21,8 +21,9 @@ from evil_lib.lessons.web.conf import GENERATOR
 from evil_lib.studies.claims import CLAIMS, listing
 from evil_lib.studies.records import Records, carried
 
-SUBMODULES = ("analysis", "sparsity", "penalties", "theory", "tables", "plots", "lessons", "lessons.play")
+SUBMODULES = ("analysis", "sparsity", "penalties", "methods", "theory", "tables", "plots", "lessons")
 PUBLIC = ["data_prep", "data_prep.objects", "evil_lib", *(f"evil_lib.{name}" for name in SUBMODULES)]
+PUBLIC.append("evil_lib.lessons.play")
 INDEX, EVIDENCE = Path("index.html"), "evidence.md"
 UNFINISHED = f"""<!doctype html><html lang="en">{GENERATOR}<title>Unfinished export</title>
 <p>This export was stopped before it was finished. Run <code>evil export</code> again.</p></html>"""
