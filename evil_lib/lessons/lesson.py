@@ -155,7 +155,8 @@ class Lesson:
         stated = _stated_options(table)
         scale = "; ".join([f"Profile: {self._profile.name}", *_scale_in_words(table, stated)])
         figure, note = plot(table), "\n".join([*_data_lines(table, stated, data), f"{scale}."])
-        table = table.drop(columns="config", errors="ignore").join(stated, rsuffix="_option")
+        stated = stated.rename(columns={taken: f"{taken}_option" for taken in table})
+        table = table.drop(columns="config", errors="ignore").join(stated)
         save_figure(self._figures, name, figure, table, self._profile.name, note)
         show_figure(figure, name)
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -130,6 +131,7 @@ def _show_cost(
 def _duration(seconds: float | None) -> str:
     """Returns a time in the unit that suits it.
 
+    >>> from evil_lib.sweeps.command import _duration
     >>> [_duration(seconds) for seconds in (4.26, 150, 9000, None)]
     ['4.3 s', '2.5 min', '2.5 h', 'unknown']
     """
@@ -220,8 +222,8 @@ def seconds_of(spec: RunSpec, data: Benchmark) -> float:
     history, selector = History(replace(data, validation=sample), trainer), Selector(data, trainer)
     a_row = timed(history.row)
     an_image = timed(lambda: accuracy(trainer.network, sample, data.scoring)) / len(sample)
-    rows = -(-steps // history.period)
-    looks = -(-steps // selector.period) if selector.active else 0
+    rows = ceil(steps / history.period)
+    looks = ceil(steps / selector.period) if selector.active else 0
     images = rows * (len(data.validation) - len(sample)) + looks * len(selector.split)
     images += min(len(data.train), MOST_TRAINING_IMAGES) + len(data.validation) + len(data.test)
     return preparation + steps * a_step + rows * a_row + images * an_image

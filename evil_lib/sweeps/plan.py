@@ -124,6 +124,7 @@ def _blocks(
 def _points(axes: Axes, names: Iterable[str]) -> list[dict[str, Any]]:
     """Returns every combination of the options among `names`. An axis that a method lacks does not repeat it.
 
+    >>> from evil_lib.sweeps.plan import _points
     >>> _points({"lr": [0.1, 0.2], "steps": [5], "sparsity": [0.4, 0.8]}, ["lr", "steps"])
     [{'lr': 0.1, 'steps': 5}, {'lr': 0.2, 'steps': 5}]
     """

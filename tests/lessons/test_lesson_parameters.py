@@ -79,3 +79,9 @@ def test_methods_seeds_probes_and_each_methods_own_defaults_may_differ(coloured)
     ]
     assert runs[0].config["sparsity"] != runs[1].config["sparsity"]
     assert alike(iter(runs)) == runs
+
+
+def test_a_place_for_figures_that_cannot_be_written_shows_before_any_training(tmp_path):
+    (tmp_path / "out").touch()
+    with pytest.raises(InputError, match="Cannot write"):
+        Lesson(out=str(tmp_path / "out"))

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
@@ -19,3 +22,23 @@ def test_panels_that_share_an_axis_draw_the_same_values_alike():
     rows = {"method": "sam", "seed": [0, 1], "step": 1, "sharpness_kept": values, "sharpness_all": values}
     drawn = [axes.lines[0].get_ydata()[0] for axes in plots.sharpness(pd.DataFrame(rows)).axes]
     assert drawn == pytest.approx([50.5, 50.5])
+
+
+def test_importing_and_drawing_leave_a_users_settings_as_they_were():
+    script = """
+import warnings
+import ipywidgets, matplotlib as mpl, pandas as pd, seaborn, torch, torchvision  # some add filters of their own
+mpl.rcParams["font.size"] = 17
+settings, filters = dict(dict.items(mpl.rcParams)), list(warnings.filters)
+from evil_lib import lessons, plots
+from evil_lib.plots.accuracy import verdicts
+rows = pd.DataFrame({"method": "sam", "step": [1, 2], "sharpness_kept": 1.0, "sharpness_all": 2.0})
+lessons.show_figure(plots.sharpness(rows), "curves")
+lessons.show_figure(verdicts(rows.assign(claim="E1", text="", overall="holds", finding="holds")), "bars")
+lessons.show_figure(plots.group_accuracies(rows.assign(network="a", label=0, colour=0, correct=True)), "map")
+assert dict(dict.items(mpl.rcParams)) == settings
+assert warnings.filters == filters, [each for each in warnings.filters if each not in filters]
+assert not mpl.pyplot.get_fignums()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr

@@ -14,7 +14,7 @@ import nbformat
 from sphinx.cmd.build import build_main
 
 from data_prep.support.errors import InputError, file_errors
-from data_prep.support.files import check_place, write_atomically
+from data_prep.support.files import check_output, write_atomically
 from evil_lib.lessons.notebooks import LESSON_FILES, packaged
 from evil_lib.lessons.play import WIDGET
 from evil_lib.lessons.web.conf import GENERATOR
@@ -58,14 +58,9 @@ def export(out: Path, own: Path | None, overwrite: bool = False) -> None:
 def _protect(out: Path, names: list[Path], overwrite: bool) -> None:
     """Refuses to replace a user's file. A page of ours says so itself, and the index speaks for the rest."""
     for path in (out / name for name in names):
-        check_place(path)
         page = path if path.suffix == ".html" else out / INDEX
         ours = page.is_file() and GENERATOR.encode() in page.read_bytes()
-        if path.exists() and not (ours or overwrite):
-            raise InputError(
-                f"{path} is not an earlier export, and would be overwritten. "
-                "Choose another folder, or give --overwrite."
-            )
+        check_output(path, overwrite or ours)
 
 
 def gather(own: Path | None) -> dict[str, bytes]:
