@@ -1,14 +1,9 @@
-"""Sources in, a `Benchmark` out."""
+"""Turns a named dataset, a folder, a table or arrays into a `Benchmark` to train on."""
 
-import sys
-
-from data_prep.arrays import from_arrays
 from data_prep.benchmark import Benchmark
+from data_prep.bias import choose_attributes
 from data_prep.catalogue import inspect, load
-from data_prep.items import from_dataset
-from data_prep.support import errors, options
+from data_prep.photos.in_memory import from_arrays, from_dataset
 from data_prep.support.errors import InputError
 
-__all__ = ["Benchmark", "InputError", "from_arrays", "from_dataset", "inspect", "load"]
-
-sys.modules.update({"data_prep.errors": errors, "data_prep.options": options})  # as they were released
+__all__ = ["Benchmark", "InputError", "choose_attributes", "from_arrays", "from_dataset", "inspect", "load"]

@@ -1,145 +1,173 @@
-"""A benchmark from images that are in memory."""
+"""Images that are in memory, made into the pixels that their files would give."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from functools import partial
-from pathlib import Path
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import torch
+from PIL import Image
+from torch import Tensor
 
-from data_prep.benchmark import Benchmark
-from data_prep.photos.build import build
-from data_prep.photos.columns import subject_of
-from data_prep.photos.decode import Reading
-from data_prep.photos.index import OwnOptions
-from data_prep.photos.listing import MEMORY, ONLY_DOMAIN, Listing
-from data_prep.photos.names import folded, printable
-from data_prep.photos.pixels import Held, as_batch, reading_for, sides
-from data_prep.photos.table import name_splits, refuse_several_labels
+from data_prep import decode, depth
+from data_prep.decode import ImageNotes, Reading, UnreadableImageError, digest_of
 from data_prep.support.errors import InputError
-from data_prep.support.memory import memory_errors, require_memory
-from data_prep.support.options import convert, refuse_unknown
 
-OPTIONS = ("image_size", "test_domain", "augment", "data_seed", "scale", "preparation")
-LOOKED_AT = 20  # the first images, which decide the default size
+MOST_CHANNELS = 4
+GREY = np.array([0.299, 0.587, 0.114], np.float32)  # Pillow's shares of red, green and blue
 
 
-def from_arrays(
-    images: Any,
-    labels: Any,
-    domains: Any = None,
-    groups: Any = None,
-    splits: Any = None,
-    *,
-    subjects: Any = None,
-    classes: Sequence[str] | None = None,
-    name: str = "arrays",
-    **options: Any,
-) -> Benchmark:
-    """Build a benchmark from NumPy or torch images, with their channels first or last.
+class Held:
+    """Collects images as uint8 of one shape. It does for memory what a `Scan` does for files."""
 
-    The other arguments have a name or a number for each image, as the columns of a table do. Images with
-    the same one of `subjects`, such as a patient, stay in one split. `classes` names the labels 0, 1 and so
-    on. The options are `image_size`, `test_domain`, `augment`, `data_seed`, `scale` and `preparation`.
+    def __init__(self, shape: Sequence[int], reading: Reading) -> None:
+        self.shape, self.reading = shape, reading
+        self.images: list[np.ndarray] = []
+        self.notes: list[ImageNotes] = []
+        self._deep: dict[int, Callable[[], Any]] = {}
 
-    >>> images = np.random.default_rng(0).random((40, 32, 32, 3))
-    >>> data = from_arrays(images, [0, 1] * 20, domains=["day"] * 30 + ["night"] * 10, classes=["cat", "dog"])
-    >>> data.classes, data.options["test_domain"], data.test
-    (('cat', 'dog'), 'night', Split(10 images of shape (3, 32, 32)))
+    def add(self, image: Any, again: Callable[[], Any] | None = None) -> None:
+        """Adds an image. A deep one is kept until its set has a scale, unless `again` can fetch it then."""
+        pixels, notes = self._decode(image, self.reading)
+        if notes.levels:
+            self._deep[len(self.images)] = again or (lambda: image)
+        self.images.append(pixels)
+        self.notes.append(notes)
+
+    def rescale(self, scale: depth.Scale) -> None:
+        """Puts all the deep images on one scale."""
+        for row, again in self._deep.items():
+            if depth.fitted_scale(depth.Levels(*self.notes[row].levels)) != scale:
+                self.images[row], self.notes[row] = self._decode(again(), Reading(2, scale))
+
+    def pixels(self, rows: Tensor) -> Tensor:
+        chosen = np.array([self.images[row] for row in rows.tolist()], np.uint8)
+        return torch.from_numpy(chosen.reshape(len(rows), *self.shape))
+
+    def _decode(self, image: Any, reading: Reading) -> tuple[np.ndarray, ImageNotes]:
+        channels, height, width = self.shape
+        rgb, levels = _as_rgb(image, reading)
+        pixels, notes = decode.squeezed(rgb, (width, height), ImageNotes(levels=levels), reading)
+        pixels = np.ascontiguousarray(fewer_channels(pixels, channels))
+        return pixels, notes._replace(digest=digest_of(pixels.data))
+
+
+def as_images(images: Any, shape: Sequence[int], reading: Reading = decode.LATEST) -> Tensor:
+    """Returns a uint8 tensor of (n, *shape), from a batch or from a list of arrays or Pillow images.
+
+    Channels may come first or last, or be left out. `reading` is that of the run that will see them.
+
+    >>> as_images(np.ones((5, 20, 30, 1)), (3, 16, 16)).unique(), as_images([], (3, 16, 16)).shape
+    (tensor([255], dtype=torch.uint8), torch.Size([0, 3, 16, 16]))
     """
-    again = partial(
-        from_arrays, images, labels, domains, groups, splits, subjects=subjects, classes=classes, name=name
-    )
-    images = images if isinstance(images, list | tuple) else as_batch(images)
-    given = {"label": labels, "domain": domains, "group": groups, "split": splits, "subject": subjects}
-    columns = {role: names(role, each) for role, each in given.items() if each is not None or role == "label"}
-    for role, column in columns.items():
-        if len(column) != len(images):
-            raise InputError(f"There are {len(images):,} images and {len(column):,} {role}s. Give one each.")
-    if classes is not None:
-        classes = distinct(names("class", classes))
-        columns["label"] = named("label", columns["label"], classes)
-    chosen = choose_options(images[:LOOKED_AT], options)
-    shape = (3, chosen.image_size, chosen.image_size)
-    with fitting():
-        require_memory(2 * len(images) * int(np.prod(shape)))  # the splits are copies
-        held = Held(shape, reading_for(images, Reading(chosen.edition)))
-        for image in images:
-            held.add(image)
-        return assemble(name, held, columns, chosen, classes=classes).repeatable(again, options)
+    images = as_batch(images)
+    held = Held(shape, reading_for(images, reading.edition))
+    for image in images:
+        held.add(image)
+    if levels := depth.joined(notes.levels for notes in held.notes):
+        # Eight bits that were divided by 255, as in `Split.inputs`, have been scaled already.
+        held.rescale(depth.scale_for(levels, None if levels.step == 1 / 255 else reading.scale))
+    return held.pixels(torch.arange(len(images)))
 
 
-def fitting() -> AbstractContextManager[None]:
-    return memory_errors("The images do not fit in this machine's memory. Lower image_size.")
+def reading_for(images: Any, edition: int) -> Reading:
+    """Returns how a batch is first read. The first edition had one scale for a whole array."""
+    if edition == 1 and isinstance(images, np.ndarray) and images.dtype.kind in "buif" and images.size:
+        return Reading(1, (0, _first_edition_white(images)))
+    return Reading(edition)
 
 
-def choose_options(first: Sequence[Any] | np.ndarray, options: Mapping[str, Any]) -> OwnOptions:
-    """Unless a size is given, squares that are all alike keep theirs."""
-    refuse_unknown(options, OPTIONS)
-    if not len(first):
-        raise InputError("There are no images.")
-    lengths = {side for image in first for side in sides(image)}
-    own = {"image_size": min(max(min(lengths), 16), 1024)} if len(lengths) == 1 else {}
-    return OwnOptions.pick(own | dict(options))
+def as_batch(images: Any) -> Sequence[Any] | np.ndarray:
+    """Returns something that gives one image after another, and refuses a single image."""
+    if isinstance(images, list | tuple):
+        return images
+    batch = _as_array(images)
+    if batch.dtype == object and batch.ndim == 1:  # as a column of a DataFrame is
+        return batch
+    if batch.ndim not in (3, 4) or (batch.ndim == 3 and (len(batch) == 3 or batch.shape[2] <= MOST_CHANNELS)):
+        raise InputError(
+            "Expected images of shape (n, channels, height, width) or (n, height, width, channels), but got "
+            f"{batch.shape if batch.ndim else type(images).__name__}. Put a single image in a list."
+        )
+    return batch
 
 
-def assemble(
-    name: str, pixels: Held, columns: Mapping[str, list[str]], options: OwnOptions, **about: Any
-) -> Benchmark:
-    """`about` is for the `Listing`."""
-    places = [f"image {row}" for row in range(len(pixels.images))]
-    rows = pd.DataFrame({"path": places, "domain": ONLY_DOMAIN, **columns}, dtype=object)
-    if "split" in rows:
-        rows["split"] = rows["split"].map(name_splits(dict(zip(places, rows["split"], strict=True))))
-    cased = {folded(label) for label in set(rows.label)}  # a program's labels are meant as they are
-    name = printable(convert("name", name, str))
-    if options.edition > 1 and about.get("classes") is None:
-        refuse_several_labels(name, set(rows.label))
-    return build(Listing(name, MEMORY, Path(), rows, cased=cased, pixels=pixels, **about), options)
+def fewer_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    """Returns RGB images as grey (Rotated MNIST), as red and green (Colored MNIST), or as they are."""
+    if channels > 1:
+        return pixels[..., :channels, :, :]
+    return (pixels * GREY[:, None, None]).sum(-3, keepdims=True).round().astype(np.uint8)
 
 
-def names(role: str, values: Any) -> list[str]:
-    """Each value as text. The number 3.0 is 3."""
-    values = values.tolist() if hasattr(values, "tolist") else values
-    if isinstance(values, str | Mapping) or not hasattr(values, "__iter__"):
-        raise InputError(f"Expected one {role} for each image, but got {values!r:.60}.")
-    return [_name(role, row, value) for row, value in enumerate(values)]
+def sides(image: Any) -> tuple[int, ...]:
+    """Returns the lengths of an image's two sides, in either order."""
+    if isinstance(image, str | os.PathLike):
+        image = _as_rgb(image, decode.LATEST)[0]
+    return image.size if isinstance(image, Image.Image) else _channels_last(image).shape[:2]
 
 
-def _name(role: str, row: int, value: Any) -> str:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    value = value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
-    value = value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
-    value = int(value) if isinstance(value, float) and value.is_integer() else value
-    if role == "subject" and not isinstance(value, list | tuple):
-        return subject_of([str(value)])
-    if not isinstance(value, str | int | float) or pd.isna(value) or not str(value).strip():
-        several = " An image cannot have several labels. For one-hot rows, pass their argmax."
-        hint = several if isinstance(value, list | tuple) else ""
-        raise InputError(f"The {role} at {row} is {value!r:.60}, and must be one name or number.{hint}")
-    return str(value)
+def _as_rgb(image: Any, reading: Reading) -> tuple[Image.Image, Sequence[float]]:
+    """Returns a path, a Pillow image or an array in 8-bit RGB, and its levels if it is deep."""
+    is_path = isinstance(image, str | os.PathLike)
+    try:
+        if is_path:
+            rgb, notes = decode.open_rgb(os.fspath(image), reading=reading)
+            return rgb, notes.levels
+        if isinstance(image, Image.Image):
+            return decode.pillow_rgb(image, reading)
+        values = _channels_last(image)
+        if reading.edition > 1:
+            values = _without_fourth_band(values)
+        elif values.dtype != np.uint8:
+            values = depth.eight_bits(values, reading.scale or (0, _first_edition_white(values)))
+        return decode.array_rgb(values, reading.scale)
+    except (UnreadableImageError, OSError) as error:  # Pillow reads a file only now
+        raise InputError(f"Cannot read {f'{image!r:.200}' if is_path else 'an image'}: {error}.") from error
 
 
-def distinct(classes: Sequence[str]) -> list[str]:
-    """
-    >>> distinct(["crane", "dog", "crane"])
-    ['crane (0)', 'dog', 'crane (2)']
-    """
-    counts = Counter(classes)
-    return [printable(name if counts[name] == 1 else f"{name} ({at})") for at, name in enumerate(classes)]
+def _channels_last(image: Any) -> np.ndarray:
+    values = _as_array(image)
+    if values.dtype.kind not in "buif":
+        raise InputError(f"An image must be an array of numbers or a Pillow image, but got {image!r:.60}.")
+    values = values[..., None] if values.ndim == 2 else values
+    few = [0 < side <= MOST_CHANNELS for side in values.shape]
+    if not values.size or few not in ([True, False, False], [False, False, True]):
+        raise InputError(
+            f"An image has the shape {values.shape}. It needs 1 to {MOST_CHANNELS} channels, first or last, "
+            f"and sides of more than {MOST_CHANNELS} pixels."
+        )
+    return values.transpose(1, 2, 0) if few[0] else values
 
 
-def named(role: str, values: Sequence[str], known: Sequence[str]) -> list[str]:
-    """`values` are places in `known`, or else its names."""
-    by_number = {str(at): name for at, name in enumerate(known)}
-    for lookup in (by_number, dict(zip(known, known, strict=True))):
-        if lookup.keys() >= set(values):
-            return [lookup[value] for value in values]
-    row = next(row for row, value in enumerate(values) if value not in by_number)
-    raise InputError(
-        f"The {role} at {row} is {values[row]}, but there are names only for 0 to {len(known) - 1}. "
-        f"Leave out the images that have no {role}."
-    )
+def _without_fourth_band(values: np.ndarray) -> np.ndarray:
+    """Drops a fourth band that is opaque all over, and refuses any other."""
+    if values.shape[2] == 4 and not any((values[..., 3] == white).all() for _, white in depth.USUAL):
+        raise InputError(
+            "An array has a fourth band, which may be transparency or a measurement such as infrared. "
+            "Pass the three bands that you want. If it is transparency, pass Pillow images in mode RGBA."
+        )
+    return values[..., :3]
+
+
+def _as_array(values: Any) -> np.ndarray:
+    if isinstance(values, Tensor):
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"These images are not an array: {error}") from error
+
+
+def _first_edition_white(values: np.ndarray) -> int:
+    """Returns the value that older runs took for white."""
+    low, high = float(values.min()), float(values.max())
+    if values.dtype.kind != "f":
+        if low >= 0 and high <= 65535:
+            return 65535 if high > 255 or values.dtype == np.uint16 else 255 if high > 1 else 1
+    elif low >= -depth.OVERSHOOT and high <= 1 + depth.OVERSHOOT:
+        return 1
+    elif -depth.OVERSHOOT * high <= low <= high <= 255 * (1 + depth.OVERSHOOT) and (
+        high >= depth.DARKEST or (values == values.round()).all()
+    ):
+        return 255
+    raise depth.wrong_range(depth.Levels(low, high, 0))

@@ -4,18 +4,23 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
+from html import escape
 from typing import Any, Literal
 
 import pandas as pd
 import torch
+from PIL import Image
 from torch import Tensor
 
-from data_prep.findings import Findings
-from data_prep.photos.decode import LATEST, Reading
-from data_prep.photos.stream import Images, read
-from data_prep.scoring import Scoring
+from data_prep.decode import LATEST, Reading
+from data_prep.depth import DARKEST
+from data_prep.findings import Findings, Inventory
+from data_prep.image_files import Images, read
+from data_prep.preview import Caption, Cell, ContactSheet, grid_rows, strip
 
-EARLIER_DEFAULTS = {"preparation": 1, "train_domains": 4}
+EARLIER_DEFAULTS = {"preparation": 1, "train_domains": 4}  # those that older runs had
+MOST_SHOWN = 8  # of training domains, and again of test domains
+PER_CLASS = 4  # samples in one cell of an inventory
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,14 +51,53 @@ class Split:
         return read(self.images) / 255
 
     def sample(self, per_domain: int, seed: int = 0) -> "Split":
-        """Up to `per_domain` samples of each domain, the same ones for the same seed."""
+        """Returns up to `per_domain` samples of each domain, the same ones for the same seed."""
         order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
         domains = self.domains[order]
         return self[torch.cat([order[domains == domain][:per_domain] for domain in domains.unique()])]
 
+    def examples(self, domains: Sequence[str], class_count: int) -> dict[str, "Split"]:
+        """Returns a few samples of each class, for showing, by the name of their domain."""
+        examples = {}
+        for domain in self.domains.unique()[:MOST_SHOWN].tolist():
+            rows = torch.nonzero(self.domains == domain)[:, 0]
+            examples[domains[domain]] = self[rows[grid_rows(self.labels[rows], class_count)]]
+        return examples
+
+    def strips(self) -> dict[int, Image.Image]:
+        """Returns the first few images of each class side by side, by label."""
+        labels = self.labels.unique().tolist()
+        return {label: strip(read(self[self.labels == label][:PER_CLASS].images)) for label in labels}
+
+    def counts(self, domains: Sequence[str], classes: Sequence[str]) -> pd.DataFrame:
+        """Returns the number of images, with a row for each domain and a column for each class."""
+        cells = (self.domains * len(classes) + self.labels).bincount(minlength=len(domains) * len(classes))
+        return pd.DataFrame(cells.reshape(-1, len(classes)).numpy(), list(domains), list(classes))
+
     @staticmethod
     def join(splits: Sequence["Split"]) -> "Split":
         return Split(*map(torch.cat, zip(*(split.columns() for split in splits), strict=True)))
+
+
+class Scoring:
+    """Plain accuracy. A benchmark whose publisher scores it otherwise has a subclass."""
+
+    def predictions(self, logits: Tensor, split: Split) -> Tensor:
+        """Returns one class for each sample, to be compared with `split.labels`."""
+        return logits.argmax(1)
+
+    def metrics(self, predictions: Tensor, split: Split) -> dict[str, float]:
+        """Returns the publisher's further measures of a whole split."""
+        return {}
+
+
+def accuracies(hits: Tensor, groups: Tensor, named: Mapping[str, int]) -> dict[str, float]:
+    """Returns the accuracy in each of the `named` groups that has any samples, for a `Scoring`."""
+    return {
+        f"{name.lower()}_accuracy": hits[groups == group].double().mean().item()
+        for name, group in named.items()
+        if (groups == group).any()
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,16 +138,18 @@ class Benchmark:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
     def as_in(self, record: Mapping[str, Any]) -> "Benchmark":
-        """This data as a stored run would prepare it: with its scale, and with the defaults that it had."""
+        """Returns this data as a stored run would prepare it: with its scale and the defaults that it had."""
         changed = self.earlier_options(record)
-        scales = self.reading.scale, Reading.of(record["data"]).scale
-        # Floats from 0 to 1 have been scaled already.
-        if all(scales) and scales[0] != scales[1] and (0, 1) not in scales:
-            changed["scale"] = scales[1]
+        ours, theirs = self.reading.scale, Reading.of(record["data"]).scale
+        if ours and theirs and ours != theirs:
+            # Floats from 0 to 1 and counts in the hundreds are in different units, and each keeps its own.
+            other_units = (0, 1) in (ours, theirs) and max(ours[1], theirs[1]) >= DARKEST
+            if not other_units:
+                changed["scale"] = theirs
         return self.again(**changed) if changed and self.again else self
 
     def earlier_options(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """Those that were left unset here, and that the stored run had at an earlier default."""
+        """Returns the options that were left unset here, and that a stored run had at an earlier default."""
         if self.again is None or record["data"].get("source") != self.source:
             return {}
         return {
@@ -114,7 +160,7 @@ class Benchmark:
         }
 
     def summary(self) -> pd.DataFrame:
-        """One row a split and domain: its size, and the share of images whose colour gives the class."""
+        """Returns a row for each split and domain: its size, and how often the colour gives the class."""
         rows = []
         for name, split in self.splits.items():
             for domain in split.domains.unique().tolist():
@@ -125,6 +171,21 @@ class Benchmark:
                 rows.append(row)
         return pd.DataFrame(rows)
 
+    def examples(self) -> dict[str, Split]:
+        """Returns a few samples of each class from each training and test domain, by a caption."""
+        examples = {}
+        for role, start, split in (("training", "train", self.train), ("test", "test", self.test)):
+            for name, samples in split.examples(self.domains, len(self.classes)).items():
+                examples[name if name.startswith(start) else f"{role}: {name}"] = samples
+        return examples
+
+    def inventory(self) -> Inventory:
+        """Returns the counts, samples and findings that `data_prep.inspect` shows."""
+        splits = [*self.splits.values(), *self.further.values()]
+        counts = sum(split.counts(self.domains, self.classes) for split in splits)
+        pictures = {caption: samples.strips() for caption, samples in self.examples().items()}
+        return Inventory(repr(self), counts, self.findings, pictures)
+
     def repeatable(self, call: Callable[..., "Benchmark"], given: Mapping[str, Any]) -> "Benchmark":
         """Notes, for `as_in`, that `call` built it with the options `given`."""
         object.__setattr__(self, "again", partial(call, **given))
@@ -134,7 +195,7 @@ class Benchmark:
         return vars(self) | {"again": None}  # it may hold the user's arrays, or an open stream
 
     def fingerprint(self) -> str:
-        """A hash of every image, label and group."""
+        """Returns a hash of every image, label and group."""
         digest = hashlib.sha256(self.pixel_hash.encode())
         for split in (*self.splits.values(), *self.further.values()):
             for column in split.columns():
@@ -150,6 +211,11 @@ class Benchmark:
         return f"{described} {self.findings.about_left_out()}".rstrip()
 
     def _repr_html_(self) -> str:
-        from data_prep.preview import preview_html
-
-        return preview_html(self)
+        if self.kind == "photos" or self.findings.skipped or self.findings.unreadable:
+            return self.inventory()._repr_html_()
+        cells = [
+            Cell(strip(read(samples.images), height=86, rows=3), [Caption(caption)])
+            for caption, samples in self.examples().items()
+        ]
+        sheet = ContactSheet([cells[start : start + 3] for start in range(0, len(cells), 3)])
+        return f"<div><p>{escape(repr(self))}</p>{sheet.html()}</div>"

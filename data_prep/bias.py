@@ -21,7 +21,14 @@ def describe_ratios(bias: Sequence[float]) -> str:
 
 
 def choose_attributes(labels: Tensor, ratio: float, count: int, generator: torch.Generator) -> Tensor:
-    """Exactly the share `ratio` takes its class's colour or scene; the rest take any of the `count`."""
+    """Returns a colour or a scene for each label, as a number below `count`.
+
+    Exactly the share `ratio` gets the one of its own class, and the rest get any of them.
+
+    >>> import data_prep, torch
+    >>> data_prep.choose_attributes(torch.tensor([3, 1, 4]), 1.0, 10, torch.Generator())
+    tensor([3, 1, 4])
+    """
     attributes = torch.randint(count, labels.shape, generator=generator)
     biased = torch.randperm(len(labels), generator=generator)[: round(ratio * len(labels))]
     attributes[biased] = labels[biased]

@@ -2,33 +2,51 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from data_prep import domainbed_mnist, full_colored_mnist, objects, published
+from data_prep import mnist
 from data_prep.benchmark import Benchmark
-from data_prep.dataset import Dataset
-from data_prep.inventory import Inventory
-from data_prep.photos.build import photo_dataset
-from data_prep.photos.columns import TableOptions
+from data_prep.findings import Inventory
+from data_prep.objects.build import build_objects
+from data_prep.objects.options import ObjectOptions, SceneOptions
+from data_prep.photos.build import build
+from data_prep.photos.folders import list_folder
 from data_prep.photos.index import ImageIndex
-from data_prep.photos.layout import list_folder
-from data_prep.photos.sheet import TABLE_SUFFIXES
-from data_prep.photos.table import list_table
-from data_prep.support.errors import InputError, file_errors, unknown
+from data_prep.photos.listing import Listing, TableOptions
+from data_prep.photos.names import TABLE_SUFFIXES
+from data_prep.photos.tables import list_table
+from data_prep.published import domainbed, imagenet, shortcuts, wilds
+from data_prep.published.releases import DownloadOptions, FixedSplitDownloadOptions, RootOptions
+from data_prep.support.errors import InputError, file_errors, memory_errors, unknown
 from data_prep.support.files import user_path
-from data_prep.support.memory import memory_errors
-from data_prep.support.options import refuse_unknown
+from data_prep.support.options import Options, refuse_unknown
+
+
+class Dataset(NamedTuple):
+    options: type[Options]
+    make: Callable[[Any], Benchmark | Listing]  # from its options; a set of image files is only listed
+
 
 Source = str | os.PathLike[str]
 DATASETS = {
-    "full-colored-mnist": Dataset(full_colored_mnist.FullColoredOptions, full_colored_mnist.build),
-    "colored-mnist": Dataset(domainbed_mnist.ColoredOptions, domainbed_mnist.build_colored),
-    "rotated-mnist": Dataset(domainbed_mnist.RotatedOptions, domainbed_mnist.build_rotated),
-    **objects.DATASETS,
-    **published.DATASETS,
+    "full-colored-mnist": Dataset(mnist.FullColoredOptions, mnist.build_full_colored),
+    "colored-mnist": Dataset(mnist.ColoredOptions, mnist.build_colored),
+    "rotated-mnist": Dataset(mnist.RotatedOptions, mnist.build_rotated),
+    "colored-object": Dataset(ObjectOptions, build_objects),
+    "scene-object": Dataset(SceneOptions, build_objects),
+    "pacs": Dataset(RootOptions, domainbed.PACS.find_and_list),
+    "vlcs": Dataset(RootOptions, domainbed.VLCS.find_and_list),
+    "office-home": Dataset(RootOptions, domainbed.OFFICE_HOME.find_and_list),
+    "terra-incognita": Dataset(DownloadOptions, domainbed.list_terra_incognita),
+    "domain-net": Dataset(DownloadOptions, domainbed.list_domain_net),
+    "iwildcam": Dataset(wilds.WildsOptions, wilds.list_iwildcam),
+    "fmow": Dataset(wilds.WildsOptions, wilds.list_fmow),
+    "imagenet": Dataset(imagenet.ImageNetOptions, imagenet.list_imagenet),
+    "style-bias": Dataset(shortcuts.StyleBiasOptions, shortcuts.list_style_bias),
+    "bar": Dataset(FixedSplitDownloadOptions, shortcuts.list_bar),
 }
 OPTIONS = {name: dataset.options for name, dataset in DATASETS.items()} | {"a folder or CSV": TableOptions}
 SIZES = ("image_size", "memory_gb", "train_per_class", "samples")
@@ -36,7 +54,7 @@ SIZES = ("image_size", "memory_gb", "train_per_class", "samples")
 
 @file_errors()
 def find(name: Source) -> Dataset:
-    """A name comes before a folder that is called the same; `./name` is the folder."""
+    """Returns the dataset of that name or path. A name comes first, so `./pacs` means a folder."""
     if not isinstance(name, str | os.PathLike) or not os.fspath(name):
         raise InputError(f"A dataset is a name, a folder or a CSV file, but got {name!r}.")
     for known, dataset in DATASETS.items():  # the papers write OfficeHome, and DomainBed office_home
@@ -44,9 +62,9 @@ def find(name: Source) -> Dataset:
             return dataset
     path = user_path(name)
     if path.is_dir():
-        return photo_dataset(TableOptions, partial(list_folder, path))
+        return Dataset(TableOptions, partial(list_folder, path))
     if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
-        return photo_dataset(TableOptions, partial(list_table, path))
+        return Dataset(TableOptions, partial(list_table, path))
     if path.is_file():
         raise InputError(f"{path} is not a folder or a .csv file. Unpack an archive; save a workbook as CSV.")
     if not isinstance(name, str) or "/" in name or len(path.parts) > 1 or path.suffix:
@@ -55,25 +73,30 @@ def find(name: Source) -> Dataset:
 
 
 def load(name: Source, **options: Any) -> Benchmark:
-    """Build a benchmark: a named one, a folder of images, or a table that lists their paths and labels.
+    """Returns a benchmark: a named one, or one from a folder of images or a table of paths and labels.
 
-    >>> load("full-colored-mnist", digits="sample", bias=(0.9, 0.7, 0.0)).domains
+    >>> import data_prep
+    >>> data_prep.load("full-colored-mnist", digits="sample", bias=(0.9, 0.7, 0.0)).domains
     ('train-1', 'train-2', 'test')
     """
     with _opened(name, options) as (dataset, chosen):
-        return dataset.build(chosen).repeatable(partial(load, name), options)
+        made = dataset.make(chosen)
+        data = build(made, chosen) if isinstance(made, Listing) else made
+        return data.repeatable(partial(load, name), options)
 
 
 def inspect(name: Source, **options: Any) -> Inventory:
-    """Count what `load` would find, with duplicates and anything skipped. Unreadable images are no error.
+    """Returns the counts of what `load` would find, with samples, duplicates and anything skipped.
 
-    >>> int(inspect("rotated-mnist", digits="sample").counts.loc["15"].sum())
+    Unreadable images are listed, and are no error here.
+
+    >>> import data_prep
+    >>> int(data_prep.inspect("rotated-mnist", digits="sample").counts.loc["15"].sum())
     834
     """
     with _opened(name, options) as (dataset, chosen):
-        if dataset.listing is None:
-            return Inventory.of_benchmark(dataset.build(chosen))
-        return Inventory.of_index(ImageIndex(dataset.listing(chosen), chosen))
+        made = dataset.make(chosen)
+        return ImageIndex(made, chosen).inventory() if isinstance(made, Listing) else made.inventory()
 
 
 @contextmanager

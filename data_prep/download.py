@@ -1,7 +1,12 @@
-"""Downloading a file of any size from the first mirror that has it intact."""
+"""Downloading files and archives, so that what is in the cache is either whole or absent."""
 
+import gzip
 import hashlib
+import shutil
+import tarfile
 import time
+import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
@@ -21,6 +26,7 @@ PAUSES = (0.2, 1.0)  # seconds before each retry; an attempt that gets further s
 BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 MEGABYTE = 10**6
 QUIET_BELOW = 20 * MEGABYTE
+DAMAGE = (ValueError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, gzip.BadGzipFile)
 Check = Callable[[Path], object]  # raises ValueError on bad content
 
 
@@ -77,7 +83,7 @@ def _fetch_and_check(url: str, partial: Path, check: Check, second_chance: bool 
 
 
 def _fetch_with_retries(url: str, partial: Path) -> bool:
-    """Whether the file was joined from parts."""
+    """Fetches the file, and returns whether it was joined from parts."""
     failures, furthest = 0, _size(partial)
     while True:
         try:
@@ -138,3 +144,66 @@ def _receive(response: HTTPResponse, partial: Path, start: int, label: str) -> N
 
 def _size(partial: Path) -> int:
     return partial.stat().st_size if partial.exists() else 0
+
+
+def fetch_unpacked(urls: Sequence[str], target: Path, advice: str) -> None:
+    """Unpack all the archives into `target`. Those that arrived are kept until it is whole."""
+    if not hasattr(tarfile, "data_filter"):
+        raise InputError(f"Unpacking a download safely needs Python 3.11.4 or later. {advice}")
+    make_folder(target.parent)
+    work = target.with_name(f".{target.name}.partial")
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        if target.is_dir():  # another process got there first
+            return
+        archives = {url: work / f"{target.name}-{number}.archive" for number, url in enumerate(urls, 1)}
+        for url, archive in archives.items():
+            if not archive.exists():
+                download([url], archive, _check_is_archive, advice)
+        unpacked = work / "unpacked"
+        shutil.rmtree(unpacked, ignore_errors=True)
+        try:
+            for url, archive in archives.items():
+                _unpack(url, archive, unpacked, advice)
+            # Some archives hold the set's folder, and others its contents.
+            (unpacked / target.name if (unpacked / target.name).is_dir() else unpacked).rename(target)
+        finally:
+            shutil.rmtree(unpacked, ignore_errors=True)
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _check_is_archive(path: Path) -> None:
+    with suppress(*DAMAGE):
+        if tarfile.is_tarfile(path) or zipfile.is_zipfile(path):
+            return
+    raise ValueError("what came is not a zip or tar archive")
+
+
+def _unpack(url: str, archive: Path, folder: Path, advice: str) -> None:
+    with file_errors(f"unpack into {folder}", "Make room, or set EVIL_CACHE to another place."):
+        folder.mkdir(exist_ok=True)
+        try:
+            if tarfile.is_tarfile(archive):
+                _unpack_tar(archive, folder)
+            else:
+                with zipfile.ZipFile(archive) as members:
+                    members.extractall(folder)  # which keeps every file inside it
+        except DAMAGE as error:
+            archive.unlink()  # so that the next try fetches it again
+            raise InputError(f"The archive from {url} is unusable: {error}. Try again. {advice}") from error
+
+
+def _unpack_tar(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as members:
+        members.extractall(folder, filter=_plain_member)
+        # tarfile takes a cut or a bad header for the end, where a whole archive has zeros left. Reading
+        # them also makes gzip compare its checksum.
+        ending = [any(block) for block in iter(lambda: members.fileobj.read(MEGABYTE), b"")]
+        if not ending or any(ending):
+            raise ValueError("it is cut short or damaged")
+
+
+def _plain_member(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
+    """Refuses links, which no dataset needs. tarfile's own filter refuses paths outside the folder."""
+    if not (member.isfile() or member.isdir()):
+        raise ValueError(f"{member.name!r} is not a plain file")
+    return tarfile.data_filter(member, folder)

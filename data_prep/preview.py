@@ -1,47 +1,62 @@
-"""A benchmark as pictures."""
+"""Showing images: tiled as a mosaic, and with captions on a contact sheet."""
 
 import base64
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Sequence
 from html import escape
+from importlib.util import find_spec
+from itertools import accumulate, zip_longest
+from math import ceil
+from typing import NamedTuple
 
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from data_prep.benchmark import Benchmark, Split
-from data_prep.photos.stream import read
-from data_prep.samples import as_png
+COLUMNS = 10  # of a mosaic of samples
+TILE, GAP, LINE, FONT_SIZE, LONGEST_CAPTION = 56, 6, 18, 13, 230  # pixels
 
-COLUMNS = 10
-MOST_PANELS = 8  # of training domains, and again of test domains
-WIDEST = 480  # pixels of one domain's grid in Jupyter
+
+class Caption(NamedTuple):
+    text: str
+    stand_in: str = "?"  # such as "class 3"; it is drawn if no font has the letters of the text
+
+
+class Cell(NamedTuple):
+    picture: Image.Image | None = None
+    captions: Sequence[Caption] = ()  # a line each, under the picture
+
+
+class ContactSheet(NamedTuple):
+    """A table of pictures and captions, which can be drawn as a file or in a notebook."""
+
+    rows: Sequence[Sequence[Cell]]
+
+    def png(self) -> bytes:
+        drawn = [[_draw(cell) for cell in row] for row in self.rows]
+        widths = [max(each.width for each in column if each) + GAP for column in zip_longest(*drawn)]
+        heights = [max(each.height for each in row) + GAP for row in drawn]
+        sheet = Image.new("RGB", (GAP + sum(widths), GAP + sum(heights)), "white")
+        for row, top in zip(drawn, accumulate(heights, initial=GAP), strict=False):
+            for each, left in zip(row, accumulate(widths, initial=GAP), strict=False):
+                sheet.paste(each, (left, top))
+        sheet.save(file := io.BytesIO(), format="png")
+        return file.getvalue()
+
+    def html(self) -> str:
+        rows = "".join(f"<tr>{''.join(map(_cell_html, row))}</tr>" for row in self.rows)
+        # The classes tell MathJax that a dollar sign in a name is not mathematics.
+        return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
 
 
 def grid_rows(labels: Tensor, class_count: int, rows: int = 3) -> Tensor:
-    """Up to `rows` rows of ten samples, sorted so that a column holds one class."""
+    """Returns the indices of up to `rows` rows of ten samples, in which a column holds one class."""
     count = rows * max(1, COLUMNS // class_count)
     return torch.cat([torch.nonzero(labels == label)[:count, 0] for label in labels.unique()[:COLUMNS]])
 
 
-def domain_grids(split: Split, domains: Sequence[str], class_count: int) -> dict[str, Split]:
-    """A grid's worth of each domain."""
-    members = {domain: split.domains == domain for domain in split.domains.unique()[:MOST_PANELS].tolist()}
-    return {
-        domains[domain]: split[torch.nonzero(inside)[grid_rows(split.labels[inside], class_count), 0]]
-        for domain, inside in members.items()
-    }
-
-
-def examples(data: Benchmark) -> dict[str, Split]:
-    return {
-        name if name.startswith(role.removesuffix("ing")) else f"{role}: {name}": grid
-        for role, split in (("training", data.train), ("test", data.test))
-        for name, grid in domain_grids(split, data.domains, len(data.classes)).items()
-    }
-
-
 def mosaic(images: Tensor, rows: int = 3) -> Tensor:
-    """The images tiled column by column, as one (height, width, 3) picture."""
+    """Returns the images tiled column by column, as one picture of shape (height, width, 3)."""
     count, channels, height, width = images.shape
     if channels == 2:  # DomainBed's red and green
         images = torch.cat([images, torch.zeros_like(images[:, :1])], dim=1)
@@ -52,24 +67,39 @@ def mosaic(images: Tensor, rows: int = 3) -> Tensor:
     return grid.reshape(rows * (height + 1), columns * (width + 1), 3)
 
 
-def panels_html(grids: Mapping[str, Tensor]) -> str:
-    panels = []
-    for caption, images in grids.items():
-        picture = Image.fromarray(mosaic(images).numpy())
-        picture.thumbnail((WIDEST, WIDEST))
-        panels.append(
-            '<div style="display:inline-block;margin:0 12px 8px 0">'
-            f'{escape(caption)}<br><img alt="Samples of {escape(caption)}" '
-            f'src="data:image/png;base64,{base64.b64encode(as_png(picture)).decode()}"></div>'
-        )
-    return "".join(panels)
+def strip(images: Tensor, height: int = TILE, rows: int = 1) -> Image.Image:
+    """Returns the images side by side, as a picture of that height."""
+    picture = Image.fromarray(mosaic(images, rows)[:-1, :-1].numpy())
+    return picture.resize((round(picture.width * height / picture.height), height), Image.Resampling.BOX)
 
 
-def preview_html(data: Benchmark) -> str:
-    """A set of image files, or one from which anything was left out, also shows its counts."""
-    if data.kind == "photos" or data.findings.skipped or data.findings.unreadable:
-        from data_prep.inventory import Inventory
+def _cell_html(cell: Cell) -> str:
+    lines = [escape(caption.text) for caption in cell.captions]
+    if cell.picture:
+        cell.picture.save(file := io.BytesIO(), "jpeg", quality=90, subsampling=0)  # keeps notebooks small
+        source = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+        lines.insert(0, f'<img alt="{" ".join(["Samples", *lines])}" src="{source}">')
+    return f'<td style="text-align:left">{"<br>".join(lines)}</td>'
 
-        return Inventory.of_benchmark(data)._repr_html_()
-    grids = {caption: read(split.images) for caption, split in examples(data).items()}
-    return f"<div><p>{escape(repr(data))}</p>{panels_html(grids)}</div>"
+
+def _draw(cell: Cell) -> Image.Image:
+    picture, lines = cell.picture or Image.new("RGB", (0, 0)), [_lettering(each) for each in cell.captions]
+    lengths = [min(ceil(font.getlength(text)), LONGEST_CAPTION) for text, font in lines]
+    drawn = Image.new("RGB", (max([picture.width, *lengths]), picture.height + LINE * len(lines)), "white")
+    drawn.paste(picture)
+    for number, (text, font) in enumerate(lines):
+        ImageDraw.Draw(drawn).text((0, picture.height + number * LINE), text, "black", font)
+    return drawn
+
+
+def _lettering(caption: Caption) -> tuple[str, ImageFont.FreeTypeFont | ImageFont.ImageFont]:
+    """Returns the text to draw, and a font that has its letters."""
+    text = " ".join(caption.text[:100].split())
+    if not find_spec("matplotlib"):  # a GPU node may lack it, and Pillow's own font has few letters
+        return text if text.isascii() else caption.stand_in, ImageFont.load_default(FONT_SIZE)
+    from data_prep.support import fonts
+
+    if not (font := fonts.font_with(text)):
+        fonts.warn_of_missing_letters()
+        text, font = caption.stand_in, fonts.usual_font()
+    return text, ImageFont.truetype(font.fname, FONT_SIZE)

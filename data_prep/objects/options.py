@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_prep.bias import Ratios
-from data_prep.dataset import ImageCount
-from data_prep.full_colored_mnist import PALETTES
+from data_prep.mnist import PALETTES
 from data_prep.support.errors import InputError
-from data_prep.support.options import ImageSize, Options, Seed, Weight, option
+from data_prep.support.options import ImageCount, ImageSize, Options, Seed, Weight, option
 
 CLASSES = ("boat", "airplane", "truck", "dog", "zebra", "horse", "bird", "train", "bus", "motorcycle")
 SFP_CLASSES = (
@@ -90,7 +89,7 @@ class SceneOptions(ObjectOptions):
 
 
 def scene_name(spelling: str) -> str:
-    """One name for the ways in which Places365 writes a scene.
+    """Returns one name for the ways in which Places365 writes a scene.
 
     >>> {scene_name(name) for name in ("/d/desert/sand", "desert-sand", "Desert/Sand")}
     {'desert/sand'}

@@ -1,37 +1,35 @@
-"""Places365 (Zhou et al., 2017): finding the pictures of a scene, in either of its layouts."""
+"""What goes behind each object: a colour, or a picture of a scene of Places365 (Zhou et al., 2017)."""
 
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
-
-from data_prep.findings import first_few
+from data_prep.decode import SUFFIXES
 from data_prep.objects.options import scene_name
-from data_prep.photos.decode import SUFFIXES
-from data_prep.photos.names import printable
-from data_prep.support.errors import InputError, file_errors
+from data_prep.support.errors import InputError, file_errors, first_few, printable
 from data_prep.support.files import data_folder, user_path
+from collections import Counter
+import torch
+from torch import Tensor
+from data_prep.decode import decode
+from data_prep.findings import Findings, Skipped
+from data_prep.image_files import make_pictures
+from data_prep.support.errors import unknown
+from data_prep.objects.options import COLOURS
+from data_prep.support.errors import InputError, first_few, printable
 
 # What the publisher's archives unpack to, and what torchvision renames those to.
 INNER_FOLDERS = (
     "data_256", "data_256_standard", "data_large", "data_large_standard",
     "places365_standard/train", "train",
 )  # fmt: skip
-# Spelling cannot tell that a coast is like a beach. MiniPlaces has these.
-LOOKALIKES = {
-    "beach": "coast",
-    "building_facade": "skyscraper",
-    "crevasse": "iceberg",
-    "forest/broadleaf": "rainforest",
-    "ball_pit": "candy_store",
-    "kasbah": "monastery/outdoor",
-}
-MOST_LISTED = 40
 ADVICE = (
     "Unpack train_256_places365standard.tar or places365standard_easyformat.tar, from places2.csail.mit.edu, "
     "into $EVIL_DATA/places365, or give places=DIR. Only the chosen scenes' folders are needed. "
     "objects=stand-in draws objects and scenes, and needs no files."
 )
+SPARE = 10  # pictures of a scene beyond those needed, in case some are unreadable or copies
+Backgrounds = tuple[Tensor, list[str]]  # pixels of shape (n, 3, size, size), and the origin of each
 
 
 class Places(NamedTuple):
@@ -49,7 +47,7 @@ def find_places(setting: str | Path | None, scenes: Sequence[str]) -> Places:
     root = next((folder / inner for inner in INNER_FOLDERS if (folder / inner).is_dir()), folder)
     pictures = {scene: _pictures_of(root, scene) for scene in scenes}
     if missing := [scene for scene in scenes if not pictures[scene]]:
-        raise _missing_scenes(root, missing, scenes)
+        raise _missing_scene(root, missing[0])
     return Places(printable(folder.resolve().name), root, pictures)
 
 
@@ -65,45 +63,66 @@ def usual_folder() -> Path:
 def _pictures_of(root: Path, scene: str) -> list[Path]:
     for folder in (root / scene[:1] / scene, root / scene.replace("/", "-"), root / scene):
         if folder.is_dir():
-            return sorted(folder / name for name in _listing(folder) if _is_picture(name))
+            files = (path for path in folder.iterdir() if not path.name.startswith("."))
+            return sorted(path for path in files if path.suffix.lower() in SUFFIXES)
     return []
 
 
-def _listing(folder: Path) -> list[str]:
-    return [path.name for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
-
-
-def _is_picture(name: str) -> bool:
-    return Path(name).suffix.lower() in SUFFIXES
-
-
-def _available(root: Path, below: Path = Path()) -> list[str]:
-    """Scenes are at most three folders deep, as in d/desert/sand."""
-    names = _listing(root / below)
-    if below.parts and any(map(_is_picture, names)):
-        return [scene_name(below.as_posix())]
-    inner = [below / name for name in names if len(below.parts) < 3 and (root / below / name).is_dir()]
-    return [scene for folder in inner for scene in _available(root, folder)]
-
-
-def _missing_scenes(root: Path, missing: Sequence[str], scenes: Sequence[str]) -> InputError:
-    available = sorted(scene for scene in _available(root) if _pictures_of(root, scene))
-    if not available:
+def _missing_scene(root: Path, scene: str) -> InputError:
+    """Returns the error that lists the scenes there are. They lie at most three deep, as d/desert/sand."""
+    folders = [folder for pattern in ("*/", "*/*/", "*/*/*/") for folder in root.glob(pattern)]
+    names = {scene_name(folder.relative_to(root).as_posix()) for folder in folders}
+    if not (available := [printable(name) for name in names if _pictures_of(root, name)]):
         return InputError(f"{root} has no scenes such as b/beach/ or train/beach/. {ADVICE}")
-    spare, lines, instead = [scene for scene in available if scene not in scenes], [], {}
-    for scene in missing:
-        alike = [LOOKALIKES[scene]] if LOOKALIKES.get(scene) in spare else []
-        nearest = list(dict.fromkeys(alike + get_close_matches(scene, spare, cutoff=0.5)))
-        lines.append(
-            f"{scene}: " + (f"the nearest is {' or '.join(nearest)}" if nearest else "none is like it")
-        )
-        if nearest:
-            instead[scene] = nearest[0]
-            spare.remove(nearest[0])
-    mend = "Name one for each class with scenes=a,b,..."
-    if len(instead) == len(missing):
-        mend = f"Try scenes={','.join(instead.get(scene, scene) for scene in scenes)}"
-    return InputError(
-        "\n  ".join([f"{root} has no pictures of these scenes:", *lines])
-        + f"\nIt has: {printable(', '.join(first_few(available, MOST_LISTED)))}.\n{mend}"
-    )
+    return InputError(f"{root}: {unknown('scene', scene, available)} Name one for each class with scenes=.")
+
+
+def colours_behind(attributes: Tensor, size: int) -> Backgrounds:
+    pixels = COLOURS[attributes][:, :, None, None].expand(-1, -1, size, size)
+    return pixels, [f"colour={colour}" for colour in attributes.tolist()]
+
+
+def scenes_behind(
+    places: Places, attributes: Tensor, splits: Tensor, size: int, seed: int, findings: Findings
+) -> Backgrounds:
+    """Returns a picture of its scene for each image. If there are too few, they repeat within a split."""
+    generator = torch.Generator().manual_seed(seed)
+    drawn: list[tuple[Path, int]] = []
+    for scene, files in enumerate(places.pictures.values()):
+        order = torch.randperm(len(files), generator=generator)[: int((attributes == scene).sum()) + SPARE]
+        drawn += [(files[index], scene) for index in order.tolist()]
+    jobs = [(path, size) for path, _ in drawn]
+    pixels, decoded = make_pictures("Reading scenes", decode, jobs, (3, size, size))
+    names = [printable(path.relative_to(places.root).as_posix()) for path, _ in drawn]
+    pools: list[list[int]] = [[] for _ in places.pictures]
+    findings.add(sorted(zip(names, decoded, strict=True)))
+    seen = set()
+    for row, ((_, scene), notes) in enumerate(zip(drawn, decoded, strict=True)):
+        if notes.digest in seen:
+            findings.skipped.append(Skipped(names[row], "a copy of another scene picture"))
+        elif notes.digest:
+            seen.add(notes.digest)
+            pools[scene].append(row)
+
+    chosen = torch.empty_like(attributes)
+    for scene, (name, pool) in enumerate(zip(places.pictures, pools, strict=True)):
+        if len(pool) < len(splits.unique()):
+            damaged = "".join(f"\n  {line}" for line in first_few(findings.unreadable))
+            raise InputError(
+                f"Each split needs a picture of its own of the scene {name}, but only {len(pool)} in "
+                f"{places.root} are readable and different. Add some, or choose another scene.{damaged}"
+            )
+        chosen[attributes == scene] = _share_out(torch.tensor(pool), splits[attributes == scene])
+    return pixels[chosen], [f"scene={names[row]}" for row in chosen.tolist()]
+
+
+def _share_out(pool: Tensor, splits: Tensor) -> Tensor:
+    """Returns a picture for each image. Each split goes round its own part of `pool`, sized by its need."""
+    chosen, waiting = torch.empty_like(splits), len(splits)
+    needs = Counter(splits.tolist()).most_common()
+    while needs:
+        split, need = needs.pop()  # the smallest first, so that rounding never leaves it without
+        share = max(1, len(pool) * need // waiting)
+        chosen[splits == split] = pool[torch.arange(need) % share]
+        pool, waiting = pool[share:], waiting - need
+    return chosen

@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 
 from data_prep.findings import Skipped
-from data_prep.photos.index import ImageIndex, PhotoOptions
-from data_prep.photos.listing import FOLDER, ONLY_DOMAIN
-from data_prep.photos.names import find_name, folded
-from data_prep.photos.split_names import split_in
+from data_prep.photos.index import ImageIndex
+from data_prep.photos.listing import FOLDER, ONLY_DOMAIN, PhotoOptions
+from data_prep.photos.names import find_name, folded, split_in
 from data_prep.support.errors import InputError
 
 HELD_OUT_SHARE = 0.2
 
 
 def held_out(units: pd.Series, seed: int, stratum: int) -> pd.Index:
-    """The rows of whole units that come to about a fifth. Of single images, these are DomainBed's "out"
-    images of the domain `stratum`, for its trial seed `seed`."""
+    """Returns the rows of whole units that come to about a fifth.
+
+    Where each unit is one image, these are DomainBed's "out" images of the domain `stratum` for that seed.
+    """
     numbers = pd.factorize(units)[0]
     sizes = np.bincount(numbers)
     digest = hashlib.md5(str((seed, stratum)).encode(), usedforsecurity=False).hexdigest()
@@ -36,19 +37,15 @@ def held_out(units: pd.Series, seed: int, stratum: int) -> pd.Index:
 
 
 def choose_test_domain(index: ImageIndex, wanted: str | None) -> int | None:
-    """None if the listing marks its own test images, or has no domains."""
+    """Returns the domain to leave out, or None if the listing marks its test images or has no domains."""
     listing, domains = index.listing, index.domains
     if wanted is None and ((index.rows["split"] == "test").any() or is_drawn(index)):
         return None
     if len(domains) < 2:
-        raise InputError(
-            f"{listing.name} has one domain, {domains[0]!r}, so none can be left out for the test. "
-            + (
-                "Leave test_domain unset, or name a table's domains with domain_column."
-                if wanted is not None and (listing.source != FOLDER or domains == (ONLY_DOMAIN,))
-                else "If that folder holds your domains or your classes, name it instead."
-            )
-        )
+        advice = "Leave test_domain unset, or name a table's domains with domain_column."
+        if _is_lone_folder(index):
+            advice = "If that folder holds your domains or your classes, name it instead."
+        raise InputError(f"{listing.name} has one domain, {domains[0]!r}, so none can be left out. {advice}")
     if wanted is not None:
         return find_name("test domain", wanted, domains)
     if "test" in (names := [folded(name) for name in domains]):
@@ -64,19 +61,23 @@ def choose_test_domain(index: ImageIndex, wanted: str | None) -> int | None:
 
 
 def is_drawn(index: ImageIndex) -> bool:
-    """Whether there is neither a test split nor a domain to leave out. A lone folder may hide either."""
-    lone_folder = index.listing.source == FOLDER and index.domains != (ONLY_DOMAIN,)
-    return len(index.domains) == 1 and not lone_folder and not (index.rows["split"] == "test").any()
+    """Returns whether the test set must be drawn, as there is no test split and no domain to leave out."""
+    return len(index.domains) == 1 and not _is_lone_folder(index) and "test" not in set(index.rows["split"])
+
+
+def _is_lone_folder(index: ImageIndex) -> bool:
+    """Returns whether the one domain is a folder, which may hide the user's own domains or splits."""
+    return index.listing.source == FOLDER and index.domains != (ONLY_DOMAIN,)
 
 
 def assign(
     index: ImageIndex, test_domain: int | None, options: PhotoOptions
 ) -> tuple[pd.Series, list[Skipped]]:
-    """Each row's split, or "" if it is not used; and those that are left out so that nothing leaks."""
+    """Returns each row's split, or "" if it is not used, and those that are left out so that none leaks."""
     # DomainBed leaves no file out, so the unreadable ones keep their places in its splits.
     rows = index.listed if index.listing.spare_for_oracle else index.rows
     domains, split = rows.domain, rows["split"].replace("", "train")
-    units = rows["unit"] if "unit" in rows else rows.index.to_series()
+    units = rows.get("unit", rows.index.to_series())
     strata = rows.label if is_drawn(index) else domains
 
     def move_a_fifth(source: str, target: str) -> None:
@@ -112,7 +113,7 @@ def assign(
 
 
 def _spare_named_splits(index: ImageIndex, split: pd.Series) -> None:
-    """Beside a domain called `train`, `val` and `test2` are not for training. It changes `split`."""
+    """Takes domains with names such as `val` and `test2` out of training, if another is called `train`."""
     called = index.rows.domain.map(dict(enumerate(map(split_in, index.domains))))
     unmarked = (split == "train") & (index.rows["split"] == "")
     if (unmarked & (called == "train")).any():
@@ -121,7 +122,7 @@ def _spare_named_splits(index: ImageIndex, split: pd.Series) -> None:
 
 
 def _leave_out_shared(index: ImageIndex, split: pd.Series) -> list[Skipped]:
-    """The test sets stay whole, and validation comes before training. It changes `split`."""
+    """Drops the rows that share a unit with a later split, and returns them. The test sets stay whole."""
     rows, left = index.rows, []
     for kept, name, earlier in (
         (("test", "id_test", "ood_validation"), "test", ("train", "validation")),

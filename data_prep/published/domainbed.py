@@ -5,16 +5,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
-
 import pandas as pd
-
 from data_prep.download import download
 from data_prep.findings import Skipped
-from data_prep.photos.folder import classed
+from data_prep.photos.listing import Listing, MISPLACED, walk
+import json
+from data_prep.photos.names import plain
+from data_prep.published.releases import DownloadOptions, Release, RootOptions, downloads_folder
+from data_prep.support.errors import InputError, printable, reading
 from data_prep.photos.listing import Listing
-from data_prep.photos.names import printable
-from data_prep.published.releases import DownloadOptions, Release, RootOptions, bare, downloads_folder
-from data_prep.support.errors import InputError, reading
+from data_prep.published.releases import DownloadOptions
+from data_prep.support.errors import reading
 
 # torchvision's ImageFolder takes no others, and one image more would change the whole split.
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
@@ -55,9 +56,11 @@ class DomainSet(Release):
     ) -> Listing:
         skipped: list[Skipped] = []
         rows = []
-        for parts in classed(root, skipped, options.skip_unreadable):
+        for parts in walk(root, skipped, options.skip_unreadable):
             path = "/".join(parts)
-            if path in duplicates:
+            if len(parts) < 3:
+                skipped.append(Skipped(printable(path), MISPLACED))
+            elif path in duplicates:
                 skipped.append(Skipped(path, "on DomainBed's list of duplicates"))
             elif not path.lower().endswith(SUFFIXES):
                 skipped.append(Skipped(printable(path), "a kind of file that DomainBed does not read"))
@@ -67,8 +70,8 @@ class DomainSet(Release):
 
     def listing(self, root: Path, rows: Iterable[Row], skipped: Sequence[Skipped], hint: str) -> Listing:
         table = pd.DataFrame(sorted(rows), columns=Row._fields, dtype=object)
-        found, usual = list(table.domain.unique()), {bare(domain): domain for domain in self.domains}
-        if sorted(map(bare, found)) != sorted(usual):
+        found, usual = list(table.domain.unique()), {plain(domain): domain for domain in self.domains}
+        if sorted(map(plain, found)) != sorted(usual):
             has = f"the domains {printable(', '.join(found))}" if found else "no images of any domain"
             raise InputError(f"{root} is not {self.title}: it has {has}. {self.advice}")
         classes = sorted(table.label.unique())
@@ -76,7 +79,7 @@ class DomainSet(Release):
         columns = {
             "path": table.folder + "/" + table.file,
             "label": table.label,
-            "domain": table.domain.map({domain: usual[bare(domain)] for domain in found}),
+            "domain": table.domain.map({domain: usual[plain(domain)] for domain in found}),
         }
         return Listing(
             self.name,
@@ -133,7 +136,7 @@ DOMAIN_NET = DomainSet(
 
 
 def list_domain_net(options: DownloadOptions) -> Listing:
-    """DomainBed deletes the duplicates on its list. A copy that it prepared needs no list."""
+    """Lists DomainNet without DomainBed's duplicates. A copy that DomainBed prepared has none."""
     root = DOMAIN_NET.locate(options.root, options.download)
     advice = f"To leave out DomainBed's duplicates, save {DUPLICATES_URL} in {root}"
     path = root / DUPLICATES if (root / DUPLICATES).exists() else downloads_folder() / DUPLICATES
@@ -149,3 +152,46 @@ def list_domain_net(options: DownloadOptions) -> Listing:
 def _check_duplicates(path: Path) -> None:
     if hashlib.sha256(path.read_bytes()).hexdigest() != DUPLICATES_SHA256:
         raise ValueError("its checksum is wrong")
+
+
+# TerraIncognita is DomainBed's choice of four cameras and ten classes from Caltech Camera Traps.
+IMAGES, ANNOTATIONS = "eccv_18_all_images_sm", "eccv_18_annotation_files"
+PARTS = ("train", "cis_val", "cis_test", "trans_val", "trans_test")
+CLASSES = ("bird", "bobcat", "cat", "coyote", "dog", "empty", "opossum", "rabbit", "raccoon", "squirrel")
+LILA = "https://storage.googleapis.com/public-datasets-lila/caltechcameratraps"
+HINT = "Today's archives are reported to give 24,330."
+
+TERRA_INCOGNITA = DomainSet(
+    name="terra-incognita",
+    title="TerraIncognita",
+    folders=("terra_incognita",),
+    domains=("location_100", "location_38", "location_43", "location_46"),
+    layout=f"domain/class/image, or else the publisher's {IMAGES}/ and {ANNOTATIONS}/",
+    page="https://lila.science/datasets/caltech-camera-traps",
+    images=24_788,
+    classes=len(CLASSES),
+    archives=(f"{LILA}/eccv_18_all_images_sm.tar.gz", f"{LILA}/eccv_18_annotations.tar.gz"),
+)
+
+
+def list_terra_incognita(options: DownloadOptions) -> Listing:
+    root = TERRA_INCOGNITA.locate(options.root, options.download)
+    # DomainBed deletes these images last, so while they are there its folders may be half filled.
+    if not (root / IMAGES).is_dir():
+        return TERRA_INCOGNITA.list_folders(root, options, hint=HINT)
+    rows = {row for part in PARTS for row in _annotated(root / ANNOTATIONS / f"{part}_annotations.json")}
+    return TERRA_INCOGNITA.listing(root, rows, [], HINT)
+
+
+def _annotated(path: Path) -> list[Row]:
+    """Returns the rows of one file of annotations. A picture of two species is a sample of each."""
+    with reading(path, TERRA_INCOGNITA.advice):
+        content = json.loads(path.read_bytes())
+        names = {category["id"]: category["name"] for category in content["categories"]}
+        images = {image["id"]: image for image in content["images"]}
+        labelled = ((images[note["image_id"]], names[note["category_id"]]) for note in content["annotations"])
+        rows = (
+            Row(f"location_{image['location']}", label, IMAGES, image["file_name"])
+            for image, label in labelled
+        )
+        return [row for row in rows if row.domain in TERRA_INCOGNITA.domains and row.label in CLASSES]

@@ -1,32 +1,161 @@
 """ImageNet for training, with its variants as the test domains (EVIL's Table 6)."""
 
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+from data_prep.findings import Skipped
+from data_prep.photos.listing import walk
+from data_prep.published.releases import Release, read_json
+from data_prep.support.errors import InputError, printable, reading
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
-
 import numpy as np
 import pandas as pd
-
-from data_prep.dataset import DomainCount
-from data_prep.findings import Skipped
 from data_prep.photos.listing import Listing
-from data_prep.photos.names import folded, index_names, printable
-from data_prep.published.imagenet_variants import (
-    VARIANTS,
-    Labelled,
-    label_of_synset,
-    list_classes,
-    list_variant,
-    synsets,
-)
-from data_prep.published.metadata import read_columns
-from data_prep.published.releases import FixedSplitOptions, Release
-from data_prep.published.scores import VariantAccuracy
-from data_prep.support.errors import InputError, reading
+from data_prep.photos.names import folded, index_names
+from data_prep.published.releases import FixedSplitDownloadOptions, Release, read_columns
+import torch
+from torch import Tensor
+from collections.abc import Mapping
+from data_prep.benchmark import Scoring, Split, accuracies
+import json
 from data_prep.support.files import user_path
-from data_prep.support.options import option
+from data_prep.support.options import DomainCount, option
+
+BY_SYNSET = "a folder of images for each class, named like n01443537"
+BERKELEY = "https://people.eecs.berkeley.edu/~hendrycks"
+VARIANTS = {
+    "v2": Release(
+        title="ImageNetV2",
+        folders=("imagenetv2-matched-frequency-format-val", "ImageNetV2-matched-frequency"),
+        layout="the matched-frequency version's folders of images, named 0 to 999",
+        page="https://github.com/modestyachts/ImageNetV2",
+        images=10_000,
+        classes=1000,
+        archives=(
+            "https://huggingface.co/datasets/vaishaal/ImageNetV2/resolve/main/imagenetv2-matched-frequency.tar.gz",
+        ),
+    ),
+    "r": Release(
+        title="ImageNet-R",
+        folders=("imagenet-r",),
+        layout=BY_SYNSET,
+        page="https://github.com/hendrycks/imagenet-r",
+        images=30_000,
+        classes=200,
+        archives=(f"{BERKELEY}/imagenet-r.tar",),
+    ),
+    "a": Release(
+        title="ImageNet-A",
+        folders=("imagenet-a",),
+        layout=BY_SYNSET,
+        page="https://github.com/hendrycks/natural-adv-examples",
+        images=7_500,
+        classes=200,
+        archives=(f"{BERKELEY}/imagenet-a.tar",),
+    ),
+    "sketch": Release(
+        title="ImageNet-Sketch",
+        folders=("imagenet-sketch/sketch", "imagenet-sketch", "sketch"),
+        layout=BY_SYNSET,
+        page="https://github.com/HaohanWang/ImageNet-Sketch",
+        images=50_889,
+        classes=1000,
+    ),
+    "objectnet": Release(
+        title="ObjectNet",
+        folders=("objectnet-1.0",),
+        layout="images/ and mappings/",
+        page="https://objectnet.dev/download.html",
+        images=18_574,  # of the classes that ImageNet has too
+        classes=113,
+    ),
+}
+
+
+class Labelled(NamedTuple):
+    paths: list[str]
+    labels: list[int]  # places in `synsets()`
+
+
+@cache
+def synsets(subset: str = "") -> tuple[str, ...]:
+    """Returns WordNet's ids of the classes in the order of pretrained heads, or those of `r` or `a`."""
+    name = f"imagenet_{subset}_synsets.txt" if subset else "imagenet_synsets.txt"
+    return tuple((files("timm.data") / "_info" / name).read_text(encoding="utf-8").split())
+
+
+def label_of_synset(subset: str = "") -> dict[str, int]:
+    chosen = set(synsets(subset))
+    return {synset: label for label, synset in enumerate(synsets()) if synset in chosen}
+
+
+def list_classes(
+    folder: Path, prefix: str, label_of: Mapping[str, int], release: Release, skipped: list[Skipped]
+) -> Labelled:
+    """Returns the images in the class folders of `folder`, whose paths start with `prefix`."""
+    found = Labelled([], [])
+    for parts in walk(folder, skipped, parts=(prefix,)):
+        if len(parts) < 3 or parts[1] not in label_of:
+            problem = "lies in no class folder" if len(parts) < 3 else f"is not a class of {release.title}"
+            raise InputError(f"{printable(folder / parts[1])} {problem}. {release.advice}")
+        found.paths.append("/".join(parts))
+        found.labels.append(label_of[parts[1]])
+    if not found.paths:
+        raise InputError(f"{folder} has no images. {release.advice}")
+    return found
+
+
+def list_variant(name: str, folder: Path, skipped: list[Skipped]) -> tuple[Labelled, dict[int, int]]:
+    """Returns a variant's images, and the classes that may be predicted with the label of each."""
+    release, folder = VARIANTS[name], folder.absolute()
+    if name == "objectnet":
+        found, answers = _list_objectnet(folder, skipped)
+    else:
+        label_of = label_of_synset(name if name in ("r", "a") else "")
+        answers = {label: label for label in label_of.values()}
+        if name == "v2":  # its folders are the labels as numbers, which do not sort as text
+            label_of |= {str(label): label for label in answers}
+        found = list_classes(folder, folder.as_posix(), label_of, release, skipped)
+    release.check_counts(len(found.paths), len(set(found.labels)))
+    return found, answers
+
+
+def _list_objectnet(folder: Path, skipped: list[Skipped]) -> tuple[Labelled, dict[int, int]]:
+    """A class that spans several of ImageNet's takes the first as its label, and any of them is right."""
+    release, found = VARIANTS["objectnet"], Labelled([], [])
+    shared = _objectnet_classes(folder / "mappings", release.advice)
+    left_out = set()
+    for parts in walk(folder / "images", skipped, parts=((folder / "images").as_posix(),)):
+        if parts[1] in shared:
+            found.paths.append("/".join(parts))
+            found.labels.append(min(shared[parts[1]]))
+        else:
+            left_out.add(printable("/".join(parts[:2])))
+    if not found.paths:
+        raise InputError(f"{folder / 'images'} has no images of ImageNet's classes. {release.advice}")
+    skipped.extend(Skipped(item, "a class that ImageNet lacks") for item in sorted(left_out))
+    return found, {label: min(labels) for labels in shared.values() for label in labels}
+
+
+def _objectnet_classes(mappings: Path, advice: str) -> dict[str, Sequence[int]]:
+    """Returns ImageNet's labels for each folder that has any. ObjectNet gives them in WordNet's words."""
+    from timm.data import ImageNetInfo
+
+    describe = ImageNetInfo().label_name_to_description
+    label_of = {describe(synset): label for label, synset in enumerate(synsets())}
+    with reading(path := mappings / "objectnet_to_imagenet_1k.json", advice):
+        described = {name: words.split("; ") for name, words in json.loads(path.read_bytes()).items()}
+        if strangers := sorted({words for each in described.values() for words in each} - label_of.keys()):
+            raise ValueError(f"{strangers[0]!r} is not a class of ImageNet")
+    with reading(path := mappings / "folder_to_objectnet_label.json", advice):
+        folder_of = {name: folder for folder, name in json.loads(path.read_bytes()).items()}
+        return {folder_of[name]: [label_of[words] for words in each] for name, each in described.items()}
+
 
 Variant = Literal["v2", "r", "a", "sketch", "objectnet"]
 VALIDATION_ONE_IN = 50
@@ -47,7 +176,7 @@ IMAGENET_VAL = replace(IMAGENET, title="ImageNet's val", images=50_000)
 
 
 @dataclass(frozen=True)
-class ImageNetOptions(FixedSplitOptions):
+class ImageNetOptions(FixedSplitDownloadOptions):
     variants: tuple[Variant, ...] = option(tuple(VARIANTS), "The test sets")
     train_domains: DomainCount | None = option(None, "Invent so many training domains, from the files' sizes")
     domain_file: str | None = option(None, "A CSV of path and domain for the training images, in their place")
@@ -58,6 +187,28 @@ class ImageNetOptions(FixedSplitOptions):
             raise InputError(f"variants is empty. Choose from: {', '.join(VARIANTS)}.")
         # One order, so that equal choices store equal.
         object.__setattr__(self, "variants", tuple(name for name in VARIANTS if name in self.variants))
+
+
+@dataclass(frozen=True)
+class VariantAccuracy(Scoring):
+    """ImageNet's variants, some of which ask for a choice among fewer classes."""
+
+    variants: Mapping[str, int]  # with their values of `Split.domains`
+    # For each variant, the classes that may be predicted and the label that each counts as.
+    answers: Mapping[str, Mapping[int, int]]
+
+    def predictions(self, logits: Tensor, split: Split) -> Tensor:
+        predictions = logits.argmax(1)
+        for name, domain in self.variants.items():
+            members = torch.nonzero(split.domains == domain)[:, 0]
+            allowed, counts_as = torch.tensor(sorted(self.answers[name].items())).T
+            if len(allowed) < logits.shape[1]:
+                predictions[members] = counts_as[logits[members[:, None], allowed].argmax(1)]
+        return predictions
+
+    def metrics(self, predictions: Tensor, split: Split) -> dict[str, float]:
+        each = accuracies(predictions == split.labels, split.domains, self.variants)
+        return each | {"mean_variant_accuracy": sum(each.values()) / len(each)} if each else {}
 
 
 def list_imagenet(options: ImageNetOptions) -> Listing:
@@ -101,7 +252,7 @@ def list_imagenet(options: ImageNetOptions) -> Listing:
 
 
 def _locate_variants(root: Path, options: ImageNetOptions) -> dict[str, Path]:
-    """All that are missing are named at once, and before the long listing of the training set."""
+    """Returns each variant's folder, or names all that are missing before the long listing starts."""
     folders: dict[str, Path] = {}
     problems = []
     for name in options.variants:
@@ -124,7 +275,7 @@ def _rows(found: Labelled, domain: str | Sequence[str], split: str | Sequence[st
 
 
 def _carve_validation(labels: Sequence[int], seed: int) -> list[str]:
-    """DomainBed's fifth would be a quarter of a million images, so it is a fiftieth of each class."""
+    """Returns each image's split. A fiftieth of each class validates, as a fifth would be too many."""
     generator = np.random.RandomState(seed)  # its stream is the same in every version of NumPy
     splits = ["train"] * len(labels)
     for members in pd.Series(labels).groupby(np.asarray(labels)).indices.values():
@@ -135,7 +286,7 @@ def _carve_validation(labels: Sequence[int], seed: int) -> list[str]:
 
 
 def _size_bands(root: Path, paths: Sequence[str], count: int) -> list[str]:
-    """A file's size follows its resolution and detail, and is known with no label and no decoding."""
+    """Returns invented domains, by file size, which is known with no label and no decoding."""
     if count > len(paths):
         raise InputError(
             f"train_domains is {count}, but there are only {len(paths)} training images. Lower it."
@@ -153,7 +304,7 @@ def _size_bands(root: Path, paths: Sequence[str], count: int) -> list[str]:
 
 
 def _given_domains(table: Path, paths: Sequence[str]) -> list[str]:
-    """Matched by file name, which is unique in ImageNet, so that a path may start anywhere."""
+    """Returns the domains that a table gives. ImageNet's file names are unique, so they are matched."""
 
     def file_name(path: str) -> str:
         return path.replace("\\", "/").rpartition("/")[2].strip()

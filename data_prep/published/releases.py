@@ -6,13 +6,15 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from data_prep.archives import fetch_unpacked
-from data_prep.photos.index import PhotoOptions
+from data_prep.download import fetch_unpacked
+from data_prep.photos.listing import PhotoOptions
+from data_prep.photos.names import plain
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, user_path
-from data_prep.support.options import option
-
+from data_prep.support.options import Name, option
+import json
+from typing import Any
+import pandas as pd
 
 @dataclass(frozen=True)
 class RootOptions(PhotoOptions):
@@ -25,15 +27,20 @@ class DownloadOptions(RootOptions):
 
 
 @dataclass(frozen=True)
-class FixedSplitOptions(DownloadOptions):
+class FixedSplitOptions(RootOptions):
     """For a set whose publisher says which images are the test."""
 
-    test_domain: str | None = option(None, "Not for this set, which has its own test images")
+    test_domain: Name | None = option(None, "Not for this set, which has its own test images")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.test_domain is not None:
             raise InputError("This set has its own test images, so no domain is left out. Drop test_domain.")
+
+
+@dataclass(frozen=True)
+class FixedSplitDownloadOptions(FixedSplitOptions, DownloadOptions):
+    """For such a set, if it can also be downloaded."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Release:
         return f"The folder must hold {self.layout}. Get {self.title} from {self.page}"
 
     def locate(self, root: str | None = None, download: bool = False, near: Sequence[Path] = ()) -> Path:
-        """`root`, or else the set's folder in one of `near`, under EVIL_DATA or in the cache."""
+        """Returns `root`, or else the set's folder in one of `near`, under EVIL_DATA or in the cache."""
         if root is not None:
             folder = user_path(root)
             if not root or not folder.is_dir():
@@ -73,13 +80,13 @@ class Release:
         raise InputError(f"{self.title} was not found. {where}{fetch}. {self.advice}")
 
     def require_folders(self, *folders: Path) -> None:
-        """Said once here, and not for each of their images."""
+        """Refuses a missing folder once, so that each of its images need not be reported."""
         for folder in folders:
             if not folder.is_dir():
                 raise InputError(f"There is no folder {folder}. {self.advice}")
 
     def check_counts(self, images: int, classes: int, hint: str = "") -> None:
-        """Only a warning, because a subset is a fair thing to try a method on."""
+        """Warns of other counts than the published ones. A subset is a fair thing to try a method on."""
         differences = [
             f"{found:,} {kind} where the published set has {published:,}"
             for kind, found, published in (
@@ -94,12 +101,12 @@ class Release:
 
     def _inside(self, place: Path) -> Path | None:
         # Empty if the place is open to pass through, and not to list.
-        present = {bare(folder.name): folder for folder in sorted(place.glob("[!.]*/"))}
+        present = {plain(folder.name): folder for folder in sorted(place.glob("[!.]*/"))}
         for name in self.folders:
             if os.path.isdir(place / name):  # noqa: PTH112 - pathlib raises if the place is closed
                 return place / name
-            if bare(name) in present:
-                return present[bare(name)]
+            if plain(name) in present:
+                return present[plain(name)]
         return None
 
 
@@ -107,6 +114,15 @@ def downloads_folder() -> Path:
     return cache_folder() / "published"
 
 
-def bare(name: str) -> str:
-    """Equal for `Real World`, `Real_World` and `realworld`."""
-    return re.sub(r"[\W_]", "", name.casefold())
+def read_columns(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+    """Returns these columns of a CSV as text, so that no name is taken for a number or for a missing value."""
+    table = pd.read_csv(
+        path, usecols=lambda name: name in columns, dtype=object, na_filter=False, encoding="utf-8"
+    )
+    if missing := [name for name in columns if name not in table]:
+        raise KeyError(missing[0])
+    if table.empty:
+        raise ValueError("it has no rows")
+    return table
+
+

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from data_prep.dataset import DomainCount
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import index_names
-from data_prep.published.metadata import read_columns
-from data_prep.published.releases import FixedSplitOptions, Release
-from data_prep.published.scores import MacroF1, WorstRegion
+from data_prep.published.releases import FixedSplitDownloadOptions, Release, read_columns
+import torch
+from torch import Tensor
+from collections.abc import Mapping
+from data_prep.benchmark import Scoring, Split, accuracies
 from data_prep.support.errors import InputError, reading
-from data_prep.support.options import option
+from data_prep.support.options import DomainCount, option
 
 OUR_SPLITS = {
     "train": "train",
@@ -48,8 +49,30 @@ FMOW = Release(
 
 
 @dataclass(frozen=True)
-class WildsOptions(FixedSplitOptions):
+class WildsOptions(FixedSplitDownloadOptions):
     train_domains: DomainCount = option(4, "How many domains the training cameras or years are pooled into")
+
+
+class MacroF1(Scoring):
+    """As in WILDS, the mean is over the classes that the split has, whatever else is predicted."""
+
+    def metrics(self, predictions: Tensor, split: Split) -> dict[str, float]:
+        labels = split.labels
+        size = int(torch.cat([labels, predictions]).max()) + 1
+        actual, predicted, right = (
+            classes.bincount(minlength=size).double()
+            for classes in (labels, predictions, labels[predictions == labels])
+        )
+        return {"macro_f1": (2 * right / (actual + predicted))[actual > 0].mean().item()}
+
+
+@dataclass(frozen=True)
+class WorstRegion(Scoring):
+    regions: Mapping[str, int]  # those that count, with their values of `Split.attributes`
+
+    def metrics(self, predictions: Tensor, split: Split) -> dict[str, float]:
+        each = accuracies(predictions == split.labels, split.attributes, self.regions)
+        return each | {"worst_region_accuracy": min(each.values())} if each else {}
 
 
 def list_iwildcam(options: WildsOptions) -> Listing:
@@ -113,7 +136,7 @@ def list_fmow(options: WildsOptions) -> Listing:
 
 
 def _split_by_time(original: pd.Series, years: pd.Series) -> pd.Series:
-    """WILDS's split of each FMoW row that is in one."""
+    """Returns WILDS's split of each FMoW row that is in one."""
     early, late = years < OOD_VALIDATION_FROM, years >= TEST_FROM
     members = {
         "train": early & (original == "train"),
@@ -127,7 +150,7 @@ def _split_by_time(original: pd.Series, years: pd.Series) -> pd.Series:
 
 
 def _our_splits(theirs: pd.Series) -> pd.Series:
-    """Without one of the five, the common builder would make up its own and call it WILDS's."""
+    """Returns our names for WILDS's splits. All five must be there, or one would be drawn in its place."""
     found = set(theirs)
     if found != OUR_SPLITS.keys():
         raise ValueError(f"its splits are {sorted(found)}, not {sorted(OUR_SPLITS)}")
@@ -135,7 +158,7 @@ def _our_splits(theirs: pd.Series) -> pd.Series:
 
 
 def _pool(sources: pd.Series, splits: pd.Series, count: int, kind: str) -> pd.Series:
-    """Each row's domain. Largest first, each source joins the pool with the fewest training images."""
+    """Returns each row's domain. Largest first, a source joins the pool with the fewest training images."""
     familiar = ~splits.isin(["ood_validation", "test"])
     sizes = (splits[familiar] == "train").groupby(sources[familiar]).sum()
     if (available := int((sizes > 0).sum())) < count:
@@ -151,7 +174,7 @@ def _pool(sources: pd.Series, splits: pd.Series, count: int, kind: str) -> pd.Se
 
 
 def _species(path: Path, labels: list[int]) -> dict[int, str]:
-    """WILDS itself needs no names, so a copy may lack them."""
+    """Returns the name of each label. WILDS itself needs no names, so a copy may lack them."""
     if not path.exists():
         return {label: str(label) for label in labels}
     with reading(path, IWILDCAM.advice):

@@ -1,1 +1,1 @@
-"""What both packages stand on: errors, checked options, atomic files and progress bars."""
+"""What both packages stand on: errors, checked options, atomic files, progress bars and fonts."""

@@ -1,10 +1,17 @@
-"""The error that a user can mend."""
+"""The error that a user can mend, and the wording of its messages."""
 
-from collections.abc import Iterable, Iterator
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
+
+import numpy as np
+import psutil
+
+OUT_OF_MEMORY = re.compile("out of memory|DefaultCPUAllocator|bad_alloc")  # torch's words
 
 
 class InputError(ValueError):
@@ -40,7 +47,7 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 
 @contextmanager
 def file_errors(action: str = "", advice: str = "") -> Iterator[None]:
-    """What the system refuses is the user's to mend. Without an `action`, its file is named."""
+    """Turns an `OSError` into an `InputError` that names the `action`, or else the file."""
     try:
         yield
     except OSError as error:
@@ -50,7 +57,7 @@ def file_errors(action: str = "", advice: str = "") -> Iterator[None]:
 
 @contextmanager
 def reading(path: Path, advice: str) -> Iterator[None]:
-    """Blames `path` for what goes wrong in making sense of its content."""
+    """Turns a failure to parse the file at `path` into an `InputError` that names it."""
     try:
         with file_errors(f"read {path}", advice):
             yield
@@ -59,3 +66,39 @@ def reading(path: Path, advice: str) -> Iterator[None]:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise InputError(f"{path} is not as expected: {problem.rstrip('.')}. {advice}") from error
+
+
+def require_memory(size: int) -> None:
+    """Raises `MemoryError` now if `size` bytes cannot fit, since the system may kill the process later."""
+    if size > psutil.virtual_memory().total:
+        raise MemoryError
+    np.empty(size, np.uint8)  # costs nothing while untouched, and fails under a limit such as ulimit's
+
+
+@contextmanager
+def memory_errors(message: str) -> Iterator[None]:
+    """Turns a lack of memory into an `InputError`, whose `message` should name the option to lower."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not OUT_OF_MEMORY.search(str(error)):
+            raise
+        raise InputError(message) from error
+
+
+def printable(name: object) -> str:
+    """Returns a name with escapes for its control characters, and for bytes that are not UTF-8."""
+    text = str(name)
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def first_few(entries: Sequence[object], shown: int = 10) -> list[str]:
+    """Returns the first entries as text, followed by a count of the others.
+
+    >>> first_few("abcde", 2)
+    ['a', 'b', 'and 3 more']
+    """
+    more = [f"and {len(entries) - shown:,} more"] if len(entries) > shown else []
+    return [*map(str, entries[:shown]), *more]

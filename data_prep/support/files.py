@@ -15,13 +15,13 @@ from data_prep.support.errors import InputError, file_errors
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
-    """With `~` expanded. As in a shell, an unknown `~name` stays as it is, where pathlib would raise."""
+    """Returns the path with `~` expanded. An unknown `~name` stays as it is, where pathlib would raise."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 @file_errors()
 def data_folder() -> Path | None:
-    """`EVIL_DATA`: the user's sources. Never written to."""
+    """Returns the folder of the user's datasets, `EVIL_DATA`, if it is set. We never write to it."""
     if not (setting := os.environ.get("EVIL_DATA")):
         return None
     folder = user_path(setting)
@@ -31,7 +31,7 @@ def data_folder() -> Path | None:
 
 
 def cache_folder() -> Path:
-    """`EVIL_CACHE`: downloads and finished runs. Safe to delete."""
+    """Returns the folder of downloads and finished runs, `EVIL_CACHE`, which is safe to delete."""
     return user_path(os.environ.get("EVIL_CACHE") or user_cache_path("evil-sfp"))
 
 
@@ -85,8 +85,9 @@ def _receipt(path: Path, content: BufferedReader | BytesIO) -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old file or the whole new one. A file that is there keeps its mode, owner and links.
+    """Writes a file so that readers see either the old content or all of the new.
 
+    A file that is there keeps its mode, owner and links.
     Only writing into a file keeps its hard links, so such a file is not replaced in one step.
     """
     target = Path(os.path.realpath(path))

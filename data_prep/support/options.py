@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, fields
 from functools import cache
 from itertools import islice
 from numbers import Real
-from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NewType, Self, get_args, get_origin, get_type_hints
 
 from data_prep.support.errors import InputError, unknown
 
@@ -27,6 +27,8 @@ class Bounds:
 Count = Annotated[int, Bounds("at least 1", lambda value: value >= 1)]
 TwoOrMore = Annotated[int, Bounds("at least 2", lambda value: value >= 2)]
 ImageSize = Annotated[int, Bounds("from 16 to 1024", lambda value: 16 <= value <= 1024)]
+ImageCount = Annotated[int, Bounds("from 1 to 1,000,000,000", lambda value: 1 <= value <= 10**9)]
+DomainCount = Annotated[int, Bounds("from 2 to 1,000", lambda value: 2 <= value <= 1000)]
 Seed = Annotated[int, Bounds("from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32)]
 Weight = Annotated[float, Bounds("at least 0", lambda value: value >= 0)]
 Positive = Annotated[float, Bounds("above 0", lambda value: value > 0)]
@@ -35,14 +37,18 @@ Period = Annotated[
 ]
 Share = Annotated[float, Bounds("from 0 to 1", lambda value: 0 <= value <= 1)]
 ShareBelowOne = Annotated[float, Bounds("at least 0 and below 1", lambda value: 0 <= value < 1)]
+Name = NewType("Name", str)  # text that may be given as a whole number, such as the domain 2019
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 MOST_ITEMS = 10_000  # of a value that is a list
 
 
 def option(default: Any, meaning: str = "", search: tuple[float, float] | None = None) -> Any:
-    """An option, with the line that describes it, and the range in which a search draws it log-uniformly.
+    """Declares an option: its default, a line that describes it, and the range that a search draws from.
 
-    >>> option(2.0, "How much easy samples are discounted", search=(0.5, 5)).default
+    A search draws it log-uniformly.
+
+    >>> import evil_lib
+    >>> evil_lib.option(2.0, "How much easy samples are discounted", search=(0.5, 5)).default
     2.0
     """
     if search is not None and not (len(search) == 2 and 0 < search[0] <= search[1]):
@@ -77,7 +83,7 @@ def refuse_unknown(given: Iterable[str], known: Iterable[str], kind: str = "opti
 
 
 def convert(name: str, value: Any, annotation: Any) -> Any:
-    """`value` as the annotated type."""
+    """Returns `value` as the annotated type, or raises an `InputError` that names the option."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if annotation is Any:  # its class checks it
         return value
@@ -98,6 +104,8 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
         if str(value).lower() not in TRUTH:
             raise InputError(f"{name} must be true or false, but got {value!r}.")
         return TRUTH[str(value).lower()]
+    if annotation is Name:
+        return convert(name, str(value) if type(value) is int else value, str)
     if annotation is str:
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
         if not isinstance(value, str) or "\0" in value:  # which no path or command can hold

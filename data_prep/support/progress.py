@@ -13,7 +13,7 @@ LOG_LINES = 5
 
 
 def progress_mode() -> str:
-    """`EVIL_PROGRESS`, or else what suits the output."""
+    """Returns "bar", "log" or "off": what `EVIL_PROGRESS` says, or else what suits the output."""
     if setting := os.environ.get("EVIL_PROGRESS"):
         return convert("EVIL_PROGRESS", setting, Literal["bar", "log", "off"])
     return "bar" if "ipykernel" in sys.modules or sys.stderr.isatty() else "log"

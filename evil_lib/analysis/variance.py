@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.errors import InputError
-from data_prep.support.memory import memory_errors, require_memory
+from data_prep.support.errors import InputError, memory_errors, require_memory
 from evil_lib.analysis.snapshot import as_column, flatten, snapshot
 from evil_lib.devices import true_float32
 

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 import data_prep
 from data_prep.catalogue import OPTIONS, find
-from data_prep.samples import contact_sheet
 from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import cache_folder, check_output, check_place, user_path, write_output
 from data_prep.support.options import Bounds, Positive, convert
@@ -56,7 +55,7 @@ def run_inspect(arguments: argparse.Namespace) -> None:
     inventory = data_prep.inspect(arguments.dataset, **gather_options(arguments))
     pictures = None
     if inventory.pictures:
-        sheet = contact_sheet(inventory.pictures.values(), font_with)
+        sheet = inventory.contact_sheet().png(font_with)
         usual = cache_folder() / "pictures" / f"{hashlib.sha256(sheet).hexdigest()[:12]}.png"
         pictures = user_path(arguments.pictures or usual)
         write_output(pictures, sheet, arguments.overwrite or not arguments.pictures)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import data_prep
 from data_prep.benchmark import Benchmark, Split
 from data_prep.catalogue import Source, find
-from data_prep.photos.index import PhotoOptions
+from data_prep.photos.listing import PhotoOptions
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert, refuse_unknown

@@ -16,7 +16,7 @@ from unittest.mock import patch
 import nbformat
 import torch
 
-from data_prep.digits import load_digits
+from data_prep.mnist import load_digits
 from data_prep.objects.places import usual_folder
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, make_folder, write_atomically

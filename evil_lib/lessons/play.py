@@ -13,10 +13,10 @@ from IPython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from data_prep import full_colored_mnist
+from data_prep import mnist
 from data_prep.benchmark import Benchmark
 from data_prep.bias import choose_attributes
-from data_prep.digits import load_digits
+from data_prep.mnist import load_digits
 from data_prep.preview import grid_rows
 from data_prep.support.errors import InputError
 from data_prep.support.options import Share, convert
@@ -138,7 +138,7 @@ def bias(ratio: float = 0.8, paint: str = "background") -> None:
         labels = digits.labels[rows]
         chosen = choose_attributes(labels, ratio, 10, torch.Generator().manual_seed(0))
         title = f"{int((chosen == labels).sum())} of these {len(rows)} images have their class's colour"
-        return toys.painted(full_colored_mnist.paint(digits.images[rows], chosen, paint), title)
+        return toys.painted(mnist.paint(digits.images[rows], chosen, paint), title)
 
     ratios = (np.arange(11) / 10).tolist()
     sliders(draw, "Coloured digits", ratio=(ratios, ratio), paint=(["background", "digit"], paint))
@@ -190,7 +190,7 @@ def colours(runs: Mapping[str, Run], data: Benchmark) -> None:
 
     def draw(digit: int, example: int) -> Figure:
         ink = digits.images[data.test.sources[data.test.labels == digit][example - 1]]
-        images = full_colored_mnist.paint(ink.expand(10, -1, -1), torch.arange(10), data.options["paint"])
+        images = mnist.paint(ink.expand(10, -1, -1), torch.arange(10), data.options["paint"])
         chances = {name: predict(run.model, images).softmax(1) for name, run in runs.items()}
         return toys.guesses(images, digit, chances)
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from data_prep.published.imagenet_variants import synsets
+from data_prep.published.imagenet import synsets
 from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import user_path
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from data_prep.catalogue import OPTIONS, Source, find
-from data_prep.photos.index import PhotoOptions
+from data_prep.photos.listing import PhotoOptions
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.options import Options
 from evil_lib.methods import PARTS, method_name, parse_method

@@ -12,16 +12,15 @@ import pandas as pd
 import torch
 from PIL.Image import Image
 
+from data_prep import depth
+from data_prep.arrays import as_images, fewer_channels
 from data_prep.benchmark import Benchmark, Split
-from data_prep.findings import Skipped, Verdict, first_few
-from data_prep.photos import depth
-from data_prep.photos.decode import Reading, UnreadableImageError, in_threads, upright
-from data_prep.photos.folder import BROKEN_LINK, walk
-from data_prep.photos.listing import MEMORY
-from data_prep.photos.names import printable
-from data_prep.photos.pixels import as_images, evident_scale, fewer_channels
-from data_prep.photos.stream import ImageFiles, Images, read
-from data_prep.support.errors import InputError, file_errors
+from data_prep.decode import ImageNotes, Reading, UnreadableImageError, in_threads, upright
+from data_prep.depth import evident_scale
+from data_prep.findings import Skipped
+from data_prep.image_files import ImageFiles, Images, read
+from data_prep.photos.listing import BROKEN_LINK, MEMORY, walk
+from data_prep.support.errors import InputError, file_errors, first_few, printable
 from data_prep.support.files import user_path
 from evil_lib.networks.network import Network
 from evil_lib.training.evaluation import logits_of
@@ -102,7 +101,7 @@ def _from_files(
     paths: list[str], shape: tuple[int, ...], reading: Reading, skip_unreadable: bool
 ) -> tuple[Images, list[str]]:
     files = ImageFiles(Path(), np.array(paths, dtype=object), shape[-1], reading=reading)
-    held, verdicts = files.shape.numel() <= MOST_BYTES, list[Verdict]()
+    held, verdicts = files.shape.numel() <= MOST_BYTES, list[ImageNotes]()
 
     def attempt(path: str) -> np.ndarray | str | None:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.export import Dim, ExportedProgram
 
-from data_prep.photos.decode import Reading
+from data_prep.decode import Reading
 from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import write_atomically
 from evil_lib.methods.sparsity.export import agree, export, without_masks

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor, nn
 
 from data_prep.benchmark import Benchmark, Split
-from data_prep.photos.stream import read
+from data_prep.image_files import read
 from data_prep.preview import as_png, mosaic
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.files import check_output, user_path, write_output

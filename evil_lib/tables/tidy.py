@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from data_prep.benchmark import Benchmark, Split
-from data_prep.photos.stream import read
-from data_prep.preview import examples
+from data_prep.image_files import read
 from evil_lib.analysis import hessian_spectrum
 from evil_lib.runs.run import METRICS, Run, caveats
 from evil_lib.tables.comparison import CAVEATS, accuracy_columns
@@ -120,7 +119,7 @@ def pictures(data: Benchmark) -> pd.DataFrame:
     ['train-1', 'train-2', 'test']
     """
     pieces = []
-    for domain, split in examples(data).items():
+    for domain, split in data.examples().items():
         columns = {"label": split.labels, "attribute": split.attributes, "source": split.sources}
         pieces.append(pd.DataFrame({"domain": domain, **columns, "image": list(read(split.images).numpy())}))
     return pd.concat(pieces, ignore_index=True)

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from data_prep.benchmark import Benchmark, Split
-from data_prep.photos.stream import Images
-from data_prep.scoring import Scoring
+from data_prep.benchmark import Benchmark, Scoring, Split
+from data_prep.image_files import Images
 from evil_lib.devices import chunk_size, send, true_float32
 from evil_lib.networks.batch_norm import evaluating
 from evil_lib.randomness import stream

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from data_prep.support.memory import memory_errors, require_memory
+from data_prep.support.errors import memory_errors, require_memory
 from evil_lib.networks.batch_norm import evaluating
 from evil_lib.networks.catalogue import built_in, is_built_in
 from evil_lib.networks.network import Network

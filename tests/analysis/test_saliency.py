@@ -4,7 +4,7 @@ from helpers import same, state, tiny_run
 from torch import nn
 
 import data_prep
-from data_prep.digits import load_digits
+from data_prep.mnist import load_digits
 from evil_lib import InputError, analysis, tables
 
 

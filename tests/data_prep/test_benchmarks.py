@@ -7,9 +7,7 @@ import data_prep
 from data_prep import InputError
 from data_prep.bias import choose_attributes
 from data_prep.catalogue import DATASETS
-from data_prep.digits import load_digits
-from data_prep.domainbed_mnist import colour
-from data_prep.full_colored_mnist import PALETTES, paint
+from data_prep.mnist import PALETTES, colour, load_digits, paint
 from data_prep.preview import mosaic
 
 MNIST = [name for name in DATASETS if name.endswith("mnist")]

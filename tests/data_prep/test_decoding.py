@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data_prep.photos import decode
-from data_prep.photos.pixels import as_images
+from data_prep import decode
+from data_prep.arrays import as_images
 
 GREY = np.arange(256, dtype=np.uint8).reshape(16, 16)
 

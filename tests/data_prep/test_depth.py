@@ -13,7 +13,7 @@ from torch.utils.data import TensorDataset
 import data_prep
 import evil_lib
 from data_prep import InputError, from_arrays, from_dataset
-from data_prep.photos.stream import read
+from data_prep.image_files import read
 
 SHARES = np.random.default_rng(0).random((20, 16, 16))
 LABELS = np.arange(20) // 10

@@ -7,14 +7,14 @@ from itertools import count, product
 
 import numpy as np
 import pytest
+from evil_lib.tables.fonts import font_with
 from helpers import tiny_run
 from PIL import Image
 
 import data_prep
 from data_prep import InputError
-from data_prep.samples import TILE, contact_sheet
+from data_prep.preview import TILE, contact_sheet
 from evil_lib.cli import main
-from evil_lib.tables.fonts import font_with
 
 CLASSES = ("heron", "sea otter", "wren")
 SPLITS = ("train", "validation", "test")

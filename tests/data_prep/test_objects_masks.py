@@ -8,11 +8,9 @@ import torch
 from PIL import ExifTags, Image
 from pycocotools import mask as coco_mask
 
-from data_prep.objects.annotations import Instance
+from data_prep.decode import UnreadableImageError
 from data_prep.objects.build import paste
-from data_prep.objects.cutouts import cut
-from data_prep.objects.masks import draw_mask, usable_outline
-from data_prep.photos.decode import UnreadableImageError
+from data_prep.objects.coco import Instance, cut, draw_mask, usable_outline
 
 HEIGHT, WIDTH = 24, 32
 TRIANGLE = [2.0, 2.0, 20.0, 3.0, 8.0, 18.0]

@@ -12,7 +12,7 @@ from pycocotools import mask as coco_mask
 import data_prep
 from data_prep import InputError
 from data_prep.objects import stand_ins
-from data_prep.objects.masks import draw_mask, usable_outline
+from data_prep.objects.coco import draw_mask, usable_outline
 
 
 @pytest.fixture

@@ -16,9 +16,9 @@ from PIL import Image
 
 import data_prep
 import evil_lib
-from data_prep import InputError
-from data_prep.photos import decode, shards
-from data_prep.photos.stream import ImageFiles, read
+from data_prep import InputError, decode
+from data_prep.image_files import ImageFiles, read
+from data_prep.photos import shards
 from evil_lib.cli import main
 
 

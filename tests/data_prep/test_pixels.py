@@ -6,8 +6,8 @@ import torch
 from PIL import Image
 
 from data_prep import InputError
-from data_prep.photos.decode import LATEST, decode
-from data_prep.photos.pixels import as_images
+from data_prep.arrays import as_images
+from data_prep.decode import LATEST, decode
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 20, 30, 3), dtype=np.uint8)
 FORMS = {

@@ -3,12 +3,11 @@
 from collections import Counter
 
 import pytest
+from data_prep.published.shortcuts import COMMIT, StyleBiasOptions, wanted
 from test_published import MINIATURE, PACS_DOMAINS, draw, draw_domains, load, samples
 
 import data_prep
 from data_prep import InputError
-from data_prep.published.bar import COMMIT
-from data_prep.published.style_bias import StyleBiasOptions, wanted
 
 pytestmark = MINIATURE
 SMALL = {"train_per_class": 20, "validation_per_class": 4, "test_per_class": 8, "bias": (0.8, 0.4, 0)}

@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 from test_published import MINIATURE, domains_of, draw, load, samples, trained
 
 from data_prep import InputError
-from data_prep.published.scores import MacroF1
+from data_prep.published.wilds import MacroF1
 from evil_lib.training.evaluation import logits_of
 
 pytestmark = MINIATURE

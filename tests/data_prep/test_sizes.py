@@ -9,9 +9,8 @@ from helpers import image_folder
 from PIL import Image
 
 import data_prep
-from data_prep import InputError
-from data_prep.photos import decode
-from data_prep.support.memory import memory_errors
+from data_prep import InputError, decode
+from data_prep.support.errors import memory_errors
 
 CAPPED = """
 import resource, sys, data_prep

@@ -11,8 +11,8 @@ from test_published import MINIATURE, draw_domains, load, trained
 
 import data_prep
 from data_prep import InputError
-from data_prep.photos.decode import UnreadableImageError, open_rgb
-from data_prep.photos.stream import read
+from data_prep.decode import UnreadableImageError, open_rgb
+from data_prep.image_files import read
 
 pytestmark = [MINIATURE, pytest.mark.filterwarnings("ignore:.*truncated images are used")]
 CUT = "VOC2007/dog/2.jpg"

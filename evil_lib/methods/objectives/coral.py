@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from data_prep.support.memory import require_memory
+from data_prep.support.errors import require_memory
 from data_prep.support.options import Weight, option
 from evil_lib.training.parts import ForwardOutput, Objective
 from evil_lib.training.view import TrainerView

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from data_prep.photos.stream import Images
+from data_prep.image_files import Images
 from data_prep.support.errors import InputError
 from evil_lib.methods.linear import LEAST_DEVIATION
 from evil_lib.networks.network import Network

@@ -1,8 +1,10 @@
-"""The one place where an image becomes pixels."""
+"""The one place where an image becomes pixels: upright, in 8-bit RGB, and squeezed to one size."""
 
+import hashlib
 import re
 import sys
 import warnings
+from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,29 +15,36 @@ import numpy as np
 import torch
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from data_prep.findings import MISSING, Verdict
-from data_prep.photos import copies, depth
+from data_prep import depth
 
 MOST_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 # The last few cannot be read, but a user means them as pictures and must hear of it.
-SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffixes in (
-        "jpg jpeg jpe jfif png bmp gif tif tiff webp ppm pgm pbm jp2 avif",
-        "heic heif jxl dng dcm",
-    )
-    for suffix in suffixes.split()
-)
+SUFFIXES = {
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm",
+    ".pbm", ".jp2", ".avif", ".heic", ".heif", ".jxl", ".dng", ".dcm",
+}  # fmt: skip
 END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b""}  # what a decoder needs to finish
 DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # as Pillow calls a file's layout
 EXTRA_SAMPLES = 338  # the TIFF tag that says what a fourth band is
+THUMBNAIL_SIDE = 16
+MISSING = "there is no such file"
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class UnreadableImageError(Exception):
     """Its message is the reason, in a few words."""
+
+
+class ImageNotes(NamedTuple):
+    """What decoding found out about one image."""
+
+    digest: str = ""  # of its decoded pixels; empty if it cannot be used
+    mode: str = ""
+    problem: str = ""
+    levels: Sequence[float] = ()  # the range of its values, if it has more than eight bits
+    thumbnail: str = ""  # by which its copies are found
 
 
 class Reading(NamedTuple):
@@ -50,7 +59,7 @@ class Reading(NamedTuple):
 
     @staticmethod
     def of(data: Mapping[str, Any]) -> "Reading":
-        """From the `data` of a run's record."""
+        """Returns the reading that the `data` of a run's record holds."""
         stored = data.get("reading", {"edition": 1, "scale": None})
         return Reading(stored["edition"], stored["scale"] and tuple(stored["scale"]))
 
@@ -60,7 +69,7 @@ FIRST, LATEST = Reading(1), Reading(2)
 
 @contextmanager
 def _of_pixels_only() -> Iterator[None]:
-    """Pillow warns of damaged metadata, which we do not use, and of sizes that `MOST_PIXELS` refuses."""
+    """Silences Pillow on damaged metadata, which we do not use, and on sizes that we refuse ourselves."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=UserWarning, module="PIL.(Tiff|Jpeg|Png)ImagePlugin")
         warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -68,13 +77,13 @@ def _of_pixels_only() -> Iterator[None]:
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Pillow decodes without the interpreter's lock."""
+    """Returns `work(item)` for each item. Threads help, because Pillow releases the interpreter's lock."""
     with _of_pixels_only(), ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
         return list(pool.map(work, items))
 
 
 def is_picture(path: str) -> bool:
-    """By its suffix or, failing that, by its first bytes."""
+    """Returns whether a file is meant as a picture, by its suffix or else by its first bytes."""
     if Path(path).suffix.lower().strip() in SUFFIXES:
         return True
     try:
@@ -90,8 +99,8 @@ def open_rgb(
     upright: bool = True,
     lenient: bool = False,
     reading: Reading = FIRST,
-) -> tuple[Image.Image, Verdict]:
-    """The picture in 8-bit RGB, and on white where it is transparent.
+) -> tuple[Image.Image, ImageNotes]:
+    """Returns a file's picture in 8-bit RGB, and on white where it is transparent.
 
     In the first edition, with `at_least`, a large JPEG is decoded at a fraction of its size, but no smaller
     than that. With `lenient`, a truncated JPEG or PNG is decoded as far as it goes.
@@ -103,14 +112,14 @@ def open_rgb(
                 raise UnreadableImageError(f"{image.width} x {image.height} is {too_large}")
             if reading.edition > 1:
                 rgb, levels = pillow_rgb(image, reading)
-                return rgb, Verdict(mode=image.mode, levels=levels)
+                return rgb, ImageNotes(mode=image.mode, levels=levels)
             if at_least:
                 image.draft(None, (at_least, at_least))
             problem = _load(image, lenient)
             if upright:
                 with suppress(Exception):  # damaged metadata is no reason to refuse sound pixels
                     ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image), Verdict(mode=image.mode, problem=problem)
+            return _to_rgb(image), ImageNotes(mode=image.mode, problem=problem)
     except (UnreadableImageError, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -123,25 +132,31 @@ def open_rgb(
 
 def decode(
     path: str | Path, size: int, border: int = 0, lenient: bool = False, reading: Reading = FIRST
-) -> tuple[np.ndarray, Verdict]:
-    """Pixels of shape (3, size, size), squeezed to a square as DomainBed does."""
-    image, verdict = open_rgb(path, None if border else 2 * size, lenient=lenient, reading=reading)
+) -> tuple[np.ndarray, ImageNotes]:
+    """Returns a file's pixels in the shape (3, size, size), squeezed to a square as DomainBed does."""
+    image, notes = open_rgb(path, None if border else 2 * size, lenient=lenient, reading=reading)
     if 0 < 2 * border < min(image.size):
         image = ImageOps.crop(image, border)
-    return squeezed(image, (size, size), verdict, reading)
+    return squeezed(image, (size, size), notes, reading)
 
 
 def squeezed(
-    image: Image.Image, size: tuple[int, int], verdict: Verdict, reading: Reading
-) -> tuple[np.ndarray, Verdict]:
-    """The pixels with their channels first, and the verdict with what is needed to find copies."""
-    if reading == LATEST:
-        verdict = verdict._replace(thumbnail=copies.thumbnail(image))
-    return np.asarray(image.resize(size, Image.Resampling.BILINEAR)).transpose(2, 0, 1), verdict
+    image: Image.Image, size: tuple[int, int], notes: ImageNotes, reading: Reading
+) -> tuple[np.ndarray, ImageNotes]:
+    """Returns the resized pixels with their channels first, and the notes with a thumbnail added."""
+    if reading == LATEST:  # the first edition seeks no copies, and once there is a scale they are known
+        small = image.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)
+        planes = small.convert("L"), *small.reduce(4).convert("YCbCr").split()[1:]
+        notes = notes._replace(thumbnail=b64encode(b"".join(plane.tobytes() for plane in planes)).decode())
+    return np.asarray(image.resize(size, Image.Resampling.BILINEAR)).transpose(2, 0, 1), notes
+
+
+def digest_of(pixels: bytes | memoryview) -> str:
+    return hashlib.sha256(pixels).hexdigest()[:32]
 
 
 def pillow_rgb(image: Image.Image, reading: Reading) -> tuple[Image.Image, Sequence[float]]:
-    """The image upright and in 8-bit RGB, and its levels if it is deep. The given image is not changed."""
+    """Returns a copy of the image, upright and in 8-bit RGB, and its levels if it is deep."""
     if reading.edition == 1:
         return _to_rgb(image), ()
     bytewise = _high_and_low_bytes(image)
@@ -175,7 +190,7 @@ def array_rgb(values: np.ndarray, scale: depth.Scale | None) -> tuple[Image.Imag
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """A copy, turned as its camera's tag says."""
+    """Returns a copy that is turned as its camera's tag says."""
     image.load()
     with suppress(Exception):  # damaged metadata is no reason to refuse sound pixels
         return ImageOps.exif_transpose(image) or image
@@ -183,7 +198,10 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def _high_and_low_bytes(image: Any) -> list[Image.Image]:
-    """Pillow keeps only the high byte of 16-bit colour. Told the wrong byte order, it keeps the low one."""
+    """Returns the two bytes of 16-bit colour as two images, or nothing for any other kind of image.
+
+    Pillow keeps only the high byte. Told the wrong byte order, it keeps the low one.
+    """
     if not (getattr(image, "fp", None) and (layout := DEEP_COLOUR.search(str(image.tile)))):
         return []
     little = layout[0][-1] == "L" or (layout[0][-1] == "N" and sys.byteorder == "little")
@@ -205,7 +223,10 @@ def _open(path: str | Path) -> ImageFile.ImageFile:
 
 
 def _load(image: ImageFile.ImageFile, lenient: bool) -> str:
-    """What was wrong, if anything. Pillow's LOAD_TRUNCATED_IMAGES would reach every thread and dataset."""
+    """Loads the pixels, and returns what was wrong with them, if anything.
+
+    Pillow's own switch, LOAD_TRUNCATED_IMAGES, would change every other use of Pillow in the process.
+    """
     try:
         image.load()
     except OSError as error:
@@ -230,7 +251,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """As the first edition does."""
+    """Scales a deep image on its own, as the first edition does."""
     values = np.asarray(image).astype(np.float32)
     # 32-bit files do not say what white is, so it is the first usual value that holds every pixel.
     whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))

@@ -1,12 +1,21 @@
 """Ten cartoon scenes, and the clutter behind a stand-in object. Lengths are shares of the side."""
 
+import colorsys
 import math
 import random
 from collections.abc import Callable
 
 from PIL import Image, ImageDraw
 
-from data_prep.objects.stand_ins.figures import Colour, mix
+Colour = tuple[int, int, int]
+
+
+def mix(chance: random.Random, *ranges: tuple[float, float]) -> Colour:
+    """Returns a colour from within ranges of hue, saturation and value."""
+    red, green, blue = colorsys.hsv_to_rgb(*(chance.uniform(*each) for each in ranges))
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
 
 
 class Canvas:
@@ -141,7 +150,7 @@ def paint_scene(name: str, side: int, chance: random.Random) -> Image.Image:
 
 
 def paint_clutter(side: int, chance: random.Random) -> Image.Image:
-    """Surroundings that say nothing about the class."""
+    """Returns surroundings that say nothing about the class."""
     canvas = Canvas(side, chance)
     canvas.fill(canvas.near(0.58, 0.15, 0.7))
     for _ in range(4):

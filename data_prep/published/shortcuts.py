@@ -1,27 +1,34 @@
-"""A task like Waterbirds, made from PACS: one class is mostly lifelike, and the other mostly drawn."""
+"""Two sets of photographs with a shortcut.
+
+Style bias is a task like Waterbirds, made from PACS: one class is mostly lifelike, and the other mostly
+drawn. Biased Action Recognition (Nam et al., 2020) trains on actions in their usual places, and tests in
+unusual ones.
+"""
 
 import random
 from dataclasses import dataclass, replace
 from itertools import islice
-
 import pandas as pd
-
 from data_prep.benchmark import Benchmark
 from data_prep.bias import Ratios, describe_ratios, domain_names
-from data_prep.dataset import Dataset, ImageCount
 from data_prep.photos.build import build
 from data_prep.photos.listing import Listing
 from data_prep.published.domainbed import PACS
 from data_prep.published.releases import RootOptions
 from data_prep.support.errors import InputError
-from data_prep.support.options import Seed, option, refuse_unknown
+from data_prep.support.options import Dataset, ImageCount, Seed, option, refuse_unknown
+from data_prep.findings import Skipped
+from data_prep.photos.listing import Listing, as_rows
+from data_prep.published.domainbed import SUFFIXES
+from data_prep.published.releases import FixedSplitDownloadOptions, FixedSplitOptions, Release
+from data_prep.support.errors import InputError, printable
 
 # Groups are numbered by name, so in this order style k is the usual one of class k.
 STYLES = {"art or photo": ("art_painting", "photo"), "cartoon or sketch": ("cartoon", "sketch")}
 
 
 @dataclass(frozen=True)
-class StyleBiasOptions(RootOptions):
+class StyleBiasOptions(FixedSplitOptions):
     lifelike: tuple[str, ...] = option(("dog", "horse"), "PACS's classes that make up the lifelike class")
     drawn: tuple[str, ...] = option(("elephant", "giraffe"), "And those that make up the drawn class")
     bias: Ratios = option(
@@ -31,14 +38,9 @@ class StyleBiasOptions(RootOptions):
     validation_per_class: ImageCount = option(100, "Validation images of a class, with the training bias")
     test_per_class: ImageCount = option(400, "Test images of a class")
     data_seed: Seed = option(0, "Seed of the choice of images")
-    test_domain: str | None = option(None, "Not for this set, which has its own test images")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.test_domain is not None:
-            raise InputError(
-                "style-bias has its own test images, so no domain is left out. Drop test_domain."
-            )
         for side in ("lifelike", "drawn"):
             names = sorted({name.strip().lower() for name in getattr(self, side)})
             object.__setattr__(self, side, tuple(names))
@@ -50,7 +52,7 @@ class StyleBiasOptions(RootOptions):
 
 
 def wanted(options: StyleBiasOptions, usual: bool) -> dict[tuple[str, str], int]:
-    """How many images each split and domain takes of a class, in its usual style or in the other."""
+    """Returns how many images each split and domain takes of a class, in its usual style or in the other."""
     *training, test = zip(domain_names(options.bias), options.bias, strict=True)
     counts = {}
     # The test comes first, so that its images do not depend on the training bias.
@@ -87,11 +89,36 @@ def list_style_bias(options: StyleBiasOptions) -> Listing:
                 rows += [(path, label, domain, style, split) for path in islice(unused, count)]
     table = pd.DataFrame(rows, columns=["path", "label", "domain", "group", "split"], dtype=object)
     note = f"Style has {describe_ratios(options.bias)}"
-    return Listing("style-bias", pacs.source, pacs.root, table, classes=list(classes), note=note)
+    return Listing("style-bias", pacs.source, pacs.root, table, classes=list(classes), note=note, has_shortcut=True)
 
 
-def build_style_bias(options: StyleBiasOptions) -> Benchmark:
-    return replace(build(list_style_bias(options), options), has_shortcut=True)
+COMMIT = "1364b0a77f64e3d885db3f9c0eb0b1d837cad549"
+CLASSES = ("climbing", "diving", "fishing", "pole vaulting", "racing", "throwing")
+BAR = Release(
+    title="BAR",
+    folders=("BAR", "BAR-master"),
+    layout="train/ and test/, with images such as climbing_0.jpg",
+    page="https://github.com/alinlab/BAR",
+    images=2_595,
+    classes=len(CLASSES),
+    archives=(f"https://github.com/alinlab/BAR/archive/{COMMIT}.zip",),
+)
 
 
-STYLE_BIAS = Dataset(StyleBiasOptions, build_style_bias, list_style_bias)
+def list_bar(options: FixedSplitDownloadOptions) -> Listing:
+    root = BAR.locate(options.root, options.download)
+    if (root / f"BAR-{COMMIT}").is_dir():  # as the archive unpacks
+        root /= f"BAR-{COMMIT}"
+    BAR.require_folders(root / "train", root / "test")
+    rows, skipped = [], []
+    for split in ("train", "test"):
+        for file in sorted((root / split).glob("[!.]*")):
+            path, label = f"{split}/{file.name}", file.name.rpartition("_")[0].replace("_", " ").lower()
+            if label in CLASSES and file.suffix.lower() in SUFFIXES:
+                rows.append({"path": path, "label": label, "domain": split, "split": split})
+            else:
+                skipped.append(Skipped(printable(path), "not an image named after one of BAR's actions"))
+        if not any(row["split"] == split for row in rows):
+            raise InputError(f"{root / split} has none of BAR's images. {BAR.advice}")
+    BAR.check_counts(len(rows), len({row["label"] for row in rows}))
+    return Listing("bar", "BAR images", root, as_rows(rows), skipped, CLASSES)

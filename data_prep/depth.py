@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_prep.support.errors import InputError
+
 Scale = tuple[float, float]  # the values of black and of white
 USUAL: tuple[Scale, ...] = ((0, 1), (0, 255), (0, 65535))
 OVERSHOOT = 0.1  # of the range; bicubic resizing leaves floats a little outside it
@@ -28,7 +30,7 @@ class Levels(NamedTuple):
 
 
 def levels_of(values: np.ndarray) -> Levels | None:
-    """The range of one image without its stray pixels, or None if it holds no number."""
+    """Returns the range of one image without its stray pixels, or None if it holds no number."""
     values = values.astype(np.result_type(values, np.float32)).ravel()
     if not (values := values[np.abs(values) < 1e30]).size:
         return None
@@ -45,13 +47,16 @@ def levels_of(values: np.ndarray) -> Levels | None:
     return Levels(float(low), float(high), 1.0 if whole else 1 / 255 if divided else 0.0)
 
 
-def joined(levels: Iterable[Sequence[float]]) -> Levels:
-    lows, highs, steps = zip(*levels, strict=True)
+def joined(levels: Iterable[Sequence[float]]) -> Levels | None:
+    """Returns the range of several images, or None if all have eight bits, and so no levels."""
+    if not (deep := [each for each in levels if each]):
+        return None
+    lows, highs, steps = zip(*deep, strict=True)
     return Levels(min(lows), max(highs), min(steps))
 
 
 def fitted_scale(levels: Levels) -> Scale:
-    """The usual scale if the values make fair use of it, and otherwise their own range.
+    """Returns a usual scale if the values make fair use of it, and otherwise their own range.
 
     >>> [fitted_scale(Levels(*each)) for each in ((0.1, 0.9, 0), (40, 4000, 1), (30000, 30900, 1))]
     [(0, 1), (0, 4000), (30000, 30900)]
@@ -66,7 +71,7 @@ def fitted_scale(levels: Levels) -> Scale:
 
 
 def usual_scale(levels: Levels) -> Scale | None:
-    """The first that holds the values, unless they fill so little of it that it is surely not theirs."""
+    """Returns the first usual scale that holds the values, or None if they fill too little of it."""
     margin = 0 if levels.step else OVERSHOOT
     for scale, least in zip(USUAL, (-1, 0 if levels.step else DARKEST, 2**14), strict=True):
         if -margin * scale[1] <= levels.low and levels.high <= (1 + margin) * scale[1]:
@@ -74,8 +79,28 @@ def usual_scale(levels: Levels) -> Scale | None:
     return None
 
 
+def scale_for(levels: Levels, trained: Scale | None) -> Scale:
+    """Returns the scale for images that were not trained on: that of training, or else a usual one.
+
+    A run that saw floats from 0 to 1 says nothing about counts in the hundreds or thousands.
+    """
+    if trained and not (trained == (0, 1) and (levels.high >= DARKEST or levels.normalised)):
+        return trained
+    if scale := usual_scale(levels):
+        return scale
+    raise wrong_range(levels)
+
+
+def wrong_range(levels: Levels) -> InputError:
+    return InputError(
+        f"These pixels run from {levels.low:.4g} to {levels.high:.4g}, and it is not clear what is white. "
+        "If they are normalised, leave that step out: the network does it. Otherwise scale them to run "
+        "from 0 to 1, or train on images of the same kind."
+    )
+
+
 def eight_bits(values: np.ndarray, scale: Scale) -> np.ndarray:
-    """What lies outside the scale is cut off, and what is not a number is black."""
+    """Returns the values as uint8. Those outside the scale are cut off, and nan is black."""
     black, white = scale
     inside = values.astype(np.result_type(values, np.float32)).clip(black, white) - black
     return (np.nan_to_num(inside.astype(np.float32)) * (255 / (white - black))).round().astype(np.uint8)
