@@ -1,29 +1,24 @@
 """Choosing the objects of each split, and pasting them onto backgrounds at the bias ratios."""
 
-from dataclasses import asdict
-from itertools import chain
-import torch
-from torch import Tensor
-from data_prep.benchmark import Benchmark, Split
-from data_prep.bias import choose_attributes, describe_ratios, domain_names
-from data_prep.findings import Findings
-from data_prep.objects import stand_ins
-from data_prep.objects.coco import Coco, cut_all, find_coco
-from data_prep.objects.options import ObjectOptions, SceneOptions
-from data_prep.objects.places import Places, colours_behind, find_places, scenes_behind
-from data_prep.support.errors import require_memory
-import pandas as pd
-from data_prep.benchmark import Benchmark
-from data_prep.support.errors import InputError, file_errors
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
-from data_prep.findings import Skipped
-from data_prep.objects.coco import Instance
-from data_prep.objects.options import ObjectOptions
-from data_prep.support.errors import InputError
+from itertools import chain
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_prep.benchmark import Benchmark, Split
+from data_prep.bias import choose_attributes, describe_ratios, domain_names
+from data_prep.findings import Findings, Skipped
+from data_prep.objects import stand_ins
+from data_prep.objects.coco import Coco, Instance, cut_all, find_coco
+from data_prep.objects.options import ObjectOptions, SceneOptions
+from data_prep.objects.places import Places, colours_behind, find_places, scenes_behind
+from data_prep.support.errors import InputError, file_errors, require_memory
 
 CHUNK = 256  # images pasted at a time, since pasting takes floats
 BYTES_A_PIXEL = 14  # at the peak: cut-outs, backgrounds and the images, some of them twice
@@ -160,8 +155,6 @@ def construction_steps(data: Benchmark) -> pd.DataFrame:
         about = {"name": data.classes[label], "source": source, "origin": data.origins[source]}
         rows += [about | {"step": step, "image": image[0].numpy().copy()} for step, image in steps.items()]
     return pd.DataFrame(rows)
-
-
 
 
 def usable(instances: Sequence[Instance], options: ObjectOptions, skipped: list[Skipped]) -> list[Instance]:

@@ -6,11 +6,13 @@ Only the photos that a benchmark needs are downloaded.
 import json
 import os
 import shutil
+import warnings
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -23,14 +25,10 @@ from torch import Tensor
 from data_prep.decode import ImageNotes, UnreadableImageError, digest_of, open_rgb
 from data_prep.download import download, fetch_unpacked
 from data_prep.findings import Findings, Skipped
-from data_prep.image_files import FORMAT, file_status
-import warnings
-from itertools import pairwise
-from data_prep.image_files import cache_entry, make_pictures
+from data_prep.image_files import FORMAT, cache_entry, file_status, make_pictures
 from data_prep.support.errors import InputError, printable, reading, unknown
 from data_prep.support.files import cache_folder, data_folder, make_folder, user_path, write_atomically
 from data_prep.support.progress import track
-
 
 HOST = "http://images.cocodataset.org"
 ARCHIVE = "annotations/annotations_trainval2017.zip"
@@ -113,8 +111,6 @@ def _select(content: dict[str, Any], part: str, classes: Sequence[str]) -> Annot
     return Annotations([instance(entry) for entry in wanted], len(photos))
 
 
-
-
 @dataclass(frozen=True)
 class Coco:
     root: Path
@@ -195,8 +191,6 @@ def _check_photo(path: Path) -> None:
         open_rgb(path)
     except UnreadableImageError as error:
         raise ValueError(f"what came is not a whole photo ({error})") from error
-
-
 
 
 def usable_polygons(segmentation: Any, height: int, width: int) -> Polygons:

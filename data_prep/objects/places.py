@@ -1,22 +1,19 @@
 """What goes behind each object: a colour, or a picture of a scene of Places365 (Zhou et al., 2017)."""
 
+from collections import Counter
 from collections.abc import Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
-from data_prep.decode import SUFFIXES
-from data_prep.objects.options import scene_name
-from data_prep.support.errors import InputError, file_errors, first_few, printable
-from data_prep.support.files import data_folder, user_path
-from collections import Counter
+
 import torch
 from torch import Tensor
-from data_prep.decode import decode
+
+from data_prep.decode import SUFFIXES, decode
 from data_prep.findings import Findings, Skipped
 from data_prep.image_files import make_pictures
-from data_prep.support.errors import unknown
-from data_prep.objects.options import COLOURS
-from data_prep.support.errors import InputError, first_few, printable
+from data_prep.objects.options import COLOURS, scene_name
+from data_prep.support.errors import InputError, file_errors, first_few, printable, unknown
+from data_prep.support.files import data_folder, user_path
 
 # What the publisher's archives unpack to, and what torchvision renames those to.
 INNER_FOLDERS = (

@@ -16,8 +16,6 @@ def mix(chance: random.Random, *ranges: tuple[float, float]) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-
-
 class Canvas:
     def __init__(self, side: int, chance: random.Random) -> None:
         self.image = Image.new("RGB", (side, side))

@@ -5,16 +5,16 @@ objects are seen from the side, on a canvas of 100 by 100 with y downward.
 """
 
 import cmath
-import colorsys
-import random
-from collections.abc import Iterator
 import json
+import random
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
 import numpy as np
 from PIL import Image, ImageDraw
+
 from data_prep.image_files import cache_entry
 from data_prep.objects.coco import Coco
 from data_prep.objects.places import Places, find_places
@@ -141,8 +141,6 @@ def pose(
         for shape in shapes:
             points = (centre + turn * complex(facing * (z.real - 50), height * (z.imag - 50)) for z in shape)
             yield [round(value) for z in points for value in (z.real, z.imag)], colour, "marks" not in layer
-
-
 
 
 def objects() -> Coco:

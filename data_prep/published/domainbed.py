@@ -1,21 +1,20 @@
 """DomainBed's image sets (Gulrajani and Lopez-Paz, 2021), listed in its order so that its splits follow."""
 
 import hashlib
+import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
 import pandas as pd
+
 from data_prep.download import download
 from data_prep.findings import Skipped
-from data_prep.photos.listing import Listing, MISPLACED, walk
-import json
+from data_prep.photos.listing import MISPLACED, Listing, walk
 from data_prep.photos.names import plain
 from data_prep.published.releases import DownloadOptions, Release, RootOptions, downloads_folder
 from data_prep.support.errors import InputError, printable, reading
-from data_prep.photos.listing import Listing
-from data_prep.published.releases import DownloadOptions
-from data_prep.support.errors import reading
 
 # torchvision's ImageFolder takes no others, and one image more would change the whole split.
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")

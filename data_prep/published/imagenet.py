@@ -1,28 +1,25 @@
 """ImageNet for training, with its variants as the test domains (EVIL's Table 6)."""
 
+import json
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
-from data_prep.findings import Skipped
-from data_prep.photos.listing import walk
-from data_prep.published.releases import Release, read_json
-from data_prep.support.errors import InputError, printable, reading
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
+
 import numpy as np
 import pandas as pd
-from data_prep.photos.listing import Listing
-from data_prep.photos.names import folded, index_names
-from data_prep.published.releases import FixedSplitDownloadOptions, Release, read_columns
 import torch
 from torch import Tensor
-from collections.abc import Mapping
+
 from data_prep.benchmark import Scoring, Split, accuracies
-import json
+from data_prep.findings import Skipped
+from data_prep.photos.listing import Listing, walk
+from data_prep.photos.names import folded, index_names
+from data_prep.published.releases import FixedSplitDownloadOptions, Release, read_columns
+from data_prep.support.errors import InputError, printable, reading
 from data_prep.support.files import user_path
 from data_prep.support.options import DomainCount, option
 

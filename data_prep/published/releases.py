@@ -1,20 +1,20 @@
 """What a publisher released, where it is on this machine, and whether it is all there."""
 
 import os
-import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import pandas as pd
+
 from data_prep.download import fetch_unpacked
 from data_prep.photos.listing import PhotoOptions
 from data_prep.photos.names import plain
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, user_path
 from data_prep.support.options import Name, option
-import json
-from typing import Any
-import pandas as pd
+
 
 @dataclass(frozen=True)
 class RootOptions(PhotoOptions):
@@ -124,5 +124,3 @@ def read_columns(path: Path, columns: Sequence[str]) -> pd.DataFrame:
     if table.empty:
         raise ValueError("it has no rows")
     return table
-
-

@@ -6,22 +6,18 @@ unusual ones.
 """
 
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
+
 import pandas as pd
-from data_prep.benchmark import Benchmark
+
 from data_prep.bias import Ratios, describe_ratios, domain_names
-from data_prep.photos.build import build
-from data_prep.photos.listing import Listing
-from data_prep.published.domainbed import PACS
-from data_prep.published.releases import RootOptions
-from data_prep.support.errors import InputError
-from data_prep.support.options import Dataset, ImageCount, Seed, option, refuse_unknown
 from data_prep.findings import Skipped
 from data_prep.photos.listing import Listing, as_rows
-from data_prep.published.domainbed import SUFFIXES
+from data_prep.published.domainbed import PACS, SUFFIXES
 from data_prep.published.releases import FixedSplitDownloadOptions, FixedSplitOptions, Release
 from data_prep.support.errors import InputError, printable
+from data_prep.support.options import ImageCount, Seed, option, refuse_unknown
 
 # Groups are numbered by name, so in this order style k is the usual one of class k.
 STYLES = {"art or photo": ("art_painting", "photo"), "cartoon or sketch": ("cartoon", "sketch")}
@@ -89,7 +85,9 @@ def list_style_bias(options: StyleBiasOptions) -> Listing:
                 rows += [(path, label, domain, style, split) for path in islice(unused, count)]
     table = pd.DataFrame(rows, columns=["path", "label", "domain", "group", "split"], dtype=object)
     note = f"Style has {describe_ratios(options.bias)}"
-    return Listing("style-bias", pacs.source, pacs.root, table, classes=list(classes), note=note, has_shortcut=True)
+    return Listing(
+        "style-bias", pacs.source, pacs.root, table, classes=list(classes), note=note, has_shortcut=True
+    )
 
 
 COMMIT = "1364b0a77f64e3d885db3f9c0eb0b1d837cad549"

@@ -1,18 +1,18 @@
 """iWildCam and FMoW from the files of WILDS (Koh et al., 2021), with its official splits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
+from data_prep.benchmark import Scoring, Split, accuracies
 from data_prep.photos.listing import Listing
 from data_prep.photos.names import index_names
 from data_prep.published.releases import FixedSplitDownloadOptions, Release, read_columns
-import torch
-from torch import Tensor
-from collections.abc import Mapping
-from data_prep.benchmark import Scoring, Split, accuracies
 from data_prep.support.errors import InputError, reading
 from data_prep.support.options import DomainCount, option
 
