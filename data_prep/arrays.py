@@ -57,6 +57,8 @@ def as_images(images: Any, shape: Sequence[int], reading: Reading = decode.LATES
 
     Channels may come first or last, or be left out. `reading` is that of the run that will see them.
 
+    >>> import numpy as np
+    >>> from data_prep.arrays import as_images
     >>> as_images(np.ones((5, 20, 30, 1)), (3, 16, 16)).unique(), as_images([], (3, 16, 16)).shape
     (tensor([255], dtype=torch.uint8), torch.Size([0, 3, 16, 16]))
     """

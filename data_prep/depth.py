@@ -58,6 +58,7 @@ def joined(levels: Iterable[Sequence[float]]) -> Levels | None:
 def fitted_scale(levels: Levels) -> Scale:
     """Returns a usual scale if the values make fair use of it, and otherwise their own range.
 
+    >>> from data_prep.depth import Levels, fitted_scale
     >>> [fitted_scale(Levels(*each)) for each in ((0.1, 0.9, 0), (40, 4000, 1), (30000, 30900, 1))]
     [(0, 1), (0, 4000), (30000, 30900)]
     """

@@ -74,6 +74,7 @@ class Findings:
     def about_left_out(self) -> str:
         """Returns a sentence on the images that were left out of training, if there are any.
 
+        >>> from data_prep.findings import Findings, Skipped
         >>> Findings(left_out=[Skipped("a.png", "copies of test images")]).about_left_out()
         'Left out of training: 1 (copies of test images), such as a.png.'
         """
@@ -83,6 +84,7 @@ class Findings:
     def about_groups(self) -> str:
         """Returns a sentence on the groups, and one on any ignored columns, which might hold better ones.
 
+        >>> from data_prep.findings import Findings
         >>> Findings(groups="class", ignored_columns=["site"]).about_groups()
         'Worst-group accuracy is only by class. Ignored columns: site.'
         """

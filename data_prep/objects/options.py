@@ -91,6 +91,7 @@ class SceneOptions(ObjectOptions):
 def scene_name(spelling: str) -> str:
     """Returns one name for the ways in which Places365 writes a scene.
 
+    >>> from data_prep.objects.options import scene_name
     >>> {scene_name(name) for name in ("/d/desert/sand", "desert-sand", "Desert/Sand")}
     {'desert/sand'}
     """

@@ -308,6 +308,7 @@ def _text(role: str, row: int, value: Any) -> str:
 def _distinct(classes: Sequence[str]) -> list[str]:
     """Returns the names with a number added to those that repeat.
 
+    >>> from data_prep.photos.in_memory import _distinct
     >>> _distinct(["crane", "dog", "crane"])
     ['crane (0)', 'dog', 'crane (2)']
     """

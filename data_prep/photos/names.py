@@ -40,6 +40,7 @@ def plain(name: str) -> str:
 def words_of(name: str) -> list[str]:
     """Returns the words and numbers of a name, in lower case.
 
+    >>> from data_prep.photos.names import words_of
     >>> words_of("seg_TrainSet2017")
     ['seg', 'train', 'set', '2017']
     """
@@ -49,6 +50,7 @@ def words_of(name: str) -> list[str]:
 def cased_letters(names: Iterable[str]) -> set[str]:
     """Returns the names, folded, that are there twice and differ in the case of a letter that stands alone.
 
+    >>> from data_prep.photos.names import cased_letters
     >>> sorted(cased_letters(["A", "a", "letter_B", "letter_b", "Cat", "cat", "Type c", "TYPE C"]))
     ['a', 'letter_b']
     """
@@ -130,6 +132,7 @@ def refuse_unclear_labels(owner: str, labels: Collection[str]) -> None:
 def split_in(name: str) -> str:
     """Returns the one split that a folder's or a file's name speaks of, or "".
 
+    >>> from data_prep.photos.names import split_in
     >>> [split_in(name) for name in ("Testing", "val_annotations", "train_test_split", "restrain")]
     ['test', 'validation', '', '']
     """
@@ -140,6 +143,7 @@ def split_in(name: str) -> str:
 def split_called(cell: str) -> str:
     """Returns the split that a whole cell names, or "".
 
+    >>> from data_prep.photos.names import split_called
     >>> [split_called(cell) for cell in ("Training set", "ID test", "not test")]
     ['train', 'id_test', '']
     """
@@ -166,6 +170,8 @@ def name_splits(cells: Mapping[str, str], advice: str = "") -> dict[str, str]:
 def holds_splits(path: Path) -> bool:
     """Returns whether a file's name says that it is a table of the images' splits.
 
+    >>> from pathlib import Path
+    >>> from data_prep.photos.names import holds_splits
     >>> [holds_splits(Path(name)) for name in ("list_eval_partition.txt", "splits.csv", "train_split.csv")]
     [True, True, False]
     """
@@ -177,6 +183,7 @@ def holds_splits(path: Path) -> bool:
 def subject_in_path(path: str, label: str, domain: str) -> str:
     """Returns the subject that a path names, or "". A class or a domain is not a subject.
 
+    >>> from data_prep.photos.names import subject_in_path
     >>> subject_in_path("video1/ill/Patient07_3.png", label="ill", domain="video1")
     'patient 7'
     """

@@ -174,6 +174,7 @@ def _candidates(headings: Sequence[str], chosen: Mapping[str, str]) -> dict[str,
 def _subject_rank(heading: str) -> int | None:
     """Returns the place of a heading among `SUBJECTS`, or None.
 
+    >>> from data_prep.photos.sheets import _subject_rank
     >>> [_subject_rank(each) for each in ("Patient ID", "case_no", "case", "patient_age")]
     [0, 16, None, None]
     """

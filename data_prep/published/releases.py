@@ -115,7 +115,7 @@ def downloads_folder() -> Path:
 
 
 def read_columns(path: Path, columns: Sequence[str]) -> pd.DataFrame:
-    """Returns these columns of a CSV as text, so that no name is taken for a number or for a missing value."""
+    """Returns these columns of a CSV as text, so that no name is taken for a number or a missing value."""
     table = pd.read_csv(
         path, usecols=lambda name: name in columns, dtype=object, na_filter=False, encoding="utf-8"
     )

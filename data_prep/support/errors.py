@@ -97,6 +97,7 @@ def printable(name: object) -> str:
 def first_few(entries: Sequence[object], shown: int = 10) -> list[str]:
     """Returns the first entries as text, followed by a count of the others.
 
+    >>> from data_prep.support.errors import first_few
     >>> first_few("abcde", 2)
     ['a', 'b', 'and 3 more']
     """

@@ -48,14 +48,12 @@ def run_export(arguments: argparse.Namespace) -> None:
 
 
 def run_inspect(arguments: argparse.Namespace) -> None:
-    from evil_lib.tables.fonts import font_with
-
     if arguments.pictures:
         check_output(user_path(arguments.pictures), arguments.overwrite)
     inventory = data_prep.inspect(arguments.dataset, **gather_options(arguments))
     pictures = None
     if inventory.pictures:
-        sheet = inventory.contact_sheet().png(font_with)
+        sheet = inventory.contact_sheet().png()
         usual = cache_folder() / "pictures" / f"{hashlib.sha256(sheet).hexdigest()[:12]}.png"
         pictures = user_path(arguments.pictures or usual)
         write_output(pictures, sheet, arguments.overwrite or not arguments.pictures)

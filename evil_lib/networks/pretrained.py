@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from data_prep.published.imagenet_variants import synsets
 from torch import Tensor, nn
 
+from data_prep.published.imagenet import synsets
 from data_prep.support.errors import InputError, file_errors, require_extra
 from data_prep.support.files import user_path
 from evil_lib.networks.network import ChannelsLast

@@ -16,7 +16,7 @@ from matplotlib.ticker import PercentFormatter
 
 from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import check_place, write_atomically
-from evil_lib.tables.fonts import USUAL, font_with, warn_of_missing_letters
+from data_prep.support.fonts import USUAL, font_with, warn_of_missing_letters
 from evil_lib.tables.formats import as_csv
 from evil_lib.tables.identity import one_row_each
 

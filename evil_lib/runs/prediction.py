@@ -15,16 +15,14 @@ import torch
 from PIL.Image import Image
 from torch.export import Dim, ExportedProgram
 
+from data_prep import depth
+from data_prep.arrays import as_images, fewer_channels
 from data_prep.benchmark import Benchmark, Split
-from data_prep.findings import Skipped, Verdict, first_few
-from data_prep.photos import depth
-from data_prep.photos.decode import Reading, UnreadableImageError, in_threads, upright
-from data_prep.photos.folder import BROKEN_LINK, walk
-from data_prep.photos.listing import MEMORY
-from data_prep.photos.names import printable
-from data_prep.photos.pixels import as_images, evident_scale, fewer_channels
-from data_prep.photos.stream import ImageFiles, Images, read
-from data_prep.support.errors import InputError, file_errors, require_extra
+from data_prep.decode import ImageNotes, Reading, UnreadableImageError, in_threads, upright
+from data_prep.findings import Skipped
+from data_prep.image_files import ImageFiles, Images, read
+from data_prep.photos.listing import BROKEN_LINK, MEMORY, walk
+from data_prep.support.errors import InputError, file_errors, first_few, printable, require_extra
 from data_prep.support.files import user_path, write_atomically
 from data_prep.support.options import convert
 from evil_lib.devices import find_device
@@ -111,19 +109,19 @@ def _from_files(
     paths: list[str], shape: tuple[int, ...], reading: Reading, skip_unreadable: bool
 ) -> tuple[Images, list[str]]:
     files = ImageFiles(Path(), np.array(paths, dtype=object), shape[-1], reading=reading)
-    held, verdicts = files.shape.numel() <= MOST_BYTES, list[Verdict]()
+    held, every_notes = files.shape.numel() <= MOST_BYTES, list[ImageNotes]()
 
     def attempt(path: str) -> np.ndarray | str | None:
         try:
-            pixels, verdict = files.open(path)
+            pixels, notes = files.open(path)
         except UnreadableImageError as error:
             return f"{printable(path)}: {error}"
-        verdicts.append(verdict)
+        every_notes.append(notes)
         return pixels if held else None
 
     found = in_threads(attempt, paths)
-    if reading.scale is None and (deep := [verdict.levels for verdict in verdicts if verdict.levels]):
-        scale = evident_scale(depth.joined(deep))  # the run was trained on eight bits
+    levels = depth.joined(notes.levels for notes in every_notes)
+    if levels and (scale := depth.scale_for(levels, reading.scale)) != reading.scale:
         return _from_files(paths, shape, reading._replace(scale=scale), skip_unreadable)
     if problems := [each for each in found if isinstance(each, str)]:
         listing = f"Cannot read {len(problems):,} of {len(paths):,} files:\n  "

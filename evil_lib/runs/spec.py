@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from data_prep.support.memory import memory_errors, require_memory
 from torch import Tensor
 
 from data_prep.benchmark import EARLIER_DEFAULTS, Benchmark
 from data_prep.photos.listing import OWN_SOURCES
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError, memory_errors, require_memory
 from evil_lib import version
 from evil_lib.devices import has_bf16
 from evil_lib.networks.batch_norm import evaluating

@@ -1,23 +1,19 @@
 """What a run answers for each image of a split: where it is right, where it is wrong, and where it looks."""
 
-import base64
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
-from importlib.util import find_spec
-from math import ceil
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor, nn
 
 from data_prep.benchmark import Benchmark, Split
 from data_prep.image_files import read
-from data_prep.preview import as_png, mosaic
+from data_prep.preview import Caption, Cell, ContactSheet, strip
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.files import check_output, user_path, write_output
 from data_prep.support.options import Bounds, Seed, convert
@@ -168,8 +164,7 @@ def _answers(model: nn.Module, data: Benchmark, samples: Split, rows: Tensor) ->
     )
 
 
-COLUMNS, SHOWN, TILE, CAPTION, LINE, FONT_SIZE = 10, 30, 84, 32, 12, 11
-GAP, WIDEST = 4, 2 * TILE
+COLUMNS, SHOWN, TILE = 10, 30, 84
 TABLE, PICTURE = "flagged.csv", "flagged.png"
 
 
@@ -190,32 +185,16 @@ class Flagged:
         return f"The bias model got {count:,} of {total:,} training images wrong ({count / total:.1%})."
 
     def picture(self) -> bytes:
-        """A PNG of the first images, each above its label and the bias model's guess."""
-        shown = self.table.head(len(self.images)).itertuples()
-        captions = [(self._legible("", row.label), self._legible("guess: ", row.guess)) for row in shown]
-        lengths = [ceil(font.getlength(text)) for lines in captions for text, font in lines]
-        width, rows = min(WIDEST, max([TILE, *lengths])), max(1, ceil(len(self.images) / COLUMNS))
-        sheet = Image.new("RGB", (COLUMNS * (width + GAP), rows * (TILE + CAPTION)), "white")
-        for place, (image, lines) in enumerate(zip(self.images, captions, strict=False)):
-            tile = Image.new("RGB", (width, TILE + CAPTION), "white")  # it clips a very long name
-            pixels = Image.fromarray(mosaic(image[None], rows=1)[:-1, :-1].numpy())
-            tile.paste(pixels.resize((TILE, TILE), Image.Resampling.NEAREST))
-            for line, (text, font) in enumerate(lines):
-                ImageDraw.Draw(tile).text((0, TILE + 1 + line * LINE), text, "black", font)
-            sheet.paste(tile, (place % COLUMNS * (width + GAP), place // COLUMNS * (TILE + CAPTION)))
-        return as_png(sheet)
+        """Returns a PNG of the first images, each above its label and the bias model's guess."""
+        return self._sheet().png()
 
-    def _legible(self, start: str, name: str) -> tuple[str, Any]:
-        """A line and its font. It has the class's number if no font has the letters of its name."""
-        text, numbered = start + " ".join(name.split()), f"{start}class {self.classes.index(name)}"
-        if not find_spec("matplotlib"):  # a GPU node may lack it, and Pillow's own font has few letters
-            return text if text.isascii() else numbered, ImageFont.load_default(FONT_SIZE)
-        from evil_lib.tables import fonts
-
-        if not (font := fonts.font_with(text)):
-            fonts.warn_of_missing_letters()
-            text, font = numbered, fonts.usual_font()
-        return text, ImageFont.truetype(font.fname, FONT_SIZE)
+    def _sheet(self) -> ContactSheet:
+        cells = []
+        for image, row in zip(self.images, self.table.itertuples(), strict=False):
+            label = Caption(row.label, f"class {self.classes.index(row.label)}")
+            guess = Caption(f"guess: {row.guess}", f"guess: class {self.classes.index(row.guess)}")
+            cells.append(Cell(strip(image[None], TILE), [label, guess]))
+        return ContactSheet([cells[start : start + COLUMNS] for start in range(0, len(cells), COLUMNS)])
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Writes flagged.csv and flagged.png. It takes `overwrite` to replace other files, or edited ones."""
@@ -227,9 +206,7 @@ class Flagged:
             write_output(path / name, content, overwrite)
 
     def _repr_html_(self) -> str:
-        picture = base64.b64encode(self.picture()).decode()
-        image = f'<img alt="Flagged images, with labels and guesses" src="data:image/png;base64,{picture}">'
-        return f"<div><p>{escape(repr(self))}</p>{image}</div>"
+        return f"<div><p>{escape(repr(self))}</p>{self._sheet().html()}</div>"
 
 
 def flagged(run: Run, data: Benchmark) -> Flagged:

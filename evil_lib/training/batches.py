@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from data_prep.photos.stream import Images, read
+from data_prep.image_files import Images, read
 from evil_lib.devices import chunk_size, fill, send
 from evil_lib.randomness import stream
 from evil_lib.training import augmentation

@@ -14,10 +14,10 @@ from helpers import image_folder
 from matplotlib.font_manager import FontEntry, findfont
 from safetensors.torch import save_file
 
+from data_prep.support import fonts
 from evil_lib.cli import main
 from evil_lib.lessons.notebooks import packaged
 from evil_lib.methods import PARTS
-from evil_lib.tables import fonts
 from evil_lib.version import __version__
 
 TRAIN = "train --out run --steps 10 --set digits=sample --set width=2 --set batch_size=4"

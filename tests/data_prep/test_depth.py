@@ -9,6 +9,8 @@ import torch
 from helpers import tiny_run
 from PIL import Image
 from torch.utils.data import TensorDataset
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import ToTensor
 
 import data_prep
 import evil_lib
@@ -52,6 +54,8 @@ def test_every_form_has_one_scale_in_training_and_in_prediction(tmp_path, name):
         from_arrays(images, LABELS),
         from_arrays([Image.open(path) for path in paths], LABELS),
         from_dataset(zip(paths, LABELS, strict=True)),
+        from_dataset(ImageFolder(tmp_path / "set")),
+        from_dataset(ImageFolder(tmp_path / "set", ToTensor())),
         from_dataset(TensorDataset(torch.tensor(images.astype(float)), torch.tensor(LABELS))),
     ):
         assert (other.fingerprint(), other.reading) == (data.fingerprint(), data.reading)
@@ -78,6 +82,13 @@ def test_a_second_set_takes_the_scale_of_the_run_that_it_tests():
     assert from_arrays(images, LABELS, scale="0,8190").test.inputs.mean() == pytest.approx(1 / 4, abs=0.01)
 
 
+def test_a_dim_set_of_fractions_stays_dim_for_a_run_on_bright_ones():
+    run = tiny_run(from_arrays(SHARES, LABELS), "erm", network="small-cnn", steps=1)
+    assert from_arrays(SHARES / 10, LABELS).as_in(run.result).test.inputs.mean() == pytest.approx(
+        0.05, abs=0.01
+    )
+
+
 @pytest.mark.parametrize("stray", [0, 65535, -9999, 50_000, np.nan, -3.4e38])
 def test_padding_and_stray_pixels_do_not_flatten_the_rest(stray):
     images = SETS["thermal"][0].astype(np.float32)
@@ -91,9 +102,12 @@ def test_eight_bits_in_another_type_are_not_stretched():
         assert from_arrays(images, LABELS).fingerprint() == from_arrays(dull, LABELS).fingerprint()
 
 
-def test_a_run_on_eight_bits_does_not_guess_the_scale_of_twelve(tmp_path):
+@pytest.mark.parametrize("as_floats", [False, True])
+def test_a_run_on_eight_bits_does_not_guess_the_scale_of_twelve(tmp_path, as_floats):
     eight = (255 * SHARES).astype(np.uint8)
-    run = tiny_run(from_arrays(eight, LABELS), "erm", network="small-cnn", steps=1)
+    run = tiny_run(
+        from_arrays(eight / 255 if as_floats else eight, LABELS), "erm", network="small-cnn", steps=1
+    )
     for given in (SETS["12 bits"][0], folder(tmp_path, SETS["12 bits"][0])):
         with pytest.raises(InputError, match="what is white"):
             run.predict(given)

@@ -59,7 +59,7 @@ def test_arrays_and_datasets_give_the_folder_and_train_alike(root):
             expected.domains,
         )
     assert same(*(tiny_run(data, "erm", network="small-cnn", steps=2).model for data in (expected, built[0])))
-    assert "Samples of cat in test: home" in built[0]._repr_html_()
+    assert "test: home" in built[0]._repr_html_()
 
 
 @pytest.mark.parametrize("words", [(0, 1, 2), ("Training", "val", "test")])

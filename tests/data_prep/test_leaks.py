@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from helpers import tiny_run
 from PIL import Image
+from torchvision.datasets import ImageFolder
 
 import data_prep
 from data_prep import InputError, from_arrays, from_dataset
@@ -216,3 +217,20 @@ def test_thousands_of_pictures_are_told_from_their_copies():
     with pytest.warns(UserWarning, match="copies of test"):
         data = from_arrays([*images, *noisy[::3]], [0, 1] * 1000, splits=["train"] * 1500 + ["test"] * 500)
     assert [entry.item for entry in data.findings.left_out] == [f"image {row}" for row in range(0, 1500, 3)]
+
+
+@pytest.mark.parametrize("places", [("train", "test"), ("north", "south"), ("video1", "video2")])
+def test_a_subject_in_a_path_is_the_same_in_every_split_and_domain(tmp_path, places):
+    images = blocks(44)
+    files = {f"{places[n >= 34]}/{'ab'[n % 2]}/patient{n // 4}_{n}.png": images[n] for n in range(44)}
+    with pytest.warns(UserWarning, match=r"2 \(they share the subject"):
+        data = data_prep.load(save(tmp_path, files), image_size=16)
+    assert_apart(owners(data, lambda path: path.split("patient")[1].split("_")[0]))
+
+
+def test_the_names_of_a_datasets_files_give_its_subjects(tmp_path):
+    images = blocks(80)
+    save(tmp_path, {f"{'ab'[n // 40]}/patient{n // 4:02}_{n:02}.png": images[n] for n in range(80)})
+    paths = sorted(tmp_path.rglob("*.png"))
+    for data in (from_dataset(ImageFolder(tmp_path)), from_arrays(paths, np.arange(80) // 40)):
+        assert_apart(owners(data, lambda row: row // 4))

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from data_prep import InputError, digits
+from data_prep import InputError, mnist
 
 FILES = {
     "train-images-idx3-ubyte": bytes(16) + bytes([1] * 784 + [2] * 784),
@@ -40,7 +40,7 @@ def mirror(monkeypatch, tmp_path):
     server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setattr(
-        digits, "SHA256", {name: hashlib.sha256(data).hexdigest() for name, data in FILES.items()}
+        mnist, "SHA256", {name: hashlib.sha256(data).hexdigest() for name, data in FILES.items()}
     )
     monkeypatch.setenv("EVIL_MNIST_URL", f"{server.url}/good")
     monkeypatch.setenv("EVIL_CACHE", str(tmp_path / "cache"))
@@ -65,7 +65,7 @@ def raw(monkeypatch, tmp_path, mirror):
 
 def test_it_downloads_once(mirror):
     for _ in range(2):
-        loaded = digits.load_digits("full")
+        loaded = mnist.load_digits("full")
         assert loaded.labels.tolist() == [4, 7, 9]
         assert loaded.images[:, 0, 0].tolist() == [1, 2, 3]
         assert loaded.reserved.tolist() == [False, False, True]
@@ -73,9 +73,9 @@ def test_it_downloads_once(mirror):
 
 
 def test_the_next_mirror_is_tried(mirror, monkeypatch):
-    monkeypatch.setattr(digits, "MIRRORS", (f"{mirror.url}/missing", f"{mirror.url}/good"))
+    monkeypatch.setattr(mnist, "MIRRORS", (f"{mirror.url}/missing", f"{mirror.url}/good"))
     monkeypatch.delenv("EVIL_MNIST_URL")
-    assert len(digits.load_digits("full").labels) == 3
+    assert len(mnist.load_digits("full").labels) == 3
     assert len(mirror.requests) == 8
 
 
@@ -85,12 +85,12 @@ def test_a_failed_download_names_the_cause_and_leaves_no_file(
 ):
     monkeypatch.setenv("EVIL_MNIST_URL", f"{mirror.url}/{behaviour}")
     with pytest.raises(InputError, match=rf"(?s)gz: [^\n]*{cause}.*EVIL_DATA/MNIST/raw.*digits=sample"):
-        digits.load_digits("full")
+        mnist.load_digits("full")
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_local_files_are_used_zipped_or_not(raw, mirror):
-    assert digits.load_digits("full").labels.tolist() == [4, 7, 9]
+    assert mnist.load_digits("full").labels.tolist() == [4, 7, 9]
     assert not mirror.requests
 
 
@@ -101,7 +101,7 @@ def test_a_damaged_file_is_named_and_not_replaced(raw, mirror, name, cause):
     damaged = (raw / name).read_bytes()[:-1]
     (raw / name).write_bytes(damaged)
     with pytest.raises(InputError, match=f"{name} is not as expected.*{cause}"):
-        digits.load_digits("full")
+        mnist.load_digits("full")
     assert (raw / name).read_bytes() == damaged
     assert not mirror.requests
 
@@ -109,4 +109,4 @@ def test_a_damaged_file_is_named_and_not_replaced(raw, mirror, name, cause):
 def test_a_mistyped_data_folder_is_not_passed_over(mirror, monkeypatch, tmp_path):
     monkeypatch.setenv("EVIL_DATA", str(tmp_path / "nowhere"))
     with pytest.raises(InputError, match=r"EVIL_DATA.*not a folder"):
-        digits.load_digits("full")
+        mnist.load_digits("full")

@@ -11,7 +11,7 @@ from PIL import Image
 
 import data_prep
 from data_prep import InputError
-from data_prep.objects import annotations, coco, construction_steps, cutouts
+from data_prep.objects import coco, construction_steps
 from data_prep.objects.options import COLOURS
 from evil_lib.cli import main
 
@@ -183,11 +183,11 @@ def test_too_few_objects_are_counted_with_the_option_that_helps():
         ({"scenes": "beach"}, "one scene for each of the 3 classes"),
         (
             {"scenes": "beach,desert,forest/broadleaf"},
-            "(?s)nearest is desert/sand.*Try scenes=beach,desert/sand,",
+            "Did you mean 'desert/sand'",
         ),
         (
             {"scenes": "beach,zoo,desert/sand"},
-            "(?s)zoo: none is like it.*It has: beach, desert/sand, forest/",
+            "'zoo'.*beach, desert/sand, forest/",
         ),
         ({"places": "nowhere"}, "not a folder"),
         ({"coco": "nowhere"}, "has no annotations/instances_train2017.json"),
@@ -229,8 +229,8 @@ def test_with_no_readable_photo_the_classes_are_missed(root):
 def test_the_cache_is_used_until_a_source_changes(root, monkeypatch):
     first = coloured().fingerprint()
     with monkeypatch.context() as patch:
-        patch.setattr(cutouts, "cut", None)
-        patch.setattr(annotations, "_select", None)
+        patch.setattr(coco, "cut", None)
+        patch.setattr(coco, "_select", None)
         assert coloured().fingerprint() == first
     for path in (root.parent / "cache" / "objects").iterdir():
         path.write_bytes(path.read_bytes()[:-9] + b"spoiled!!")

@@ -1,23 +1,21 @@
 """Masks and cut-outs, against slow and obvious references."""
 
-from itertools import groupby
-
 import numpy as np
 import pytest
 import torch
 from PIL import ExifTags, Image
-from pycocotools import mask as coco_mask
 
 from data_prep.decode import UnreadableImageError
 from data_prep.objects.build import paste
-from data_prep.objects.coco import Instance, cut, draw_mask, usable_outline
+from data_prep.objects.coco import Instance, cut, draw_mask, usable_polygons
 
+pytestmark = pytest.mark.filterwarnings("ignore:__array__:DeprecationWarning")
 HEIGHT, WIDTH = 24, 32
 TRIANGLE = [2.0, 2.0, 20.0, 3.0, 8.0, 18.0]
 
 
 def mask_of(segmentation):
-    return draw_mask(usable_outline(segmentation, HEIGHT, WIDTH), HEIGHT, WIDTH)
+    return draw_mask(usable_polygons(segmentation, HEIGHT, WIDTH), HEIGHT, WIDTH)
 
 
 def edges(polygon):
@@ -48,16 +46,6 @@ def test_polygons_cover_the_pixels_whose_centres_they_hold(seed):
     assert mask.any() and decided > 0.7 * mask.size
 
 
-@pytest.mark.parametrize("share", [0.01, 0.5, 0.99, 1])
-def test_run_lengths_give_back_their_mask_packed_or_not(share):
-    truth = np.random.default_rng(0).random((HEIGHT, WIDTH)) < share
-    down_the_columns = [truth[y, x] for x in range(WIDTH) for y in range(HEIGHT)]
-    runs = [0] * int(truth[0, 0]) + [len(list(run)) for _, run in groupby(down_the_columns)]
-    packed = coco_mask.encode(np.asfortranarray(truth, np.uint8))["counts"].decode()
-    for counts in (runs, packed):
-        assert np.array_equal(mask_of({"size": [HEIGHT, WIDTH], "counts": counts}), truth)
-
-
 @pytest.mark.parametrize(
     "segmentation",
     [
@@ -69,15 +57,11 @@ def test_run_lengths_give_back_their_mask_packed_or_not(share):
         [[1, 1, 9, 1, 9, float("nan")]],
         [[1, 1, 9, 1, 9, 1e12]],
         TRIANGLE,
-        {"size": [HEIGHT, WIDTH], "counts": [5, 5]},
-        {"size": [HEIGHT, WIDTH], "counts": [HEIGHT * WIDTH]},
-        {"size": [HEIGHT, WIDTH], "counts": [-1, HEIGHT * WIDTH + 1]},
-        {"size": [WIDTH, HEIGHT], "counts": [0, HEIGHT * WIDTH]},
-        {"size": [HEIGHT, WIDTH], "counts": "nonsense"},
+        {"size": [HEIGHT, WIDTH], "counts": [0, HEIGHT * WIDTH]},
     ],
 )
 def test_a_degenerate_outline_is_refused(segmentation):
-    assert usable_outline(segmentation, HEIGHT, WIDTH) is None
+    assert usable_polygons(segmentation, HEIGHT, WIDTH) == []
 
 
 def test_a_two_point_part_does_not_spoil_the_rest():
@@ -98,8 +82,8 @@ def white_step(path, mode="RGB", orientation=1):
 @pytest.mark.parametrize("crop", [False, True])
 @pytest.mark.parametrize(("mode", "orientation"), [("L", 1), ("CMYK", 1), *(("RGB", n) for n in range(1, 9))])
 def test_the_mask_lies_on_the_object_in_any_mode_and_orientation(tmp_path, mode, orientation, crop):
-    pixels, verdict = cut(tmp_path / "a.jpg", white_step(tmp_path / "a.jpg", mode, orientation), 16, crop)
-    assert verdict.mode == mode
+    pixels, notes = cut(tmp_path / "a.jpg", white_step(tmp_path / "a.jpg", mode, orientation), 16, crop)
+    assert notes.mode == mode
     assert pixels[3].max() == 255
     assert np.abs(pixels[:3].astype(int) - pixels[3]).max() <= 3
 

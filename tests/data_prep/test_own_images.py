@@ -16,9 +16,8 @@ from PIL import Image
 
 import data_prep
 import evil_lib
-from data_prep import InputError, decode
+from data_prep import InputError, decode, image_files
 from data_prep.image_files import ImageFiles, read
-from data_prep.photos import shards
 from evil_lib.cli import main
 
 
@@ -180,7 +179,7 @@ def test_inspect_counts_and_finds_copies_in_another_format(root, capsys):
 
 
 def test_images_are_decoded_once_and_an_edit_shows(root, decoded, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD", 10)
+    monkeypatch.setattr(image_files, "SHARD", 10)
     first = load(root).fingerprint()
     load(root, test_domain="home")
     assert len(decoded) == 45

@@ -9,7 +9,7 @@ from PIL import Image
 
 import data_prep
 from data_prep import InputError
-from data_prep.published import DATASETS
+from data_prep.catalogue import OPTIONS
 
 MINIATURE = pytest.mark.filterwarnings("ignore:This copy of")
 PACS_DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
@@ -70,7 +70,7 @@ def test_a_missing_set_says_what_to_put_where(name, folder, fetchable, tmp_path,
     assert ("download=true" in str(caught.value)) == fetchable
 
 
-@pytest.mark.parametrize("name", DATASETS)
+@pytest.mark.parametrize("name", [name for name, options in OPTIONS.items() if "root" in options.names()])
 def test_a_wrong_root_is_refused(name, tmp_path):
     with pytest.raises(InputError, match="which is not a folder"):
         load(name, root=tmp_path / "absent")

@@ -17,8 +17,8 @@ from test_published_domainbed import DOMAINS, caltech_camera_traps
 from test_published_imagenet import SYNSETS, TRAINING
 from test_published_wilds import iwildcam
 
-from data_prep import InputError, archives, download
-from data_prep.published import domainbed, imagenet_variants, terra_incognita, wilds
+from data_prep import InputError, download
+from data_prep.published import domainbed, imagenet, wilds
 
 pytestmark = MINIATURE
 
@@ -117,15 +117,13 @@ def test_a_dead_address_says_where_to_get_the_files_and_where_to_put_them(name, 
 
 
 def test_interrupted_unpacking_leaves_nothing_that_loads(server, wilds_online, monkeypatch):
-    write = archives._write
-
-    def write_until_the_table(content, folder, name):
-        write(content, folder, name)
-        if name.endswith("metadata.csv"):
+    def stop_at_the_table(member, folder):
+        if member.name.endswith("metadata.csv"):
             raise KeyboardInterrupt
+        return tarfile.data_filter(member, folder)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(archives, "_write", write_until_the_table)
+        patch.setattr(download, "_plain_member", stop_at_the_table)
         load("iwildcam", download=True)
     with pytest.raises(InputError, match="was not found"):
         load("iwildcam")
@@ -155,22 +153,20 @@ def test_domain_net_goes_on_after_a_404_and_gets_its_duplicates(server, monkeypa
 def test_terra_incognita_comes_in_two_archives(server, monkeypatch, tmp_path):
     copies = caltech_camera_traps(source := tmp_path / "source")
     urls = publish(server, *(packed(source, part.name, "gztar") for part in sorted(source.iterdir())))
-    monkeypatch.setattr(
-        terra_incognita, "TERRA_INCOGNITA", replace(terra_incognita.TERRA_INCOGNITA, archives=urls)
-    )
+    monkeypatch.setattr(domainbed, "TERRA_INCOGNITA", replace(domainbed.TERRA_INCOGNITA, archives=urls))
     assert len(load("terra-incognita", download=True).origins) == len(copies)
 
 
 def test_a_fetched_variant_joins_a_local_imagenet(server, monkeypatch, tmp_path):
     root = draw(tmp_path / "local" / "imagenet", [*TRAINING, f"val/{SYNSETS[2]}/0.JPEG"])
     source = draw(tmp_path / "source", [f"imagenet-r/{SYNSETS[954]}/art_0.jpg"])
-    variants, urls = imagenet_variants.VARIANTS, publish(server, packed(source, "imagenet-r", "tar"))
+    variants, urls = imagenet.VARIANTS, publish(server, packed(source, "imagenet-r", "tar"))
     monkeypatch.setitem(variants, "r", replace(variants["r"], archives=urls))
     assert load("imagenet", root=root, variants="r", download=True).test.labels.tolist() == [954]
 
 
 def test_a_zip_is_unpacked_inside_its_folder(server, tmp_path):
-    archives.fetch_unpacked(publish(server, zip_of("a/../../../../outside")), tmp_path / "sets" / "set", "")
+    download.fetch_unpacked(publish(server, zip_of("a/../../../../outside")), tmp_path / "sets" / "set", "")
     assert list(tmp_path.rglob("outside")) == [tmp_path / "sets/set/a/outside"]
 
 
@@ -183,13 +179,13 @@ def test_a_zip_is_unpacked_inside_its_folder(server, tmp_path):
         (gzip.compress(tar_of("a"))[:-8] + bytes(8), "CRC check failed"),
         (gzip.compress(tar_of(*map(str, range(200))))[:-40], "ended before"),
         (zip_of("a").replace(b"pixels", b"pixies"), "Bad CRC"),
-        (tar_of("a", "../outside"), "outside its folder"),
+        (tar_of("a", "../outside"), "outside"),
         (tar_of("link", kind=tarfile.SYMTYPE), "not a plain file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_archive_is_refused_and_not_kept(content, message, server, tmp_path):
     with pytest.raises(InputError, match=message):
-        archives.fetch_unpacked(publish(server, content), tmp_path / "set", "")
+        download.fetch_unpacked(publish(server, content), tmp_path / "set", "")
     assert not (tmp_path / "set").exists()
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock"]

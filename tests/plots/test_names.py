@@ -15,10 +15,10 @@ from matplotlib import font_manager
 from matplotlib.text import Text
 
 import evil_lib
+from data_prep.support import fonts
 from evil_lib import plots, tables, theory
 from evil_lib.plots import images as toys
 from evil_lib.plots.style import add_note, render
-from evil_lib.tables import fonts
 
 NAME = r"_$\no{$ \$5 猫"  # as a formula it would not parse
 

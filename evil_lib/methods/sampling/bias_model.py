@@ -10,10 +10,10 @@ from itertools import count, islice
 from typing import NamedTuple
 
 import torch
-from data_prep.photos.stream import Images
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, cross_entropy, one_hot
 
+from data_prep.image_files import Images
 from data_prep.support.errors import InputError
 from evil_lib.networks.batch_norm import measure_statistics
 from evil_lib.networks.network import ChannelsLast, Network
