@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import data_prep
 from data_prep.catalogue import OPTIONS, find
-from data_prep.samples import contact_sheet
 from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import cache_folder, check_output, check_place, user_path, write_output
 from data_prep.support.options import Bounds, Positive, convert
@@ -50,14 +49,12 @@ def run_export(arguments: argparse.Namespace) -> None:
 
 
 def run_inspect(arguments: argparse.Namespace) -> None:
-    from evil_lib.tables.fonts import font_with
-
     if arguments.pictures:
         check_output(user_path(arguments.pictures), arguments.overwrite)
     inventory = data_prep.inspect(arguments.dataset, **gather_options(arguments))
     pictures = None
     if inventory.pictures:
-        sheet = contact_sheet(inventory.pictures.values(), font_with)
+        sheet = inventory.contact_sheet().png()
         usual = cache_folder() / "pictures" / f"{hashlib.sha256(sheet).hexdigest()[:12]}.png"
         pictures = user_path(arguments.pictures or usual)
         write_output(pictures, sheet, arguments.overwrite or not arguments.pictures)
