@@ -4,24 +4,13 @@ import re
 import pytest
 from helpers import ROOT
 
+from evil_lib.lessons.web import PUBLIC
 from evil_lib.methods import BUILT_IN, catalogue
 from evil_lib.studies.pages import TABLES, refreshed
 from evil_lib.studies.records import Records
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AWAITING_RUNS = {"pacs-resnet50", "papers-scale"}
-SUBMODULES = (
-    "analysis",
-    "sparsity",
-    "penalties",
-    "methods",
-    "theory",
-    "tables",
-    "plots",
-    "lessons",
-    "lessons.play",
-)
-PUBLIC = ["data_prep", "data_prep.objects", "evil_lib", *(f"evil_lib.{name}" for name in SUBMODULES)]
 
 
 def text_of(page):
