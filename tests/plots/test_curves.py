@@ -27,7 +27,7 @@ def test_panels_that_share_an_axis_draw_the_same_values_alike():
 def test_importing_and_drawing_leave_a_users_settings_as_they_were():
     script = """
 import warnings
-import ipywidgets, matplotlib as mpl, pandas as pd, seaborn, torch, torchvision  # some add filters of their own
+import ipywidgets, matplotlib as mpl, pandas as pd, seaborn, torch, torchvision  # with their own filters
 mpl.rcParams["font.size"] = 17
 settings, filters = dict(dict.items(mpl.rcParams)), list(warnings.filters)
 from evil_lib import lessons, plots
