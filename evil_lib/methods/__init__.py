@@ -13,7 +13,7 @@ from torch import nn
 from data_prep.catalogue import OPTIONS
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.options import option as option
-from evil_lib.methods import sam, swad
+from evil_lib.methods import sam
 from evil_lib.methods.objectives import context, coral, invariance, mixing
 from evil_lib.methods.objectives.coral import CORAL
 from evil_lib.methods.sampling import flagging, groups, rebalance
@@ -46,7 +46,7 @@ BUILT_IN: dict[str, type[Part]] = {
     "mixstyle": mixing.MixStyle,
     "miro": context.MIRO,
     "sam": sam.SAM,
-    "swad": swad.SWAD,
+    "swad": sam.SWAD,
     "evil": evil.EVIL,
     "evil-released": rigl.ReleasedEVIL,
     "magnitude-mask": first_mask.MagnitudeMask,

@@ -51,7 +51,7 @@ def batch_statistics(module: nn.Module) -> Iterator[None]:
 
 @torch.no_grad()
 def measure_statistics(module: nn.Module, batches: Iterable[Tensor]) -> None:
-    """Replace the statistics that are not frozen by their plain mean over the batches."""
+    """Replaces the statistics that are not frozen by their plain mean over the batches."""
     momenta = {
         layer: layer.momentum
         for layer in module.modules()
@@ -60,7 +60,8 @@ def measure_statistics(module: nn.Module, batches: Iterable[Tensor]) -> None:
     for layer in momenta:
         layer.reset_running_stats()
         layer.momentum = None
-    for images in batches if momenta else ():
-        module(images)
+    if momenta:
+        for images in batches:
+            module(images)
     for layer, momentum in momenta.items():
         layer.momentum = momentum

@@ -194,3 +194,9 @@ def zero_pruned(featurizer: Masked) -> None:
     """Sets the stored values of the pruned weights to zero."""
     for name, mask in featurizer.masks.items():
         featurizer.module.get_parameter(name).mul_(mask)
+
+
+def gradients_by_name(loss: Tensor, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Returns the loss's gradient for each of the weights, and leaves their `grad` alone."""
+    gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+    return dict(zip(weights, gradients, strict=True))

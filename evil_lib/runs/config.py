@@ -131,8 +131,11 @@ class Config:
                 raise InputError(
                     f"{name} makes two passes that a compiled graph would mix up. Unset compile."
                 )
-            if objection := part.objection(options, self.run.steps, (smallest, sizes[smallest])):
-                raise InputError(f"{name} {objection}")
+            if sizes[smallest] < (least := part.least_samples(options, self.run.steps)):
+                raise InputError(
+                    f"{name} needs at least {least} training samples in each domain to score weights, but "
+                    f"{smallest} has {sizes[smallest]}. Add images, or leave that domain out."
+                )
 
     def build(self, data: Mapping[str, Any], blank: bool = False) -> tuple[Network, list[Part]]:
         """Returns the untrained network and the parts. One seed gives every method the same first weights.
@@ -167,7 +170,7 @@ def suited(data: Benchmark, method: str, options: Mapping[str, Any]) -> dict[str
     for case, part in product(cases, parts):
         found |= part.defaults_on.get(case, {})
     if (domains := usual.domain_count(len(data.train.domains.unique()))) > FULL_BATCHES:
-        for name in ("batch_size", *(name for part in parts for name in part.per_domain)):
+        for name in ("batch_size", *(name for part in parts for name in part.per_domain_options)):
             found[name] = max(2, usual.flat()[name] * FULL_BATCHES // domains)
     return found
 
@@ -195,7 +198,7 @@ def with_defaults(kind: str, method: str, options: Mapping[str, Any]) -> dict[st
     chosen.setdefault("pretrained", is_timm(str(chosen.get("network", RunOptions.network)).lower()))
     run = RunOptions.pick(chosen)
     for name in parse_method(method):
-        chosen = PARTS[name].defaults(chosen, run, kind) | chosen
+        chosen = PARTS[name].defaults_given(chosen, run, kind) | chosen
     if not run.pretrained:
         return chosen
     if run.zero_shot:

@@ -87,7 +87,7 @@ def _finish(history: History, folder: Path | None) -> Run:
             stacklevel=5,
         )
     measures, labels = history.finish(), trainer.data.labels
-    flags = {name: column for part in trainer.parts for name, column in part.flags(labels).items()}
+    flags = {name: column for part in trainer.parts for name, column in part.flag_columns(labels).items()}
     if flags:
         measures["flagged_share"] = len(flags["row"]) / len(labels)
     result = store.as_json({"format": store.FORMAT, **measures, **history.record()})

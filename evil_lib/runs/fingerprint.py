@@ -147,9 +147,12 @@ def _pieces(value: Any) -> list[Any]:
 def _function_pieces(function: FunctionType) -> list[Any]:
     if _is_installed(function.__globals__.get("__name__", "")):  # perhaps a decorator around the user's
         return [released_module(function), function.__qualname__, getattr(function, "__wrapped__", None)]
-    code = function.__code__
-    names = sorted(_names(code))
-    used = [function.__globals__[name] for name in sorted(_globals(code) & function.__globals__.keys())]
+    codes = list(_with_inner(function.__code__))
+    names = sorted({name for code in codes for name in code.co_names})
+    # Only these are globals: `forward.losses` has nothing to do with a notebook's variable `losses`.
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    used = [function.__globals__[name] for name in sorted(loaded & function.__globals__.keys())]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             used.append(cell.cell_contents)
@@ -158,7 +161,7 @@ def _function_pieces(function: FunctionType) -> list[Any]:
         if isinstance(each, ModuleType) and each not in followed and not _is_installed(each.__name__):
             followed.add(each)
             used += [vars(each)[name] for name in names if name in vars(each)]
-    return [code, function.__defaults__, function.__kwdefaults__, used]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, used]
 
 
 def _class_pieces(kind: type) -> list[Any]:
@@ -169,15 +172,12 @@ def _class_pieces(kind: type) -> list[Any]:
     return [kind.__bases__, {key: item for key, item in vars(kind).items() if key not in BOOKKEEPING}]
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
-
-
-def _globals(code: CodeType) -> set[str]:
-    """Returns the global names that it loads. `forward.losses` is not a notebook's variable `losses`."""
-    own = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    return own.union(*(_globals(constant) for constant in code.co_consts if isinstance(constant, CodeType)))
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    """Yields the code, and that of the functions and comprehensions within it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner(constant)
 
 
 def _is_installed(module: str) -> bool:

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from data_prep.benchmark import Benchmark
-from data_prep.support.errors import InputError
+from data_prep.support.errors import InputError as InputError
 from data_prep.support.files import cache_folder, user_path
 from evil_lib.devices import chunk_size
 from evil_lib.runs import store

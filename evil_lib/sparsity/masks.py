@@ -17,7 +17,7 @@ from data_prep.support.errors import InputError
 from data_prep.support.options import Share, ShareBelowOne, convert
 from evil_lib.devices import send
 from evil_lib.networks.batch_norm import batch_statistics
-from evil_lib.networks.masked import Masked, Masks
+from evil_lib.networks.masked import Masked, Masks, gradients_by_name
 
 Ranking = Literal["layer", "global"]
 HEAD_STEPS, HEAD_DECAY = 30, 0.01
@@ -114,10 +114,10 @@ def explore_variant(
             fitted_on = features(fitting[0])
         head = fit_head(fitted_on, fitting[1], int(max(fitting[1].max(), domains.max())) + 1)
         logits = head(features(images))
-        weights = [featurizer.module.get_parameter(name) for name in variant]
-        gradients = torch.autograd.grad(cross_entropy(logits, domains), weights, materialize_grads=True)
+        weights = {name: featurizer.module.get_parameter(name) for name in variant}
+        gradients = gradients_by_name(cross_entropy(logits, domains), weights)
     accuracy = (logits.argmax(1) == domains).cpu().double().mean().item()
-    return Exploration(dict(zip(variant, gradients, strict=True)), accuracy)
+    return Exploration(gradients, accuracy)
 
 
 def first_masks(scores: Mapping[str, Tensor], sparsity: float, ranking: str = "layer") -> Masks:

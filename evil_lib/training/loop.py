@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from data_prep.benchmark import Split
 from data_prep.support.errors import InputError
 from evil_lib.networks.batch_norm import throwaway_buffers
+from evil_lib.networks.masked import gradients_by_name
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
 from evil_lib.training.acceleration import Accelerator
@@ -188,8 +189,7 @@ class Trainer:
         clock = torch.full((), self.timeline.clock(self.step), device=self.device)
         with throwaway_buffers(self.network):
             _, loss = self.loss(batch, clock)
-            gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-        return dict(zip(weights, gradients, strict=True))
+            return gradients_by_name(loss, weights)
 
     def validation_loss(self) -> float:
         """Returns the mean cross-entropy on held-out images of the training domains."""

@@ -98,7 +98,7 @@ class Part(nn.Module):
     # An option's declared default is its authors'. These replace it where it would be unfair to the method:
     # by kind of data, by dataset, or for a "pretrained" network.
     defaults_on: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    per_domain: ClassVar[tuple[str, ...]] = ()  # options that, like batch_size, shrink among many domains
+    per_domain_options: ClassVar[tuple[str, ...]] = ()  # like batch_size, they shrink among many domains
 
     warmup_steps = 0  # how many first steps the whole method takes with the plain loss
     stage_starts: tuple[int, ...] = ()  # the steps at which the optimisers and every schedule begin again
@@ -113,14 +113,14 @@ class Part(nn.Module):
             cls.options_class = make_dataclass("Options", typed, bases=(cls.options_class,), frozen=True)
 
     @classmethod
-    def defaults(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
+    def defaults_given(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
         """Returns those of its defaults that depend on the `given` options, on that kind of data."""
         return {}
 
     @classmethod
-    def objection(cls, options: Any, steps: int, smallest: tuple[str, int]) -> str:
-        """Returns why it cannot run, or "" if it can. `smallest` is the smallest domain's name and size."""
-        return ""
+    def least_samples(cls, options: Any, steps: int) -> int:
+        """Returns how many samples each training domain must have."""
+        return 0
 
     @classmethod
     def uses_groups(cls, options: Any) -> bool:
@@ -157,7 +157,7 @@ class Part(nn.Module):
     def after_training(self, trainer: "Trainer") -> None:
         """Runs when the network is the selected one, before it is measured."""
 
-    def flags(self, labels: Tensor) -> dict[str, Tensor]:
+    def flag_columns(self, labels: Tensor) -> dict[str, Tensor]:
         """Returns the columns of `Run.flags`, given the training set's labels."""
         return {}
 

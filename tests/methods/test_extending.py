@@ -7,6 +7,7 @@ from types import ModuleType
 
 import numpy as np
 import pytest
+import torch
 from helpers import same, tiny_run
 from safetensors.numpy import save_file
 from torch import nn
@@ -252,3 +253,17 @@ def test_only_code_that_reads_nothing_is_vouched_for(line, vouched):
     define(READER.replace("self.scale = float(%s)", line))
     config = {"method": "reader", "network": "small-cnn", "source": ""}
     assert (own_files(config) is None) == vouched
+
+
+def test_a_part_may_use_everyday_names_for_its_own_state(coloured):
+    @evil_lib.register("homely")
+    class Homely(evil_lib.Objective):
+        defaults = per_domain = 1.0
+
+        def prepare(self, network):
+            self.register_buffer("flags", torch.ones(()))
+
+        def loss(self, forward, step):
+            return self.defaults * self.flags * forward.losses.mean()
+
+    assert same(tiny_run(coloured, "homely", steps=2).model, tiny_run(coloured, "erm", steps=2).model)

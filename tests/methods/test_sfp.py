@@ -125,3 +125,8 @@ def test_sparsity_counts_weights_not_channels(coloured, sparsity):
 def test_sfp_needs_no_domains():
     single = data_prep.load("full-colored-mnist", digits="sample", bias=(0.5, 0))
     assert tiny_run(single, "sfp", steps=60, batch_size=32).result["validation_accuracy"] > 0.6
+
+
+def test_the_history_measures_the_threshold_that_sfp_declares(coloured):
+    row = tiny_run(coloured, "sfp", steps=1, prior=0.7, sigma=0.5, probes=["losses"]).history.iloc[0]
+    assert row.threshold == pytest.approx(row.loss_all - 0.3 * 0.4 * 0.5)

@@ -8,7 +8,7 @@ from helpers import tiny_run
 
 import evil_lib
 from evil_lib import InputError
-from evil_lib.methods import BUILT_IN, PARTS, method_name
+from evil_lib.methods import BUILT_IN, PARTS, method_name, parse_method
 
 EVIL_TABLES = (
     "I-Mixup MLDG MMD DANN CDANN MTL SagNet ARM RSC Mixstyle ERM EVIL DRO EVIL-DRO IRM EVIL-IRM REx EVIL-REx "
@@ -43,9 +43,12 @@ def test_the_hardest_combinations_conform(method):
 
 @pytest.mark.parametrize("name", [*EVIL_TABLES.split(), *SFP_TABLE.split(), "SFP+ IRM"])
 def test_the_papers_rows_run_by_name(coloured, name):
-    run = tiny_run(coloured, name, steps=5, log_every=5)
-    assert run.history.loss.notna().all()
-    assert (run.result["density"] < 1) == name.startswith(("EVIL", "MRM", "MOD", "Sparse", "SFP"))
+    sparse = name.startswith(("EVIL", "MRM", "MOD", "Sparse", "SFP"))
+    assert (PARTS[parse_method(name)[0]].kind == "sparsifier") == sparse
+    if method_name(name).removeprefix("evil+") not in BUILT_IN:  # the suite above has trained the others
+        run = tiny_run(coloured, name, steps=5, log_every=5)
+        assert run.history.loss.notna().all()
+        assert (run.result["density"] < 1) == sparse
 
 
 def test_the_papers_names_mean_what_they_should():

@@ -7,7 +7,7 @@ import torch
 from helpers import TINY, same, state, tiny_run, tiny_trainer
 
 import evil_lib
-from evil_lib.methods.swad import valley
+from evil_lib.methods.sam import valley
 from evil_lib.runs.spec import resolve
 from evil_lib.training.evaluation import accuracy
 from evil_lib.training.loop import Trainer

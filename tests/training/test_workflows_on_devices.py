@@ -62,9 +62,10 @@ def without_the_collector():
 @pytest.mark.parametrize("method", BUILT_IN)
 def test_every_method_trains_and_then_frees_the_device(data, device, method, monkeypatch):
     monkeypatch.setattr("evil_lib.methods.sampling.flagging.SMALL_STEPS", 10)
+    probes = PROBES if method in ("erm", "evil", "sfp", "arm", "mtl") else {}  # one of each kind of network
     with without_the_collector():
         before = device.tensors_held()
-        run = tiny_run(data, method, device=device.kind, steps=8, log_every=8, **PROBES)
+        run = tiny_run(data, method, device=device.kind, steps=8, log_every=8, **probes)
         assert device.tensors_held() <= before
     assert run.result["provenance"]["device"] == device.kind
     assert run.result["density"] == pytest.approx(1 - run.config.get("sparsity", 0), abs=0.15)

@@ -60,7 +60,7 @@ class Flagging(Part):
         size, lr = self.run.batch_size * self.domain_count, self.run.lr * self.run.adam_share
         return BiasModel(copy.deepcopy(trainer.network), trainer.data, size, lr, soften)
 
-    def flags(self, labels: Tensor) -> dict[str, Tensor]:
+    def flag_columns(self, labels: Tensor) -> dict[str, Tensor]:
         rows = torch.nonzero(self.guesses != labels)[:, 0]
         return {"row": rows, "guess": self.guesses[rows], "chance": self.chances[rows]}
 

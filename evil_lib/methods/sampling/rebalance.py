@@ -102,7 +102,7 @@ class Rebalance(ChosenBiasModel):
     judging: Tensor
 
     @classmethod
-    def defaults(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
+    def defaults_given(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
         scout = given.get("scout", "probe" if run.pretrained and kind != "digits" else "small")
         return {"scout": scout} | (FOR_PROBE if str(scout).lower() == "probe" else {})
 
@@ -209,8 +209,8 @@ class Rebalance(ChosenBiasModel):
         if self.usual_accuracy:
             self.steer_margin(forward)
 
-    def flags(self, labels: Tensor) -> dict[str, Tensor]:
-        flags = super().flags(labels)
+    def flag_columns(self, labels: Tensor) -> dict[str, Tensor]:
+        flags = super().flag_columns(labels)
         if self.scout == "probe" and not self.doubt:  # the trust was made for a margin of 1
             return flags
         return flags | {"trust": self.trusts[flags["row"]]}

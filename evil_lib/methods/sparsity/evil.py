@@ -89,7 +89,7 @@ class EVIL(ScoredMask):
         return gradient
 
     @classmethod
-    def defaults(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
+    def defaults_given(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
         # Each swap throws out settled weights, and a pretrained network is slow to make up for them.
         if run.pretrained and "swap_every" not in given:
             return {"swap_period": min(PAPERS_PERIOD, max(1, run.steps // 2))}

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.support.options import ShareBelowOne, TwoOrMore, option
 from evil_lib.networks.batch_norm import batch_statistics, evaluating
+from evil_lib.networks.masked import gradients_by_name
 from evil_lib.networks.network import Network
 from evil_lib.randomness import stream
 from evil_lib.sparsity.masks import Ranking, first_masks
@@ -29,11 +30,8 @@ def sensitivity(network: Network, batch: Batch) -> dict[str, Tensor]:
     """
     weights = network.featurizer.prunable()
     with batch_statistics(network):
-        loss = cross_entropy(network(batch.images), batch.labels)
-        gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-    return {
-        name: weights[name].detach() * gradient for name, gradient in zip(weights, gradients, strict=True)
-    }
+        gradients = gradients_by_name(cross_entropy(network(batch.images), batch.labels), weights)
+    return {name: weights[name].detach() * gradient for name, gradient in gradients.items()}
 
 
 def fisher(network: Network, batch: Batch) -> dict[str, Tensor]:
@@ -42,9 +40,7 @@ def fisher(network: Network, batch: Batch) -> dict[str, Tensor]:
     information = {name: torch.zeros_like(weight) for name, weight in weights.items()}
     with evaluating(network):  # one sample has no batch statistics
         for image, label in zip(batch.images.split(1), batch.labels.split(1), strict=True):
-            loss = cross_entropy(network(image), label)
-            gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-            for name, gradient in zip(weights, gradients, strict=True):
+            for name, gradient in gradients_by_name(cross_entropy(network(image), label), weights).items():
                 information[name] += gradient.square() / len(batch.labels)
     return information
 
@@ -93,22 +89,11 @@ class ScoredMask(MagnitudeMask):
         "magnitude", "What ranks the weights for the first mask"
     )
     score_samples: TwoOrMore = option(64, "Samples of each domain behind a gradient score or a head fit")
-    per_domain = ("score_samples",)
+    per_domain_options = ("score_samples",)
 
     @classmethod
     def least_samples(cls, options: Any, steps: int) -> int:
-        """Returns how many samples each training domain must have."""
         return 2 if options.first_mask in ("fisher", "sensitivity") else 0
-
-    @classmethod
-    def objection(cls, options: Any, steps: int, smallest: tuple[str, int]) -> str:
-        (domain, size), least = smallest, cls.least_samples(options, steps)
-        if size >= least:
-            return ""
-        return (
-            f"needs at least {least} training samples in each domain to score weights, but {domain} has "
-            f"{size}. Add images, or leave that domain out."
-        )
 
     def scores(self, trainer: Trainer) -> Mapping[str, Tensor]:
         if self.first_mask == "magnitude":

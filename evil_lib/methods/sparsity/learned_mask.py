@@ -1,12 +1,13 @@
 """MRM and SparseIRM, which learn a score for each weight, and train on masks that are sampled from those."""
 
 import math
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
+from data_prep.support.errors import InputError
 from data_prep.support.options import Positive, ShareBelowOne, Weight, option
 from evil_lib.networks.network import Network
 from evil_lib.sparsity.masks import first_masks
@@ -76,13 +77,9 @@ class MRM(LearnedMask):
     mrm_lr: Positive = option(0.1, "Learning rate of the logits")
     first_score, even_score = math.log(0.9 / 0.1), 0.0
 
-    @classmethod
-    def objection(cls, options: Any, steps: int, smallest: tuple[str, int]) -> str:
-        if options.search_at >= options.rewind_at:
-            return f"has search_at={options.search_at}, which must come before rewind_at={options.rewind_at}."
-        return ""
-
     def prepare(self, network: Network) -> None:
+        if self.search_at >= self.rewind_at:
+            raise InputError(f"search_at={self.search_at} must come before rewind_at={self.rewind_at}.")
         super().prepare(network)
         self.stage_starts = int(self.search_at * self.steps), self.settled_at()
 
