@@ -38,11 +38,14 @@ def test_a_released_dotted_name_leads_to_its_code(name):
         (evil_lib.InputError, "data_prep.errors"),
         (evil_lib.penalties.irm, "evil_lib.penalties"),
         (evil_lib.sparsity.first_masks, "evil_lib.sparsity.first_mask"),
-        (evil_lib.analysis.sharpness, "evil_lib.analysis.perturbation"),
     ],
 )
 def test_a_stored_run_of_ones_own_part_does_not_look_edited(definition, module):
     assert _pieces(definition)[:2] == [module, definition.__name__]
+
+
+def test_nor_does_one_that_calls_an_analysis():
+    assert _pieces(evil_lib.analysis.loss_split) == ["evil_lib.analysis.loss_tracking", "loss_split", None]
 
 
 # Runs on a user's own images, stored before `preparation` existed. Never regenerate them.

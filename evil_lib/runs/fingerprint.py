@@ -23,7 +23,7 @@ import torch
 
 from evil_lib.methods import BUILT_IN, PARTS, parse_method
 from evil_lib.networks.catalogue import OWN_NETWORKS
-from evil_lib.runs.migration import released_module
+from evil_lib.runs.migration import as_released, released_module
 
 OURS = ("evil_lib", "data_prep")
 Atom = str | bytes | int | float | complex | range | Path | None
@@ -124,7 +124,7 @@ def _pieces(value: Any) -> list[Any]:
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_varnames, value.co_consts]
     if isinstance(value, FunctionType):
-        return _function_pieces(value)
+        return _function_pieces(as_released(value))
     if isinstance(value, ModuleType):
         return [value.__name__]
     if isinstance(value, type):
@@ -144,7 +144,7 @@ def _pieces(value: Any) -> list[Any]:
     return [re.sub("0x[0-9a-f]+", "", repr(value))]
 
 
-def _function_pieces(function: FunctionType) -> list[Any]:
+def _function_pieces(function: Any) -> list[Any]:
     if _is_installed(function.__globals__.get("__name__", "")):  # perhaps a decorator around the user's
         return [released_module(function), function.__qualname__, getattr(function, "__wrapped__", None)]
     codes = list(_with_inner(function.__code__))

@@ -5,7 +5,7 @@ kind of data, and how a user's own images are prepared.
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,6 +46,16 @@ def released_module(definition: Any) -> str | None:
         if definition.__qualname__.partition(".")[0] in names:
             return released
     return module.replace("evil_lib.methods.", "evil_lib.")
+
+
+def as_released(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a function without the decorator `true_float32`, which ours gained after hashes were stored."""
+    decorated = function.__code__.co_qualname.startswith("ContextDecorator.")
+    return (
+        vars(function)["__wrapped__"]
+        if decorated and function.__module__.startswith("evil_lib.")
+        else function
+    )
 
 
 def formerly(spec: "RunSpec") -> "RunSpec":
