@@ -14,7 +14,7 @@ from timing import Row, seconds, write_record
 
 import data_prep
 import evil_lib
-from evil_lib.studies.settings import SETTINGS, STYLE
+from evil_lib.studies.settings import STYLE
 
 TURNS = 3
 
@@ -22,7 +22,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("pacs", type=Path, help="the folder of PACS")
     parser.add_argument("--record", type=Path, metavar="FOLDER", help="also write the ratios there, as JSON")
-    arguments, setting = parser.parse_args(), SETTINGS[STYLE]
+    arguments, setting = parser.parse_args(), STYLE
     data = data_prep.load(setting.dataset, **setting.data, root=arguments.pacs)
     options: dict[str, Any] = {**setting.options, "precision": "float32"}
     train = partial(evil_lib.train, data, cache=False, **options)

@@ -8,7 +8,6 @@ from types import ModuleType
 MOVED = {
     "evil_lib.parts": "evil_lib.training.parts",
     "evil_lib.penalties": "evil_lib.methods.objectives.penalties",
-    "evil_lib.studies.claims.verdicts": "evil_lib.studies.claims.wording",
     "evil_lib.sampling.scout": "evil_lib.methods.sampling.bias_model",
     **{f"evil_lib.{name}": f"evil_lib.methods.{name}" for name in ("objectives", "sparsity", "sampling")},
     **{f"evil_lib.training.{name}": f"evil_lib.methods.{name}" for name in ("sam", "swad")},

@@ -133,11 +133,11 @@ def run_study(arguments: argparse.Namespace) -> int:
 
 
 def run_claims(arguments: argparse.Namespace) -> None:
-    from evil_lib.studies.claims.listing import listing, verdicts
+    from evil_lib.studies.claims import as_text, weigh_claims
     from evil_lib.studies.records import open_records
 
-    found = verdicts(open_records(arguments.records), arguments.ids)
-    print(json.dumps(found, indent=1) if arguments.json else listing(found, by_case=bool(arguments.ids)))
+    found = weigh_claims(open_records(arguments.records), arguments.ids)
+    print(json.dumps(found, indent=1) if arguments.json else as_text(found, by_case=bool(arguments.ids)))
 
 
 def run_figures(arguments: argparse.Namespace) -> None:

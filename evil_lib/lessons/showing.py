@@ -16,8 +16,9 @@ from data_prep.support.errors import unknown
 from evil_lib.plots.ideas import FLOWS, flow
 from evil_lib.plots.style import add_note, render
 from evil_lib.runs.run import Run
-from evil_lib.studies import figures, pages
-from evil_lib.studies.claims import CLAIMS, listing
+from evil_lib.studies import pages
+from evil_lib.studies.claims import CLAIMS, as_markdown
+from evil_lib.studies.figures import FIGURES
 from evil_lib.studies.records import Records
 from evil_lib.tables.comparison import summarise
 from evil_lib.tables.formats import counted
@@ -121,14 +122,16 @@ def show_shipped(name: str) -> None:
 
 def content(name: str, records: Records) -> dict[str, str]:
     if name in CLAIMS:
-        return {"text/markdown": listing.cases(CLAIMS[name].weigh(records))}
+        return {"text/markdown": as_markdown(CLAIMS[name].weigh(records))}
     if name in pages.TABLES:
         return {"text/markdown": pages.TABLES[name](records)}
-    if name not in (drawn := figures.shipped(records)):
-        raise unknown("result", name, [*CLAIMS, *pages.TABLES, *drawn])
-    if not (found := drawn[name].table()):
-        return {"text/markdown": f"`{name}` is not run. It needs `evil study {drawn[name].study} --out DIR`."}
-    figure = add_note(drawn[name].plot(found[0]), f"Shipped records. {found[1]}")
+    if name not in FIGURES:
+        raise unknown("result", name, [*CLAIMS, *pages.TABLES, *FIGURES])
+    if not (found := FIGURES[name].table(records)):
+        return {
+            "text/markdown": f"`{name}` is not run. It needs `evil study {FIGURES[name].study} --out DIR`."
+        }
+    figure = add_note(FIGURES[name].plot(found[0]), f"Shipped records. {found[1]}")
     return {"image/png": base64.b64encode(render(figure, "png", dpi=100)).decode()}
 
 

@@ -1,22 +1,26 @@
-"""The runs behind the papers' tables and figures, and their tuning."""
+"""The papers' tables at a small scale: how each method is tuned, and our figures beside the published."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+import json
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
 
 from evil_lib.methods import parse_method
-from evil_lib.runs.spec import RunSpec
-from evil_lib.studies.records import Records, over_seeds
-from evil_lib.studies.settings import benchmark_of
-from evil_lib.studies.tuning import Search
+from evil_lib.studies import settings
+from evil_lib.studies.cells import Cells, Rows, table
+from evil_lib.studies.design import FEWER_SEEDS, SEEDS, Arm, Comparison, Search, Stage, Study, each_value
+from evil_lib.studies.records import Records
+from evil_lib.studies.settings import MNIST_BENCHMARKS, OBJECTS, PACS, UNBIASED, WIDE_RESNETS, Setting
+from evil_lib.tables.formats import NOT_RUN
 
-ROTATED, DIGITS, BACKGROUNDS = "rotated", "full-colored digits", "full-colored backgrounds"
-BENCHMARKS, SPARSITIES = (ROTATED, "colored", DIGITS), (20, 40, 60, 80)
-SEEDS, COSTLY_SEEDS, COSTLY = range(5), range(3), ("PACS", "objects", "rotated, wrn")
-UNTUNED = "PACS"  # every method has its default options there
-OBJECTS = ("objects on colours", "objects on scenes")
+PUBLISHED = json.loads(Path(__file__).with_name("published.json").read_bytes())["tables"]
+BALANCED = "balanced_validation_accuracy"
+SPARSITIES = (20, 40, 60, 80)
+ON_PACS = ("erm", "sam", "evil", "evil+sam")  # the methods that run there, each with its defaults
 # The cheapest way to a verdict on every claim comes first.
-IN_ORDER = [ROTATED, f"{ROTATED}, wrn-20", f"{ROTATED}, wrn-32", BACKGROUNDS, f"{BACKGROUNDS}, unbiased"]
-IN_ORDER += [*OBJECTS, *(f"{setting}, unbiased" for setting in OBJECTS), "colored", DIGITS, "PACS"]
+IN_ORDER = [settings.ROTATED, *WIDE_RESNETS, settings.BACKGROUNDS, UNBIASED[settings.BACKGROUNDS], *OBJECTS]
+IN_ORDER += [*(UNBIASED[setting] for setting in OBJECTS), settings.COLORED, settings.DIGITS, PACS]
 # Every method gets four values of its main option. All share the learning rate that is best for ERM.
 GRID = {
     "erm": ("lr", (0.001, 0.003, 0.006, 0.012)),
@@ -47,60 +51,124 @@ GRID = {
 }
 
 
-def search(setting: str, part: str, records: Records) -> Search:
-    """A benchmark's variants share its tuning."""
-    name, values = GRID[part]
-    shared = {} if part == "erm" else search(setting, "erm", records).best(records)
-    candidates = [{**shared, name: value} for value in values]
-    return Search(benchmark_of(setting), part, candidates, measure="balanced_validation_accuracy")
+def published(name: str, column: str) -> dict[str, float]:
+    """Returns a column of one of the papers' tables: each method's accuracy in percent."""
+    place = PUBLISHED[name]["columns"].index(column)
+    return {method: row[place] for method, row in PUBLISHED[name]["rows"].items()}
 
 
-def searches(setting: str, methods: Iterable[str], records: Records) -> list[Search]:
-    """ERM's, and those of the methods' parts. EVIL's variants and controls have EVIL's."""
-    named = (part for each in methods for part in parse_method(each))
+def published_gain(name: str, column: str, method: str, rival: str) -> float:
+    """Returns the points by which `method` leads `rival` in one of the papers' tables."""
+    accuracies = published(name, column)
+    return round(accuracies[method] - accuracies[rival], 2)
+
+
+@cache
+def search(benchmark: Setting, part: str) -> Search:
+    """Returns the search for one part's main option."""
+    rate = [] if part == "erm" else [search(benchmark, "erm")]
+    return Arm(benchmark, part, rate).search(each_value(*GRID[part]), BALANCED)
+
+
+def searches(setting: Setting, methods: Iterable[str]) -> list[Search]:
+    """Returns ERM's search, and those of the methods' parts. A benchmark's variants share its tuning."""
+    if setting is PACS:
+        return []
+    named = (part for method in methods for part in parse_method(method))
     parts = {"evil" if part.startswith("evil-") else part.removesuffix("-svd") for part in named}
-    return [search(setting, part, records) for part in GRID if part in {"erm", *parts} and setting != UNTUNED]
+    return [search(setting.benchmark, part) for part in GRID if part in {"erm", *parts}]
 
 
-def best_options(setting: str, method: str, records: Records) -> dict[str, Any]:
-    found = searches(setting, [method], records)
-    return {name: value for each in found for name, value in each.best(records).items()}
+def tuned(setting: Setting, method: str) -> Arm:
+    """Returns the method with its parts' best options. EVIL's variants and controls have EVIL's."""
+    costly = setting.benchmark in (PACS, *OBJECTS) or setting in WIDE_RESNETS
+    return Arm(setting, method, searches(setting, [method]), FEWER_SEEDS if costly else SEEDS)
 
 
-def tuned(
-    setting: str, method: str, records: Records, seeds: range | None = None, **changes: Any
-) -> list[RunSpec]:
-    seeds = seeds or (COSTLY_SEEDS if setting.startswith(COSTLY) else SEEDS)
-    return over_seeds(setting, method, seeds, **best_options(setting, method, records) | changes)
+def at_sparsity(setting: Setting, method: str, percent: int) -> Arm:
+    """Returns the tuned method with that share of its weights pruned. The default is 60%."""
+    return tuned(setting, method).changed(sparsity=None if percent == 60 else percent / 100)
 
 
-def tuning_stages(setting: str, methods: Iterable[str], records: Records) -> Iterator[list[RunSpec]]:
-    methods = list(methods)
-    for stage in (["erm"], methods):
-        yield [run for each in searches(setting, stage, records) for run in each.runs()]
-
-
-def stages(needed: Callable[[], Iterable[RunSpec]], records: Records) -> Iterator[list[RunSpec]]:
-    """One setting after another: its tuning, and then its runs, which `needed` gives once they are tuned."""
-    for setting in IN_ORDER:
-        if methods := {run.method for run in needed() if run.dataset == setting}:
-            yield from tuning_stages(setting, methods, records)
-            yield [run for run in needed() if run.dataset == setting]
-
-
-def at_sparsity(setting: str, method: str, percent: int, records: Records) -> list[RunSpec]:
-    return tuned(setting, method, records, None, **({} if percent == 60 else {"sparsity": percent / 100}))
-
-
-def from_first_mask(name: str, records: Records) -> list[RunSpec]:
-    return tuned(ROTATED, "evil", records, None, **({} if name == "magnitude" else {"first_mask": name}))
-
-
-def watched(setting: str, method: str, probe: str, records: Records) -> list[RunSpec]:
-    """Runs whose records keep a history with that probe."""
+def watched(setting: Setting, method: str, probe: str) -> Arm:
+    """Returns the tuned method, with that probe in the history that its records keep."""
     period, samples = (200, 5000) if probe == "gradient-variance" else (50, 1000)
-    return tuned(setting, method, records, probes=[probe], log_every=period, probe_samples=samples)
+    return tuned(setting, method).changed(probes=[probe], log_every=period, probe_samples=samples)
 
 
-def with_spectrum(method: str, records: Records) -> list[RunSpec]:
-    return tuned(ROTATED, method, records, COSTLY_SEEDS, spectrum=True)
+def tuning_stages(setting: Setting, methods: Iterable[str]) -> Study:
+    """Returns two stages: the search for ERM's rate, and the searches that start from it."""
+    return [searches(setting, []), searches(setting, methods)]
+
+
+def study_of(arms: Sequence[Arm]) -> Study:
+    """Returns the study that tunes and then runs these arms, on one small setting after another."""
+    stages: list[Stage] = []
+    for setting in IN_ORDER:
+        if here := [arm for arm in arms if arm.setting is setting]:
+            stages += [*tuning_stages(setting, {arm.method for arm in here}), [Comparison(here)]]
+    return stages
+
+
+def _usual_arm(setting: Setting, method: str) -> Arm:
+    if method == "unbiased":
+        return tuned(UNBIASED[setting], "erm")
+    arm = tuned(setting, method)
+    return arm.over([]) if setting is PACS and method not in ON_PACS else arm
+
+
+class Counterpart(NamedTuple):
+    """One of the papers' tables, with the runs of ours that stand for its cells."""
+
+    name: str  # in published.json
+    settings: Sequence[Setting]
+    arm: Callable[[Setting, str], Arm] = _usual_arm  # of a setting and a method
+    measure: str = "test_accuracy"
+
+    def arms(self) -> list[Arm]:
+        methods = PUBLISHED[self.name]["rows"]
+        return [self.arm(setting, method) for setting in self.settings for method in methods]
+
+    def column(self, setting: Setting) -> str:
+        """Returns the paper's column for our setting. If the table has none, its average stands in."""
+        return setting.column if setting.column in PUBLISHED[self.name]["columns"] else "Average"
+
+    def markdown(self, records: Records, methods: Sequence[str] = ()) -> str:
+        """Returns the table, with our accuracy and the paper's in each cell."""
+        cells = Cells(records)
+
+        def cell(setting: Setting, method: str) -> str:
+            arm, theirs = self.arm(setting, method), published(self.name, self.column(setting))[method]
+            ours = None if records.lacks(arm) else cells.percent(arm, self.measure)
+            return f"{NOT_RUN if ours is None else f'{ours:.1f}'} ({theirs:.1f})"
+
+        header = ["Method", *(f"{setting.name} ({self.column(setting)})" for setting in self.settings)]
+        rows = [
+            [f"`{method}`", *(cell(setting, method) for setting in self.settings)]
+            for method in methods or PUBLISHED[self.name]["rows"]
+        ]
+        return cells.markdown(header, rows)
+
+
+SFP_TABLE = Counterpart("SFP Table 1", settings.SFP_BENCHMARKS)
+COUNTERPARTS = [
+    Counterpart("EVIL Table 1", settings.EVIL_BENCHMARKS),
+    *(
+        Counterpart(f"EVIL Table 2, {percent}%", MNIST_BENCHMARKS, partial(at_sparsity, percent=percent))
+        for percent in SPARSITIES
+    ),
+    Counterpart("EVIL Table 3", WIDE_RESNETS),
+    Counterpart("EVIL Table 4, ID", [settings.ROTATED, PACS], measure="validation_accuracy"),
+    Counterpart("EVIL Table 4, OOD", [settings.ROTATED, PACS]),
+    Counterpart("EVIL Table 5", [settings.ROTATED, PACS]),
+    SFP_TABLE,
+]
+STUDY = study_of([arm for counterpart in COUNTERPARTS for arm in counterpart.arms()])
+
+
+@table("Data", "Method", "Balanced validation accuracy (%)")
+def tuning(cells: Cells) -> Rows:
+    for benchmark in (*MNIST_BENCHMARKS, *settings.SFP_BENCHMARKS):
+        for each in searches(benchmark, GRID):
+            if any(map(cells.records.of, each.arms)):
+                yield from cells.trials(each)

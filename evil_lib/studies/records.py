@@ -1,150 +1,219 @@
-"""Compact records of runs: one JSON object a line, in one file a study.
+"""The studies' records, and the one routine that reads them to tune, to compare and to confirm.
 
-A study plans a run as a `RunSpec` whose dataset is the name of a setting, and whose options are the seed and
-whatever differs from the setting's. Those three are the key to its record.
-
-Runs that a table would average must come from one version of the code. If they do not, the runs of the other
-versions stay in their files but count as lacking, so that `evil study` trains them again.
+A folder has one file a study, with one JSON object a run. A run is known by the name of its setting, its
+method, and the options that its study set. So a run that two studies need is made once.
 """
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import user_path, write_atomically
+from evil_lib.runs.config import option_names
 from evil_lib.runs.provenance import LIBRARY, source_hash
-from evil_lib.runs.spec import RunSpec
 from evil_lib.runs.store import FORMAT, Record, as_json, locked
-from evil_lib.studies.settings import benchmark_of, folds_of
+from evil_lib.studies.design import BEST_METHOD, Arm, Comparison, RateTimes, Search, Stage, Win
+from evil_lib.studies.settings import Setting
 from evil_lib.tables.comparison import Effect, differences
+from evil_lib.tables.tidy import measures
 
 SHIPPED = json.loads(Path(__file__).with_name("shipped.json").read_bytes())
-FIRST_TUNING_SEED = 100  # such runs are never averaged with those of lower seeds
+Measure = Callable[[Record], float]
 
 
-def over_seeds(setting: str, method: str, seeds: Iterable[int], **options: Any) -> list[RunSpec]:
-    return [RunSpec(setting, method, options | {"seed": seed}) for seed in seeds]
+class PlannedRun(NamedTuple):
+    """One run of an arm. `options` has the seed, and whatever differs from the setting's options."""
+
+    setting: Setting
+    method: str
+    options: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        return _key(self.setting.name, self.method, self.options)
 
 
-def over_folds(benchmark: str, method: str, seeds: Iterable[int], **options: Any) -> list[RunSpec]:
-    return [RunSpec(fold, method, options | {"seed": seed}) for seed in seeds for fold in folds_of(benchmark)]
-
-
-def distinct(runs: Iterable[RunSpec]) -> list[RunSpec]:
-    return list({_key(run.dataset, run.method, run.options): run for run in runs}.values())
-
-
-def carried(name: str) -> Path:
-    """A wheel carries that folder inside the library; a checkout has it beside it."""
-    return LIBRARY / name if (LIBRARY / name).is_dir() else LIBRARY.parent / name
+def in_percent(column: str) -> Measure:
+    """Returns the measure that is this column of a record, in percent."""
+    return lambda record: 100 * record[column]
 
 
 class Records:
-    """All records in a folder. Studies share them, so a run that two of them need is made once."""
+    """All records in a folder, by default the shipped ones. Each also has the columns of `tables.scores`."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or carried("results")
-        self.printed: list[tuple[Record, str]] = []  # what `percent` has averaged, for a table's note
-        self._all = [record for path in sorted(self.folder.glob("*.jsonl")) for record in _read(path)]
-        self._by_key = _of_one_version(self._all)
+        self._stored: dict[str, dict[str, Record]] = defaultdict(dict)  # by key, and by version of the code
+        self._winners: dict[Search, Arm] = {}
+        for path in sorted(self.folder.glob("*.jsonl")):
+            self._read(path)
 
-    def get(self, run: RunSpec) -> Record | None:
-        return self._by_key.get(_key(run.dataset, run.method, run.options))
+    def planned(self, arm: Arm) -> list[PlannedRun]:
+        """Returns the arm's runs, with the options that tuning has chosen so far."""
+        method, options = self.method(arm), self.options(arm)
+        return [
+            PlannedRun(fold, method, {**options, **arm.on_fold.get(fold.name, {}), "seed": seed})
+            for seed in arm.seeds
+            for fold in arm.setting.folds(seed)
+        ]
 
-    def lacks(self, runs: Iterable[RunSpec]) -> list[RunSpec]:
-        return distinct(run for run in runs if not self.get(run))
+    def of(self, arm: Arm) -> list[Record]:
+        """Returns the records of the arm's finished runs."""
+        return [record for _, record in self._find(arm) if record]
 
-    def finished(self, plans: Sequence[Sequence[RunSpec]]) -> list[list[RunSpec]]:
-        """Each plan's runs, without the seeds for which any plan lacks a run."""
-        unfinished = {run.options["seed"] for plan in plans for run in self.lacks(plan)}
-        return [[run for run in plan if run.options["seed"] not in unfinished] for plan in plans]
+    def lacks(self, *arms: Arm) -> list[PlannedRun]:
+        """Returns the runs of these arms that have no record."""
+        return _distinct(run for arm in arms for run, record in self._find(arm) if not record)
 
-    def of(self, runs: Iterable[RunSpec]) -> list[Record]:
-        return [record for run in runs if (record := self.get(run))]
+    def _find(self, arm: Arm) -> list[tuple[PlannedRun, Record | None]]:
+        """An arm's runs get averaged, so only one version of the code counts: today's, or the commonest."""
+        stored = [(run, self._stored.get(run.key, {})) for run in self.planned(arm)]
+        versions = Counter(version for _, by_version in stored for version in by_version)
+        chosen = max(versions, key=lambda each: (each == source_hash(), versions[each]), default="")
+        return [(run, by_version.get(chosen)) for run, by_version in stored]
 
-    def by_seed(self, runs: Iterable[RunSpec], measure: str = "test_accuracy") -> dict[int, float]:
-        return {record["config"]["seed"]: record[measure] for record in self.of(runs) if measure in record}
+    # Tuning
 
-    def by_pair(self, runs: Iterable[RunSpec], measure: Callable[[Record], float]) -> dict[Any, float]:
-        """Runs are paired by their seed and the domain that they leave out."""
+    def scores(self, search: Search) -> list[float | None]:
+        """Returns each candidate's mean measure, or None if one of its runs is missing."""
+        return [
+            None if self.lacks(arm) else fmean(record[search.measure] for record in self.of(arm))
+            for arm in search.arms
+        ]
+
+    def best(self, search: Search) -> Arm:
+        """Returns the best finished candidate, or the first if none has finished."""
+        if search not in self._winners:
+            scores = [score or 0.0 for score in self.scores(search)]
+            self._winners[search] = search.arms[scores.index(max(scores))]
+        return self._winners[search]
+
+    def method(self, arm: Arm) -> str:
+        """Returns the arm's method, which a search may have chosen."""
+        if arm.method == BEST_METHOD and isinstance(arm.choices[0], Search):
+            return self.best(arm.choices[0]).method
+        return arm.method
+
+    def options(self, arm: Arm) -> dict[str, Any]:
+        """Returns the options that the arm's choices come to."""
+        options: dict[str, Any] = {}
+        for choice in arm.choices:
+            if isinstance(choice, Search):
+                best, own = self.options(self.best(choice)), option_names(self.method(arm))
+                options |= {name: value for name, value in best.items() if name in own}
+            elif isinstance(choice, RateTimes):
+                options["lr"] = round(options["lr"] * choice.factor, 6)
+            else:
+                options |= choice
+        return {name: value for name, value in options.items() if value is not None}
+
+    # Comparing
+
+    def finished(self, *arms: Arm) -> list[Arm]:
+        """Returns the arms without the seeds for which any of them lacks a run."""
+        unfinished = {run.options["seed"] for run in self.lacks(*arms)}
+        return [arm.over([seed for seed in arm.seeds if seed not in unfinished]) for arm in arms]
+
+    def values(self, arm: Arm, measure: Measure) -> dict[Any, float]:
+        """Returns the measure of each run, by what pairs it with another: its seed and its test domain."""
         return {
-            (each["config"]["seed"], each["config"].get("test_domain")): measure(each)
-            for each in self.of(runs)
+            (record["config"]["seed"], record["config"].get("test_domain")): measure(record)
+            for record in self.of(arm)
         }
 
-    def percent(self, runs: Iterable[RunSpec], measure: str = "test_accuracy") -> float | None:
-        found = [record for record in self.of(runs) if measure in record]
-        self.printed += [(record, measure) for record in found]
-        return 100 * fmean(record[measure] for record in found) if found else None
-
-    def gain(
-        self, runs: Iterable[RunSpec], baseline: Iterable[RunSpec], *, measure: str = "test_accuracy"
-    ) -> Effect | None:
-        """In points. None without two pairs."""
-        ours, theirs = (self.by_pair(each, lambda record: 100 * record[measure]) for each in (runs, baseline))
-        paired = differences(ours, theirs)
+    def gain(self, arm: Arm, rival: Arm, column: str = "test_accuracy") -> Effect | None:
+        """Returns the paired gain in points, or None without two pairs of runs."""
+        paired = differences(self.values(arm, in_percent(column)), self.values(rival, in_percent(column)))
         return Effect.of(paired.values()) if len(paired) > 1 else None
 
-    def add(self, study: str, record: Record) -> None:
-        path = self.folder / f"{study}.jsonl"
+    # Confirming
+
+    def show(self, win: Win) -> bool:
+        """Returns whether all the runs behind that win have been made, and bear it out."""
+        if self.lacks(win.arm, win.rival):
+            return False
+        ours, theirs = (self.values(arm, in_percent("test_accuracy")) for arm in (win.arm, win.rival))
+        gains = differences(ours, theirs).values()
+        return Effect.of(gains).low > 0 if win.least is None else min(gains) >= win.least
+
+    def plan(self, stage: Stage) -> list[PlannedRun]:
+        """Returns the runs that a stage asks for, given the results of the stages before it."""
+        return _distinct(
+            run
+            for arms in self._due(stage)
+            for run in _in_turns(r for arm in arms for r in self.planned(arm))
+        )
+
+    def to_go(self, stage: Stage) -> list[PlannedRun]:
+        """Returns those runs of `plan` that have no record."""
+        lacking = {run.key for arms in self._due(stage) for run in self.lacks(*arms)}
+        return [run for run in self.plan(stage) if run.key in lacking]
+
+    def _due(self, stage: Stage) -> Iterator[Sequence[Arm]]:
+        for each in stage:
+            if not isinstance(each, Comparison) or all(map(self.show, each.only_if)):
+                yield each.arms
+
+    # The files
+
+    def add(self, study: str, run: PlannedRun, result: Record) -> None:
+        """Stores the record of a run in that study's file."""
+        record = as_json({"setting": run.setting.name, "options": run.options} | result)
+        path, line = self.folder / f"{study}.jsonl", json.dumps(record, separators=(",", ":")) + "\n"
         with locked(self.folder, wait=True):
-            line = json.dumps(as_json(record), separators=(",", ":")).encode() + b"\n"
-            write_atomically(path, (path.read_bytes() if path.exists() else b"") + line)
-        self._all.append(as_json(record))
-        self._by_key = _of_one_version(self._all)
+            write_atomically(path, (path.read_bytes() if path.exists() else b"") + line.encode())
+        self._keep(record)
+
+    def _read(self, path: Path) -> None:
+        with file_errors(f"read {path}"):
+            lines = path.read_bytes().splitlines()
+        for number, line in enumerate(lines, start=1):
+            try:
+                record = json.loads(line)
+                if (found := int(record["format"])) <= FORMAT:
+                    self._keep(record)
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                raise InputError(
+                    f"Line {number} of {path} is no study's record. Remove or mend it."
+                ) from error
+            if found > FORMAT:
+                raise InputError(
+                    f"{path} has format {found}, and this version reads up to {FORMAT}. Upgrade."
+                )
+
+    def _keep(self, record: Record) -> None:
+        source, fingerprint = record["provenance"]["source"], record["data"].get("fingerprint", "")
+        record = SHIPPED["data"].get(fingerprint[:12], {}) | record
+        key = _key(record["setting"], record["config"]["method"], record["options"])
+        version = "shipped" if source[:12] in SHIPPED["sources"] else source
+        self._stored[key][version] = measures(record) | record
+        self._winners.clear()
 
 
 def open_records(folder: str | None) -> Records:
-    """The shipped ones, or those in a folder that a user named."""
+    """Returns the shipped records, or those in a folder that a user named."""
     path = None if folder is None else user_path(folder)
     if path and not any(path.glob("*.jsonl")):
         raise InputError(f"{path} holds no records. `evil study NAME --out DIR` makes them.")
     return Records(path)
 
 
+def carried(name: str) -> Path:
+    """Returns the folder of that name, which a wheel has inside the library and a checkout beside it."""
+    return LIBRARY / name if (LIBRARY / name).is_dir() else LIBRARY.parent / name
+
+
 def _key(setting: str, method: str, options: dict[str, Any]) -> str:
-    return json.dumps(as_json([setting, method, options]), sort_keys=True)
+    return json.dumps([setting, method, options], sort_keys=True)
 
 
-def _key_of(record: Record) -> str:
-    return _key(record["setting"], record["config"]["method"], record["options"])
+def _distinct(runs: Iterable[PlannedRun]) -> list[PlannedRun]:
+    return list({run.key: run for run in runs}.values())
 
 
-def _version(record: Record) -> str:
-    source = record.get("provenance", {}).get("source", "")
-    return "shipped" if source[:12] in SHIPPED["sources"] else source
-
-
-def _of_one_version(records: Iterable[Record]) -> dict[str, Record]:
-    """By key. Of the runs behind one mean, those of today's code stay, or else those of the commonest."""
-    means = defaultdict(list)
-    for record in records:
-        setting, options = record["setting"], record["options"]
-        if setting in folds_of(benchmark_of(setting)):
-            setting = benchmark_of(setting)
-        tuning = options["seed"] >= FIRST_TUNING_SEED
-        means[_key(setting, record["config"]["method"], options | {"seed": tuning})].append(record)
-    kept: dict[str, Record] = {}
-    for members in means.values():
-        versions = Counter(map(_version, members))
-        chosen = source_hash() if source_hash() in versions else versions.most_common(1)[0][0]
-        kept |= {_key_of(record): record for record in members if _version(record) == chosen}
-    return kept
-
-
-def _read(path: Path) -> Iterable[Record]:
-    with file_errors(f"read {path}"):
-        lines = path.read_bytes().splitlines()
-    for number, line in enumerate(lines, start=1):
-        try:
-            record = json.loads(line)
-            version, _, _ = int(record["format"]), _key_of(record), int(record["options"]["seed"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"Line {number} of {path} is no study's record. Remove or mend it.") from error
-        if version > FORMAT:
-            raise InputError(f"{path} has format {version}, and this version reads up to {FORMAT}. Upgrade.")
-        yield SHIPPED["data"].get(record.get("data", {}).get("fingerprint", "")[:12], {}) | record
+def _in_turns(runs: Iterable[PlannedRun]) -> list[PlannedRun]:
+    return sorted(runs, key=lambda run: (run.options["seed"], run.setting.name))

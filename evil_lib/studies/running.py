@@ -11,21 +11,53 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from data_prep.benchmark import Benchmark
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder
 from data_prep.support.options import refuse_unknown
+from evil_lib.analysis import count_flops
 from evil_lib.devices import usable_gpus
 from evil_lib.methods import parse_method
-from evil_lib.runs.provenance import LIBRARY, source_hash
+from evil_lib.methods.sparsity.first_mask import first_masks
+from evil_lib.networks.catalogue import build_network
+from evil_lib.randomness import seeded
+from evil_lib.runs.config import Config
+from evil_lib.runs.provenance import LIBRARY, provenance, source_hash
+from evil_lib.runs.run import Run, accuracy_of
 from evil_lib.runs.spec import RunSpec, resolve
-from evil_lib.runs.store import locked, read_record
+from evil_lib.runs.store import FORMAT, Record, locked, read_record, write_record
 from evil_lib.runs.train import formerly
-from evil_lib.studies.catalogue import STUDIES
-from evil_lib.studies.measuring import SUMMARY, summarise
-from evil_lib.studies.records import Records, distinct
-from evil_lib.studies.settings import benchmark_of, find_setting
+from evil_lib.studies import larger, papers, rebalancing, variations
+from evil_lib.studies.claims import CLAIMS
+from evil_lib.studies.claims.evil import PRUNED_RESNET
+from evil_lib.studies.design import Comparison, Study
+from evil_lib.studies.records import PlannedRun, Records
+from evil_lib.studies.settings import COUNTED
 from evil_lib.sweeps.pool import GRACE_SECONDS, run_on_pool, share_out
 from evil_lib.sweeps.running import Loader
+from evil_lib.tables import spectra
+
+SUMMARY = "summary.json"
+# Images and Lanczos steps behind a Hessian's spectrum. A photograph costs far more than a digit.
+HESSIAN_SIZES = {"digits": (1000, 40), "objects": (1000, 40), "photos": (96, 12)}
+COUNTING = [Comparison([PRUNED_RESNET])]
+STUDIES: dict[str, Study] = {
+    "comparison": rebalancing.COMPARISON_STUDY,
+    "rebalance": rebalancing.REBALANCE_STUDY,
+    "rebalance-photographs": rebalancing.PHOTOGRAPHS_STUDY,
+    "shortcuts": rebalancing.SHORTCUTS_STUDY,
+    "claims": [*papers.study_of([arm for claim in CLAIMS.values() for arm in claim.arms()]), COUNTING],
+    "pacs": larger.PACS_STUDY,
+    "paper": larger.PAPER_STUDY,
+    "readings": variations.READINGS_STUDY,
+    "map": variations.MAP_STUDY,
+    "published-baselines": variations.BASELINES_STUDY,
+    "tables": papers.STUDY,
+    **{name: papers.study_of(claim.arms()) for name, claim in CLAIMS.items()},
+    "E7": [COUNTING],
+}
 
 
 def run_studies(
@@ -39,49 +71,55 @@ def run_studies(
     """Returns how many runs failed or lacked their data. Those that there was no time for do not count."""
     deadline = time.monotonic() + 60 * minutes
     refuse_unknown(names, STUDIES, "study")
+    arms = [arm for name in names for stage in STUDIES[name] for each in stage for arm in each.arms]
+    refuse_unknown(only, {arm.setting.benchmark.name for arm in arms}, "benchmark")
     records, failed = Records(out), 0
-    if only:
-        runs = (run for name in names for stage in STUDIES[name](records) for run in stage)
-        refuse_unknown(only, {benchmark_of(run.dataset) for run in runs}, "benchmark")
     if not dry_run:
         with locked(out, wait=True):  # a folder that cannot be written shows now, and not after a run
             pass
+
+    def chosen(runs: Sequence[PlannedRun]) -> list[PlannedRun]:
+        return [run for run in runs if not only or run.setting.benchmark.name in only]
+
     for name in names:
-        # A stage may depend on the records of the one before, as a comparison does on its tuning.
-        for number, stage in enumerate(STUDIES[name](records), start=1):
-            planned = distinct(run for run in stage if not only or benchmark_of(run.dataset) in only)
-            missing = records.lacks(planned)
+        for number, stage in enumerate(STUDIES[name], start=1):
+            planned, missing, failures = chosen(records.plan(stage)), chosen(records.to_go(stage)), 0
             if planned:
                 print(f"{name}, stage {number}: {len(missing)} of {len(planned)} runs to go", flush=True)
-            if dry_run:
-                continue
-            failed += (failures := _complete(name, missing, records, workers, deadline))
-            if len(left := records.lacks(missing)) > failures:
-                print(f"Time is up, with {len(left)} of them left. The same command goes on.", flush=True)
-                return failed
-            if failures:
+            # A new seed puts those of earlier code out of date, so a stage may need a second round.
+            while missing and not failures and not dry_run:
+                failures, left = _complete(name, missing, records, workers, deadline)
+                failed += failures
+                if left > failures:
+                    print(f"Time is up, with {left} of them left. The same command goes on.", flush=True)
+                    return failed
+                missing = chosen(records.to_go(stage))
+            if failures:  # the next stage may depend on this one
                 break
     return failed
 
 
 def _complete(
-    study: str, missing: Sequence[RunSpec], records: Records, workers: int | None, deadline: float
-) -> int:
-    loader, planned_as = Loader(), defaultdict(list)
-    specs: dict[int, RunSpec] = {}  # by their place in the queue
-    failed: list[RunSpec] = []
-    for setting in dict.fromkeys(planned.dataset for planned in missing):
+    study: str, missing: Sequence[PlannedRun], records: Records, workers: int | None, deadline: float
+) -> tuple[int, int]:
+    """Makes these runs. Returns how many failed, and how many are left, with the failed ones."""
+    if missing[0].setting is COUNTED:
+        records.add(study, missing[0], _count_operations(missing[0]) | _commit())
+        return 0, 0
+    loader, specs, failed, recorded = Loader(), {}, [], []
+    for setting in dict.fromkeys(run.setting.name for run in missing):  # so that its data is loaded once
         if time.monotonic() + GRACE_SECONDS > deadline:
-            return len(failed)
-        here = {place: planned for place, planned in enumerate(missing) if planned.dataset == setting}
+            return len(failed), len(missing)
+        here = [run for run in missing if run.setting.name == setting]
         try:
-            specs |= {place: resolved(planned, loader) for place, planned in here.items()}
+            specs |= {run.key: resolved(run, loader) for run in here}
         except InputError as error:
             print(f"{setting} is left out: {error}", flush=True)
-            failed += here.values()
-    for place, spec in specs.items():
-        planned_as[spec.name].append(missing[place])  # two settings may spell the same run
-    queue = {spec.name: spec for _, spec in sorted(specs.items())}
+            failed += here
+    queue, planned_as = {}, defaultdict(list)  # by a run's name, since two settings may spell the same run
+    for run in (run for run in missing if run.key in specs):
+        queue[specs[run.key].name] = specs[run.key]
+        planned_as[specs[run.key].name].append(run)
     folder, commit = cache_folder() / "studies" / source_hash()[:12], _commit()
 
     def announce(spec: RunSpec, failure: str | None) -> None:
@@ -90,33 +128,86 @@ def _complete(
             failed.extend(planned_as[spec.name])
             return
         found = read_record(folder / spec.name / SUMMARY, ())
-        for planned in planned_as[spec.name]:
-            records.add(study, {"setting": planned.dataset, "options": planned.options} | found | commit)
-        scores = f"validation {found['validation_accuracy']:.1%}, test {found['test_accuracy']:.1%}"
-        print(f"{planned.dataset}: {spec.method}, seed {spec.options['seed']}: {scores}", flush=True)
+        for run in planned_as[spec.name]:
+            records.add(study, run, found | commit)
+            recorded.append(run)
+        scores = f"validation {accuracy_of(found, 'validation')}, test {accuracy_of(found, 'test')}"
+        print(f"{run.setting.name}: {spec.method}, seed {spec.options['seed']}: {scores}", flush=True)
 
     then = {
-        name: partial(summarise, spectrum=any(run.options.get("spectrum") for run in runs))
+        name: partial(_write_summary, spectrum=any(run.options.get("spectrum") for run in runs))
         for name, runs in planned_as.items()
     }
     run_on_pool(list(queue.values()), folder, None, share_out(workers), announce, then, deadline)
-    return len(failed)
+    return len(failed), len(missing) - len(recorded)
 
 
-def resolved(planned: RunSpec, loader: Loader) -> RunSpec:
-    setting = find_setting(planned.dataset)
-    # On a GPU, writing a checkpoint takes as long as some hundred steps.
-    faster = {"checkpoint_every": 2500, **setting.on_gpu} if usable_gpus() else {}
-    own = setting.for_evil if parse_method(planned.method)[0] == "evil" else {}
-    options = {"log_every": 10**6, **faster, **setting.options, **own, **planned.options}
+def resolved(run: PlannedRun, loader: Loader) -> RunSpec:
+    """Returns the run with all its options, ready to be trained."""
+    setting = run.setting
+    options: dict[str, Any] = {"log_every": 10**6}
+    if usable_gpus():  # there, writing a checkpoint takes as long as some hundred steps
+        options |= {"checkpoint_every": 2500, **setting.on_gpu}
+    options |= setting.options
+    if parse_method(run.method)[0] == "evil":
+        options |= setting.for_evil
+    options |= run.options
     options.pop("spectrum", None)  # measured after the run
     # A record's key names only the options that were set, so the others stay as they were for the first.
-    spec = formerly(resolve(loader.load(setting.dataset, setting.data), planned.method, options))
+    spec = formerly(resolve(loader.load(setting.dataset, setting.data), run.method, options))
     return replace(spec, dataset=setting.dataset, data_options=dict(setting.data))
 
 
+def _write_summary(run: Run, data: Benchmark, folder: Path, spectrum: bool) -> None:
+    """Writes what a study keeps of a run. The worker calls it, as a spectrum may take as long as the run."""
+    record = {
+        key: value for key, value in run.result.items() if key not in ("searched", "own_code", "events")
+    }
+    record["data"] = {key: record["data"][key] for key in ("source", "recipe", "fingerprint")}
+    if len(record["history"]) == 1:
+        del record["history"]
+    if "head_accuracy" in run.events:
+        record |= run.events[["head_accuracy", "head_chance"]].mean().to_dict()
+    if "scout_steps" in run.events:
+        record["scout_steps"] = int(run.events.scout_steps.max())
+    if len(run.flags) and data.has_shortcut:
+        conflicting = data.train.attributes != data.train.labels
+        found = int(conflicting[torch.tensor(run.flags.row.to_numpy())].sum())
+        record |= {"precision": found / len(run.flags), "recall": found / max(1, int(conflicting.sum()))}
+    if spectrum:
+        record["spectrum"] = _spectrum(run, data)
+    write_record(folder / SUMMARY, record)
+
+
+def _spectrum(run: Run, data: Benchmark) -> dict[str, Any]:
+    images, iterations = HESSIAN_SIZES[data.kind]
+    table = spectra([run], data.train.sample(images // len(data.train.domains.unique())), iterations)
+    rounded = table.assign(**table[["eigenvalue", "density"]].map(lambda value: float(f"{value:.4g}")))
+    return {
+        over: {"top": rows.dropna(subset="rank").eigenvalue.tolist()}
+        | rows.dropna(subset="density")[["eigenvalue", "density"]].to_dict("list")
+        for over, rows in rounded.groupby("over")
+    }
+
+
+def _count_operations(run: PlannedRun) -> Record:
+    """Returns the record of a network's operations in one pass, with and without its first mask."""
+    config = Config.resolve(run.method, {**run.setting.options, **run.options}).flat()
+    shape, classes = run.setting.data["image_shape"], run.setting.data["classes"]
+    with seeded("flops"):
+        network = build_network(config["network"], config["width"], shape, classes)
+    network.featurizer.set_masks(first_masks(network.featurizer.prunable(), config["sparsity"]))
+    return {
+        "format": FORMAT,
+        "flops": count_flops(network, torch.zeros(1, *shape)),
+        "config": config,
+        "data": run.setting.data,
+        "provenance": provenance(torch.device("cpu"), None, "float32"),
+    }
+
+
 def _commit() -> dict[str, Any]:
-    """Of a checkout whose library is as committed."""
+    """Returns the field `commit`, if the library is in a checkout and is as committed."""
     if not (LIBRARY.parent / ".git").exists() or not shutil.which("git"):
         return {}
     git = partial(subprocess.run, cwd=LIBRARY.parent, capture_output=True, encoding="utf-8", errors="replace")

@@ -1,11 +1,11 @@
-"""Names for the rows of a table, so that unlike runs never share one."""
+"""What tells one run from another, so that unlike runs never share a row of a table."""
 
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -17,32 +17,41 @@ from evil_lib.training.options import RunOptions
 
 Spelt = tuple[tuple[str, str], ...]  # options, and their values as text
 Named = tuple[str, Spelt]  # a dataset or a method, with the options that tell it from others
-BY_SEED = {"data_seed", "data"}  # DomainBed's protocol gives each seed its own split
+# Runs that are averaged may differ in these. DomainBed's protocol gives each seed its own split.
+MAY_DIFFER = {"data_seed", "test_domain", "data"}
+# What DomainBed calls the options that its methods share.
+OF_THE_NETWORK = ("resnet18", "resnet50_augmix", "vit", "freeze_bn")
+SHARED = ("lr", "batch_size", "weight_decay", "data_augmentation", *OF_THE_NETWORK)
+# They tell runs apart within a row, or change no result.
+NOT_SETTINGS = {"dataset", "method", "seed", "trial", "log_every", "probes", "probe_samples"}
+OF_EVERY_METHOD = {*RunOptions.names(), *SHARED} - NOT_SETTINGS
 
 
 def label(name: str, options: Spelt) -> str:
-    spelt = ", ".join(map("=".join, options))
-    return f"{name} ({spelt})" if name and spelt else name or spelt
+    """Returns such a name as "evil (alpha=0.2, sparsity=0.6)"."""
+    words = ", ".join(map("=".join, options))
+    return f"{name} ({words})" if name and words else name or words
 
 
 def varying(options: Iterable[Mapping[str, Any]]) -> set[str]:
+    """Returns the names whose values are not the same in all these mappings."""
     first, *others = list(options) or [{}]
     return {name for other in others for name in {*first, *other} if first.get(name) != other.get(name)}
 
 
 def read_config(cell: object) -> dict[str, Any]:
-    """The content of a cell of the column `config`. A row that is not of a run has none."""
+    """Returns the options in a cell of the column `config`. A row that is not of a run has none."""
     return json.loads(cell) if isinstance(cell, str) else {}
 
 
 def shared_config(rows: Iterable[Mapping[str, Any]]) -> str:
-    """The column `config` for a mean of these rows: what is true of them all."""
+    """Returns the column `config` for a mean of these rows: what is true of them all."""
     first, *others = (read_config(row.get("config")) for row in rows)
     return json.dumps({k: v for k, v in first.items() if all(other.get(k) == v for other in others)})
 
 
 def one_row_each(table: pd.DataFrame, *keys: str) -> pd.DataFrame:
-    """A tidy table with one row for each method, seed and `keys`.
+    """Returns the tidy table with one row for each method, seed and `keys`.
 
     A method's name takes in its variant and, unless that is a key, its test domain. A run that is listed
     twice counts once, and rows that would still be pooled are refused.
@@ -61,9 +70,10 @@ def one_row_each(table: pd.DataFrame, *keys: str) -> pd.DataFrame:
             "table.assign(method='evil, wider'). To choose among a search's trials, use compare."
         )
     if {"config", "method"} <= set(table):  # tables that were made apart and then joined have no variants
-        kinds = table.filter(["method", *keys, "config"]).dropna(subset="config").drop_duplicates()
+        apart = [key for key in keys if key != "test_domain"]  # test domains get averaged too
+        kinds = table.filter(["method", *apart, "config"]).dropna(subset="config").drop_duplicates()
         for _, rows in kinds.groupby(list(kinds.columns[:-1]), dropna=False):
-            if len(rows) > 1 and (unlike := varying(map(read_config, rows.config)) - BY_SEED):
+            if len(rows) > 1 and (unlike := varying(map(read_config, rows.config)) - MAY_DIFFER):
                 raise InputError(
                     f"The rows of {rows.method.iloc[0]} differ in {', '.join(sorted(unlike))}, and would be "
                     "pooled. Make one table from all the runs, or name them apart."
@@ -71,33 +81,27 @@ def one_row_each(table: pd.DataFrame, *keys: str) -> pd.DataFrame:
     return table
 
 
-# What DomainBed calls the options that its methods share.
-OF_THE_NETWORK = ("resnet18", "resnet50_augmix", "vit", "freeze_bn")
-SHARED = ("lr", "batch_size", "weight_decay", "data_augmentation", *OF_THE_NETWORK)
-# They tell runs apart within a row, or change no result.
-NOT_SETTINGS = {"dataset", "method", "seed", "trial", "log_every", "probes", "probe_samples"}
-OF_EVERY_METHOD = {*RunOptions.names(), *SHARED} - NOT_SETTINGS
-
-
 def data_options(record: Record) -> dict[str, Any]:
+    """Returns the options of a run's data, and the start of its fingerprint as `content`."""
     stated = {name: record["config"][name] for name in record["data"]["options"]}
     return stated | {"content": record["data"]["fingerprint"][:6]}
 
 
 def run_options(record: Record) -> dict[str, Any]:
+    """Returns those of a run's options that every method has, and the library's version as `code`."""
     options = {name: value for name, value in record["config"].items() if name in OF_EVERY_METHOD}
     if weights := record["provenance"].get("weights"):  # one path may have held several files
         options["weights"] = f"{options['weights']} {weights[:6]}"
     # Nobody can tell from an edit whether it changed the numbers, so any edit keeps runs apart.
-    sources = [
-        each["source"] for each in (*record["provenance"].get("resumed_from", []), record["provenance"])
-    ]
+    sittings = [*record["provenance"].get("resumed_from", []), record["provenance"]]
+    sources = [each["source"] for each in sittings]
     if all(sources):
         options["code"] = " then ".join(source[:6] for source in dict.fromkeys(sources))
     return options
 
 
 def part_options(record: Record) -> dict[str, Any]:
+    """Returns the options of a run's own method, and the version of any code of the user's."""
     others = {*NOT_SETTINGS, *OF_EVERY_METHOD, *record["data"]["options"]}
     options = {name: value for name, value in record["config"].items() if name not in others}
     return options | {f"code of {name}": code[:6] for name, code in record["own_code"].items()}
@@ -108,7 +112,7 @@ def data_in_words(name: str, source: str, recipe: str) -> str:
 
 
 def config_of(record: Record) -> str:
-    """The column `config`: all that sets a run's result but its seed, as JSON."""
+    """Returns the column `config`: all that sets a run's result but its seed, as JSON."""
     config, data = record["config"], record["data"]
     about = {"dataset": config["dataset"], "method": config["method"]}
     if "source" in data:  # DomainBed's runs have none
@@ -117,8 +121,27 @@ def config_of(record: Record) -> str:
     return json.dumps(about | of_data | run_options(record) | part_options(record), ensure_ascii=False)
 
 
-def place_of(records: Sequence[Record]) -> Callable[[Record], tuple[Spelt, Spelt]]:
-    """What gives one of these records the options of its setting, and those of its row there."""
+class Places(NamedTuple):
+    """The names of the options that tell some runs apart."""
+
+    of_data: set[str]
+    shared: set[str]  # every method has these options
+    own: Mapping[str, set[str]]  # by method
+
+    def setting(self, record: Record) -> Spelt:
+        """Returns the options that tell the run's setting from the others."""
+        return spelt(data_options(record), self.of_data) + spelt(run_options(record), self.shared)
+
+    def row(self, record: Record) -> Spelt:
+        """Returns the options that tell the run from its method's other runs in that setting."""
+        return spelt(part_options(record), self.own[record["config"]["method"]])
+
+    def row_name(self, record: Record) -> str:
+        return label(record["config"]["method"], self.row(record))
+
+
+def place_of(records: Sequence[Record]) -> Places:
+    """Returns what tells these runs apart, other than their datasets, methods, seeds and trials."""
     by_method = grouped(records, "method")
     shared = {name for runs in by_method.values() for name in varying(map(run_options, runs))}
     shared |= varying(map(run_options, records)) & {"selection"}  # an oracle is never paired with others
@@ -130,14 +153,11 @@ def place_of(records: Sequence[Record]) -> Callable[[Record], tuple[Spelt, Spelt
         of_data.discard("content")
     if all(record["config"].get("data_seed") == record["config"]["seed"] for record in records):
         of_data.discard("data_seed")  # DomainBed's protocol gives each seed its own split
-    return lambda record: (
-        spelt(data_options(record), of_data) + spelt(run_options(record), shared),
-        spelt(part_options(record), own[record["config"]["method"]]),
-    )
+    return Places(of_data, shared, own)
 
 
 def comparable(records: Iterable[Record]) -> list[Record]:
-    """Copies that do not differ by their age, by what a search drew, or by their folder's name."""
+    """Returns copies that do not differ by their age, by what a search drew, or by their folder's name."""
     copies = [record | {"config": dict(record["config"]), "data": dict(record["data"])} for record in records]
     _fill_in_newer_options(copies)
     _name_same_data_alike(copies)
@@ -150,7 +170,7 @@ def comparable(records: Iterable[Record]) -> list[Record]:
 
 
 def usual_options(dataset: str, method: str) -> dict[str, Any]:
-    """The declared defaults of the dataset, of every run, and of the method's parts."""
+    """Returns the declared defaults of the dataset, of every run, and of the method's parts."""
     classes: list[type[Options]] = [RunOptions]
     for part in method.split("+"):
         with suppress(InputError):  # a user's own part need not be registered
@@ -184,7 +204,7 @@ def _name_same_data_alike(records: list[Record]) -> None:
 
 
 def grouped(records: Iterable[Record], by: str | Callable[[Record], Any]) -> dict[Any, list[Record]]:
-    """By an option, or by a function."""
+    """Returns the records by their value of an option, or of a function."""
     groups = defaultdict(list)
     for record in records:
         groups[record["config"][by] if isinstance(by, str) else by(record)].append(record)
@@ -192,5 +212,6 @@ def grouped(records: Iterable[Record], by: str | Callable[[Record], Any]) -> dic
 
 
 def spelt(options: Mapping[str, Any], names: set[str]) -> Spelt:
+    """Returns the options that have these names, in order, with their values as text."""
     values = ((name, options[name]) for name in sorted(names) if name in options)
     return tuple((name, ",".join(map(str, v)) if isinstance(v, list) else str(v)) for name, v in values)

@@ -1,4 +1,4 @@
-"""Finding the finished runs under a folder."""
+"""Finding and reading the finished runs under a folder: ours, and DomainBed's."""
 
 import json
 import math
@@ -16,18 +16,21 @@ from data_prep.support.options import convert
 from evil_lib.methods import method_name
 from evil_lib.runs.run import read_result
 from evil_lib.runs.store import CHECKPOINT, LOCK, RESULT, Record, read_record
-from evil_lib.tables.comparison import measures
-from evil_lib.tables.identity import SHARED, comparable, part_options, place_of
+from evil_lib.tables.identity import SHARED, comparable, config_of, part_options, place_of
+from evil_lib.tables.tidy import measures
 from evil_lib.training.selection import LABELS
 
 Selection = Literal["last", "validation", "worst-group", "oracle"]
 FAILURE = "failure.json"
 DOMAINBEDS = "results.jsonl"
 EXAMPLES = 5
+Checkpoint = dict[str, Any]  # a line of DomainBed's file
+OF_THE_DATA = ("task", "holdout_fraction", "uda_holdout_fraction")
+LEAST_HASH = 10_000  # a sweep's `seed` is a hash of 31 bits
 
 
 def read_records(place: Path, selection: str | None) -> tuple[list[Record], list[str]]:
-    """The runs, and notes on what was left out.
+    """Returns the runs, and notes on what was left out.
 
     Our runs made their selection as they trained, so `selection` keeps those that made that one. DomainBed's
     record every checkpoint, and are selected here, by training-domain validation unless told otherwise.
@@ -51,25 +54,24 @@ def read_records(place: Path, selection: str | None) -> tuple[list[Record], list
             unfinished += 1
         for name in names:
             if name == DOMAINBEDS or (folder / name == place and name != RESULT):
-                theirs += read_domainbed(folder / name, rule or "validation", notes)
-    settle_seeds(theirs)
+                theirs += _read_domainbed(folder / name, rule or "validation", notes)
+    _settle_seeds(theirs)
     kept = [record for record in ours if rule in (None, record["config"].get("selection", "last"))]
     notes += _left_out("Failed runs", len(failed), failed)
     causes = [f"Cannot read {error.filename}: {error.strerror}." for error in unreadable]
     notes += _left_out("Unreadable files and folders", len(causes), causes)
     notes += _left_out("Unfinished runs", unfinished, [])
     if not kept + theirs:
-        wanted = (
-            f" that was trained with selection={rule}"
-            if ours or rule == "worst-group"
-            else f": no {RESULT} or {DOMAINBEDS}"
-        )
+        wanted = f": no {RESULT} or {DOMAINBEDS}"
+        if ours or rule == "worst-group":
+            wanted = f" that was trained with selection={rule}"
         raise InputError(" ".join([f"{place} holds no finished run{wanted}.", *notes]))
     notes += _left_out("Runs with another selection", len(ours) - len(kept), [])
     return sorted(kept + theirs, key=_row_order), notes
 
 
 def read_failure(folder: Path) -> str | None:
+    """Returns why the run in that folder failed, or None if it has not."""
     if not (folder / FAILURE).exists():
         return None
     try:
@@ -79,7 +81,7 @@ def read_failure(folder: Path) -> str | None:
 
 
 def _folders(place: Path, unreadable: list[OSError]) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder once, whatever links lead to it, with its files. Hidden folders are passed over."""
+    """Gives each folder once, whatever links lead to it, with its files. Hidden folders are passed over."""
     walk = os.walk(place, onerror=unreadable.append, followlinks=True)
     seen = set(Path(os.path.realpath(place)).parents)  # a link upwards would bring in other studies
     if place.is_file():
@@ -103,7 +105,7 @@ def _folders(place: Path, unreadable: list[OSError]) -> Iterator[tuple[Path, lis
 
 
 def _row_order(record: Record) -> tuple[object, ...]:
-    """ERM first, and a method's variants by the values that were set for them."""
+    """Sorts ERM first, and a method's variants by the values that were set for them."""
     method, trial = record["config"]["method"], record["config"]["trial"]
     values = (
         (name, value, "") if isinstance(value, int | float) else (name, 0, str(value))
@@ -122,26 +124,29 @@ def _read_ours(folder: Path) -> Record:
     record = read_result(folder)
     try:  # so that what it lacks shows here, where its file is known
         place_of(comparable([record]))
+        config_of(record)
         measures(record)
+        float(record["density"])
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{folder / RESULT} is damaged: it has no usable {error}.") from error
     return record
 
 
-Checkpoint = dict[str, Any]  # a line of the file
-OF_THE_DATA = ("task", "holdout_fraction", "uda_holdout_fraction")
-LEAST_HASH = 10_000  # a sweep's `seed` is a hash of 31 bits
+def _read_domainbed(path: Path, selection: str, notes: list[str]) -> list[Record]:
+    """Returns our record for each run with one test domain in DomainBed's file, by its own rules.
 
-
-def read_domainbed(path: Path, selection: str, notes: list[str]) -> list[Record]:
-    """One record a run with one test domain. Give all files' records to `settle_seeds`."""
+    The score is the test domain's "in" split, and validation is the mean of the training domains' "out"
+    splits. The oracle sees only each trial's last step. Validation never selects a checkpoint with NaN or
+    null, and a run whose reported accuracy is one is left out.
+    """
     if selection == "worst-group":
         notes.append("DomainBed's runs record no groups, and are left out.")
         return []
     try:
         runs = _runs(path, notes)
         single = [run for run in runs if len(run[0]["args"]["test_envs"]) == 1]
-        notes += ["DomainBed's runs with two test domains are left out."] * (len(single) < len(runs))
+        if len(single) < len(runs):
+            notes.append("DomainBed's runs with two test domains are left out.")
         return [record for run in single if (record := _record(run, selection, path, notes))]
     except InputError:
         raise
@@ -149,10 +154,11 @@ def read_domainbed(path: Path, selection: str, notes: list[str]) -> list[Record]
         raise InputError(f"{path} is not in DomainBed's format: it has no usable {error}.") from error
 
 
-def settle_seeds(records: list[Record]) -> None:
-    """A sweep repeats its runs by `trial_seed`, and hashes `seed` from the other arguments.
+def _settle_seeds(records: list[Record]) -> None:
+    """Decides which of DomainBed's two seeds is the run's seed for us.
 
-    By hand, people vary either. A large `seed` is theirs if two runs differ in nothing that is hashed.
+    Its sweep repeats runs by `trial_seed`, and hashes `seed` from the other arguments. By hand, people vary
+    either. A large `seed` is theirs if two runs differ in nothing that is hashed.
     """
     large: dict[tuple[object, ...], set[int]] = defaultdict(set)
     for record in (record for record in records if record["provenance"]["seed"] >= LEAST_HASH):
@@ -166,7 +172,9 @@ def settle_seeds(records: list[Record]) -> None:
     for runs in by_hand.values():
         pairs = {(run["config"]["seed"], run["provenance"]["seed"]) for run in runs}
         splits = {trial_seed for trial_seed, _ in pairs}
-        for run in runs if len(splits) < len(pairs) or splits == {0} else ():
+        if len(splits) == len(pairs) and splits != {0}:  # the trial seed alone tells the runs apart
+            continue
+        for run in runs:
             if len(splits) > 1:  # both were varied, so each split of the data is a setting
                 run["data"]["options"].append("trial_seed")
                 run["config"]["trial_seed"] = run["config"]["seed"]
@@ -174,15 +182,17 @@ def settle_seeds(records: list[Record]) -> None:
 
 
 def _runs(path: Path, notes: list[str]) -> list[list[Checkpoint]]:
-    """DomainBed appends, so a file may hold several runs, and several attempts at one."""
+    """Returns each run's checkpoints. Of several attempts, the latest of those that got furthest counts."""
     attempts: dict[str, list[list[Checkpoint]]] = defaultdict(lambda: [[]])
     for number, line in enumerate(path.read_bytes().splitlines(keepends=True), start=1):
         try:
             checkpoint = json.loads(line)
         except ValueError:
-            if line.strip() and line.endswith(b"\n"):
+            if not line.strip():
+                continue
+            if line.endswith(b"\n"):
                 raise InputError(f"{path}, line {number}, is not JSON. Mend or remove it.") from None
-            notes += [f"The last line of {_short(path)} is cut short, and is left out."] * bool(line.strip())
+            notes.append(f"The last line of {_short(path)} is cut short, and is left out.")
             continue
         same = attempts[json.dumps(checkpoint["args"], sort_keys=True)]
         if same[-1] and checkpoint["step"] <= same[-1][-1]["step"]:
@@ -224,7 +234,7 @@ def _record(run: list[Checkpoint], selection: str, path: Path, notes: list[str])
     return accuracies | {
         "density": 1.0,
         "worst_group_accuracy": math.nan,
-        "selection": LABELS[selection] + ", last step" * (selection == "oracle"),
+        "selection": f"{LABELS[selection]}, last step" if selection == "oracle" else LABELS[selection],
         "config": config | {"seed": int(arguments["trial_seed"]), "trial": int(arguments["hparams_seed"])},
         "searched": [],
         "drawn": dict(run[0].get("hparams") or {}),

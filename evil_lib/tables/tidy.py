@@ -1,8 +1,8 @@
 """Runs and benchmarks as tidy tables, ready for `evil_lib.plots`."""
 
 import copy
-from collections.abc import Iterable, Iterator
-from itertools import chain
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -11,20 +11,51 @@ from data_prep.benchmark import Benchmark, Split
 from data_prep.photos.stream import read
 from data_prep.preview import examples
 from evil_lib.analysis import hessian_spectrum
-from evil_lib.runs.run import METRICS, Run, caveats
-from evil_lib.tables.comparison import CAVEATS, accuracy_columns
+from evil_lib.runs.run import METRICS, Run, accuracy_of, balanced_accuracy, caveats
+from evil_lib.runs.store import Record
 from evil_lib.tables.identity import comparable, config_of, grouped, label, place_of
+from evil_lib.training.evaluation import Accuracy
 from evil_lib.training.options import MachineOptions
+
+# Each has the columns NAME_accuracy, NAME_low, NAME_high and NAME_images.
+ACCURACIES = ("validation", "worst_group", "test", "balanced_test")
+FLAGS = ("uses_groups", "worst_group_by_class", "uneven_classes")
+CAVEATS = (*FLAGS, "untested_classes")  # columns only where some run has them
+
+
+def measures(record: Record) -> dict[str, Any]:
+    """Returns a run's final measures. This one row feeds `scores`, `compare` and the studies' tables."""
+    stored = {name: record[name] for name in ("selection", *METRICS) if name in record}
+    return stored | accuracy_columns(record) | caveats(record)
+
+
+def accuracy_columns(record: Record) -> dict[str, float]:
+    """Returns those of `ACCURACIES` that a run has, each with its interval and its count of images."""
+    columns: dict[str, float] = {}
+    for name in ("validation", "worst_group", "test"):
+        if f"{name}_accuracy" in record:  # a study's trial may have had no test
+            columns |= as_columns(name, accuracy_of(record, name))
+    return columns | as_columns("balanced_test", balanced_accuracy(record))
+
+
+def as_columns(name: str, accuracy: Accuracy) -> dict[str, float]:
+    return {f"{name}_{field}": value for field, value in accuracy._asdict().items()}
+
+
+def from_columns(name: str, row: Mapping[Any, Any]) -> Accuracy:
+    """Returns one of `ACCURACIES` from a table's row, with NaN for any column that the table lacks."""
+    return Accuracy(*(row.get(f"{name}_{field}", math.nan) for field in Accuracy._fields))
 
 
 def identified(runs: Iterable[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
-    """Each with its `method`, `seed` and `config`, and any `test_domain` or `variant` that tells it apart."""
+    """Gives each run with its `method`, `seed` and `config`, and any `test_domain` or `variant`."""
     runs = list(runs)
     records = comparable(run.result for run in runs)
     place, datasets = place_of(records), grouped(records, "dataset")
     for run, record in zip(runs, records, strict=True):
         identity = {"method": run.config["method"], "seed": run.config["seed"]}
-        apart = dict(chain([("dataset", record["config"]["dataset"])] * (len(datasets) > 1), *place(record)))
+        apart = {"dataset": record["config"]["dataset"]} if len(datasets) > 1 else {}
+        apart |= dict(place.setting(record) + place.row(record))
         if "test_domain" in apart:
             identity["test_domain"] = apart.pop("test_domain")
         if apart:
@@ -33,7 +64,7 @@ def identified(runs: Iterable[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
 
 
 def scores(runs: Iterable[Run]) -> pd.DataFrame:
-    """One row a run: its method, its seed, any test domain, and its final measures.
+    """Returns a row for each run: its method, its seed, any test domain, and its final measures.
 
     Beside `test_accuracy` are its count `test_images` and its 95% interval from `test_low` to `test_high`,
     and likewise for `validation`, `worst_group` and `balanced_test`. `config` has the run's options as JSON.
@@ -42,60 +73,59 @@ def scores(runs: Iterable[Run]) -> pd.DataFrame:
     columns `uses_groups`, `worst_group_by_class`, `uneven_classes` and `untested_classes` are there if
     they apply to any run.
 
-    >>> import data_prep, evil_lib
+    >>> import data_prep
+    >>> from evil_lib import tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> scores([run]).density.round(1).tolist()
+    >>> run = train(data, "evil", steps=5, width=2)
+    >>> tables.scores([run]).density.round(1).tolist()
     [0.4]
     """
     rows = []
     for run, identity in identified(runs):
         if domain := run.config.get("test_domain"):  # so that tables of one domain each can be concatenated
             identity["test_domain"] = domain
-        config, measures = (
-            identity.pop("config"),
-            {name: run.result[name] for name in ("selection", *METRICS)},
-        )
-        rows.append(
-            identity | measures | accuracy_columns(run.result) | caveats(run.result) | {"config": config}
-        )
+        config = identity.pop("config")
+        rows.append(identity | measures(run.result) | {"config": config})
     table = pd.DataFrame(rows)
     return table.drop(columns=[name for name in CAVEATS if name in table and not table[name].any()])
 
 
 def histories(runs: Iterable[Run]) -> pd.DataFrame:
-    """The runs' histories in one table, with `method` and `seed` columns.
+    """Returns the runs' histories in one table, with `method` and `seed` columns.
 
-    >>> import data_prep, evil_lib
+    >>> import data_prep
+    >>> from evil_lib import tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> histories([run]).step.tolist()
+    >>> run = train(data, "evil", steps=5, width=2)
+    >>> tables.histories([run]).step.tolist()
     [1, 2, 3, 4, 5]
     """
     return pd.concat([run.history.assign(**name) for run, name in identified(runs)], ignore_index=True)
 
 
 def events(runs: Iterable[Run]) -> pd.DataFrame:
-    """The runs' mask changes in one table, with `method` and `seed` columns.
+    """Returns the runs' mask changes in one table, with `method` and `seed` columns.
 
-    >>> import data_prep, evil_lib
+    >>> import data_prep
+    >>> from evil_lib import tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> events([run]).event.tolist()
+    >>> run = train(data, "evil", steps=5, width=2)
+    >>> tables.events([run]).event.tolist()
     ['prune', 'swap', 'swap', 'swap']
     """
     return pd.DataFrame(name | event for run, name in identified(runs) for event in run.result["events"])
 
 
 def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.DataFrame:
-    """Each run's Hessian on `sample`, `over` the kept and over all coordinates.
+    """Returns each run's Hessian spectrum on `sample`, `over` the kept and over all coordinates.
 
     A row with a `rank` is one of the top five eigenvalues; the other rows are the spectral `density`.
 
-    >>> import data_prep, evil_lib
+    >>> import data_prep
+    >>> from evil_lib import tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> spectra([run], data.train.sample(4), 6).over.unique().tolist()
+    >>> run = train(data, "evil", steps=5, width=2)
+    >>> tables.spectra([run], data.train.sample(4), 6).over.unique().tolist()
     ['kept', 'all']
     """
     pieces = []
@@ -112,11 +142,12 @@ def spectra(runs: Iterable[Run], sample: Split, iterations: int = 40) -> pd.Data
 
 
 def pictures(data: Benchmark) -> pd.DataFrame:
-    """A few images of each class and domain, one a row, with the index of the digit that each shows.
+    """Returns a few images of each class and domain, one a row, with the index of each one's source.
 
     >>> import data_prep
+    >>> from evil_lib import tables
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> pictures(data).domain.unique().tolist()
+    >>> tables.pictures(data).domain.unique().tolist()
     ['train-1', 'train-2', 'test']
     """
     pieces = []

@@ -181,6 +181,12 @@ def test_nor_are_test_domains_that_other_code_trained(tmp_path):
     assert compare(tmp_path).test_accuracy.tolist() == [0.1, 0.3]
 
 
+def test_nor_when_their_tables_were_made_apart(tmp_path):
+    runs = [made_by(tmp_path / name, name * 6, 0, 0.1, test_domain=name) for name in "ab"]
+    with pytest.raises(InputError, match="differ in code"):
+        tables.summarise(pd.concat([tables.scores([run]) for run in runs]))
+
+
 def test_a_method_added_later_is_still_compared_with_the_baseline(tmp_path):
     made_by(tmp_path / "0", "aaaaaa", 0, 0.1, method="erm")
     made_by(tmp_path / "1", "bbbbbb", 0, 0.3)

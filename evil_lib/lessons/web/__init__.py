@@ -19,7 +19,7 @@ from data_prep.support.files import check_place, write_atomically
 from evil_lib.lessons.notebooks import LESSON_FILES, packaged
 from evil_lib.lessons.play import WIDGET
 from evil_lib.lessons.web.conf import GENERATOR
-from evil_lib.studies.claims import CLAIMS, listing
+from evil_lib.studies.claims import CLAIMS, as_markdown, weigh_claims
 from evil_lib.studies.records import Records, carried
 
 INDEX = Path("index.html")
@@ -126,8 +126,8 @@ def _evidence(notebooks: Mapping[str, Any]) -> str:
         "# The cases behind each verdict",
         "Each verdict is computed from the stored runs. [Claims](docs/claims.md) gives the rule.",
     ]
-    for claim in listing.verdicts(Records()):
-        sections += [f"## {claim['id']}", listing.cases(claim)]
+    for claim in weigh_claims(Records()):
+        sections += [f"## {claim['id']}", as_markdown(claim)]
         shown_in = [
             f"[](<{place(name)}>)"  # Sphinx fills in the title
             for name, notebook in notebooks.items()

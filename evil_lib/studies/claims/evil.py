@@ -1,4 +1,4 @@
-"""EVIL's claims about training."""
+"""EVIL's claims, in order. Each function's docstring states one, and its body gives the cases."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -6,36 +6,51 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from statistics import fmean
-from typing import Any
 
-from evil_lib.runs.spec import RunSpec
+from evil_lib import theory
 from evil_lib.runs.store import Record
-from evil_lib.studies import full_scale, pacs, papers
-from evil_lib.studies.claims.cases import (
+from evil_lib.studies import larger
+from evil_lib.studies.claims.verdicts import (
     DOUBLINGS,
     SLIGHT_RATIO,
-    UNCLAIMED,
     Assumed,
+    Claim,
     Contrast,
-    at_papers_scale,
+    Fact,
+    computed,
+    near,
+    trained,
     versus,
 )
-from evil_lib.studies.claims.claim import claim
-from evil_lib.studies.papers import BENCHMARKS, ROTATED, at_sparsity, tuned, watched, with_spectrum
-from evil_lib.studies.published import EVIL_COLUMNS, published, published_gain
+from evil_lib.studies.design import FEWER_SEEDS, Arm
+from evil_lib.studies.papers import SPARSITIES, at_sparsity, published, published_gain, tuned, watched
 from evil_lib.studies.records import Records
-from evil_lib.studies.settings import SMALL_COUNTERPARTS
+from evil_lib.studies.settings import COUNTED, EVIL_BENCHMARKS, MNIST_BENCHMARKS, PACS, ROTATED, WIDE_RESNETS
 
+PROPOSITION = "The proof's own model, with 10 invariant features; exact, or 20,000 draws"
+TRIALS, SAMPLING_ERROR = 20_000, 0.005
+PUBLISHED_FLOPS, PRUNED_RESNET = 0.42, Arm(COUNTED, "magnitude-mask", seeds=[0])
 COORDINATES = ("kept", "all")
-MUCH_LOWER = Assumed(1)  # in doublings
 PAIRED = ("erm", "dro", "irm", "rex", "coral", "swad", "miro", "sam")
-PAIRED_ON_PACS = ("erm", "sam")
-OTHER_RECALLS = ("evil-class-labels", "rigl", "evil-random-recall", "evil-shuffled-domains")
 CLAIMED_RIVALS = ("evil-class-labels", "rigl", "mrm", "sparseirm", "erm", "sam", "rex")
 MASKS = ("evil", "mrm", "sparseirm", "magnitude-mask", "random-mask")
-FURTHER_OBJECTIVES, WITH_SAM = ("mmd", "sagnet", "mixstyle", "arm"), ("sagnet", "coral", "mrm", "sparseirm")
-FIRST_MASKS = ("magnitude", "fisher", "sensitivity", "random")
-DEPTHS = ("wrn-20", "wrn-32")
+FURTHER_OBJECTIVES = ("mmd", "sagnet", "mixstyle", "arm")
+
+EVIL = tuned(ROTATED, "evil")
+FIRST_MASKS = {"magnitude": EVIL} | {
+    name: EVIL.changed(first_mask=name) for name in ("fisher", "sensitivity", "random")
+}
+# Tuning may choose swaps so small that it cannot matter what they recall.
+RECALLS = ("evil", "evil-class-labels", "evil-random-recall", "evil-shuffled-domains", "evil-largest-recall")
+AT_PAPERS_ALPHA = {method: tuned(ROTATED, method).changed(alpha=0.2) for method in RECALLS}
+AT_PAPERS_ALPHA["magnitude-mask"] = tuned(ROTATED, "magnitude-mask")
+# The paper's choice, and then one change at a time. A period is a share of the run.
+SCHEDULES = {
+    "α = 0.2, period 0.06": EVIL.changed(alpha=0.2),
+    **{f"α = {alpha}": EVIL.changed(alpha=alpha) for alpha in (0.1, 0.3)},
+    "period of one step": EVIL.changed(alpha=0.2, swap_period=1),
+    **{f"period {share}": EVIL.changed(alpha=0.2, swap_every=share) for share in (0.02, 0.04, 0.08, 0.1)},
+}
 
 
 def under_evil(method: str) -> str:
@@ -43,180 +58,209 @@ def under_evil(method: str) -> str:
 
 
 def unless_claimed(rival: str) -> str:
-    return "" if rival in CLAIMED_RIVALS else UNCLAIMED
+    """Returns why a case against this rival does not count, or nothing if it does."""
+    return "" if rival in CLAIMED_RIVALS else "a control that the paper does not claim to beat"
 
 
-def analysed(probe: str, records: Records) -> list[Callable[[str], list[RunSpec]]]:
-    """A method's runs with that analysis: on digits, and on photographs."""
+def analysed(analysis: str) -> list[Callable[[str], Arm]]:
+    """Returns two functions that give a method's arm with that analysis: on digits, and on photographs."""
 
-    def on_digits(method: str) -> list[RunSpec]:
-        return (
-            with_spectrum(method, records)
-            if probe == "spectrum"
-            else watched(ROTATED, method, probe, records)
-        )
+    def on_digits(method: str) -> Arm:
+        if analysis == "spectrum":
+            return tuned(ROTATED, method).changed(spectrum=True).over(FEWER_SEEDS)
+        return watched(ROTATED, method, analysis)
 
-    return [on_digits, partial(pacs.analysed, records=records)]
+    return [on_digits, larger.analysed]
+
+
+@computed("E1", "Prop. 1", PROPOSITION)
+def masks(_: Records) -> Iterator[Fact]:
+    """Labels leave the invariant mask as it was; domains keep a weight with chance 1 - q/2."""
+    for q in (0.2, 0.5, 0.8):
+        kept = theory.keep_probabilities(0.3, q, trials=TRIALS).set_index(["weight", "strategy"]).simulated
+        alone, helped = kept["invariant"][["labels only", "with domains"]]
+        unmoved, raised = abs(alone - 0.5) < SAMPLING_ERROR, helped > 1 - q / 2 - SAMPLING_ERROR
+        yield Fact(f"Labels leave the chance at 1/2, q = {q}", unmoved, f"{alone:.3f}")
+        yield Fact(f"Domains raise it to {1 - q / 2}, q = {q}", raised, f"{helped:.3f}")
+
+
+@computed("E2", "Prop. 1", PROPOSITION)
+def lower_error(_: Records) -> Iterator[Fact]:
+    """Domain knowledge lowers the error when p is small."""
+    for p, spurious in product((0.1, 0.3), (10, 100, 1000)):
+        alone, helped = theory.proposition_errors([p], spurious=spurious, trials=1, seeds=1).exact
+        found = f"{helped:.2g} against {alone:.2g}"
+        yield Fact(f"p = {p}, {spurious} spurious features", helped < alone, found)
+
+
+@computed("E3", "App. A", PROPOSITION)
+def bounds(_: Records) -> Iterator[Fact]:
+    """The two printed bounds on the error hold."""
+    errors = theory.proposition_errors([0.1, 0.3, 0.5, 0.7, 0.9], trials=1, seeds=1)
+    for strategy, rows in errors.groupby("strategy"):  # a bound is false if one value breaks it
+        broken = rows[rows.exact > rows.bound]
+        found = f"broken at {len(broken)} of {len(rows)} values"
+        for row in broken[:1].itertuples():
+            found += f"; {row.exact:.2g} above {row.bound:.2g} at p = {row.p}"
+        yield Fact(f"The bound, {strategy}", broken.empty, found)
 
 
 def quieter(record: Record, kind: str) -> float:
+    """Returns by how many doublings the pruned weights vary more than the kept ones, at the run's end."""
     return math.log2(record["history"][-1][f"{kind}_pruned"] / record["history"][-1][f"{kind}_kept"])
 
 
-@claim("E4", "Fig. 1", any_data=True)
-def variance(records: Records) -> Iterator[Contrast]:
+@trained("E4", "Fig. 1", any_data=True)
+def variance() -> Iterator[Contrast]:
     """EVIL's kept weights vary far less across domains than its pruned ones; MRM's and SparseIRM's do not."""
     raw, relative = (partial(quieter, kind=kind) for kind in ("variance", "relative_variance"))
-    for runs in analysed("gradient-variance", records):
-        ratio = partial(Contrast, runs=runs("evil"), measure=raw, unit=DOUBLINGS, published=SLIGHT_RATIO)
-        yield ratio("Kept weights vary less than pruned ones", published=MUCH_LOWER)
+    for arm in analysed("gradient-variance"):
+        ratio = partial(Contrast, arm=arm("evil"), measure=raw, unit=DOUBLINGS, published=SLIGHT_RATIO)
+        yield ratio("Kept weights vary less than pruned ones", published=Assumed(1))
         yield ratio(
             "The same, free of scale", measure=relative, aside="a measure that the paper does not use"
         )
         for other in MASKS[1:]:
-            yield ratio(f"More so than under {other}", rivals=[runs(other)], aside=unless_claimed(other))
+            yield ratio(f"More so than under {other}", rivals=[arm(other)], aside=unless_claimed(other))
 
 
-@claim("E5", "Table 1")
-def improves(records: Records) -> Iterator[Contrast]:
+@trained("E5", "Table 1")
+def improves() -> Iterator[Contrast]:
     """EVIL improves ERM, DRO, IRM, REx, CORAL, SWAD, MIRO and SAM."""
-    for setting, column in EVIL_COLUMNS.items():
-        for method in PAIRED_ON_PACS if setting == "PACS" else PAIRED:
-            gain = published_gain("EVIL Table 1", column, under_evil(method), method)
-            yield versus(records, f"EVIL with {method}", setting, under_evil(method), method, gain)
-    for method, (ours, theirs) in {
-        "erm": [*pacs.finished(("evil", "erm"), records).values()],
-        "sam": [pacs.analysed(name, records) for name in ("evil+sam", "sam")],
-    }.items():
-        gain = published_gain("EVIL Table 1", "PACS", under_evil(method), method)
-        if ours:
-            yield Contrast(f"EVIL with {method}", ours, [theirs], gain)
-    for benchmark in full_scale.EVIL_BENCHMARKS:
-        gain = published_gain("EVIL Table 1", EVIL_COLUMNS[SMALL_COUNTERPARTS[benchmark]], "evil", "erm")
-        for label, method in (("EVIL with erm", "evil"), ("EVIL as released, with erm", "evil-released")):
-            yield from at_papers_scale(records, label, benchmark, method, "erm", gain)
+    for setting in EVIL_BENCHMARKS:
+        for method in ("erm", "sam") if setting is PACS else PAIRED:
+            gain = published_gain("EVIL Table 1", setting.column, under_evil(method), method)
+            yield versus(f"EVIL with {method}", setting, under_evil(method), method, gain)
+    for method, arm in (("erm", larger.on_pacs), ("sam", larger.analysed)):
+        gain = published_gain("EVIL Table 1", PACS.column, under_evil(method), method)
+        yield Contrast(f"EVIL with {method}", arm(under_evil(method)), [arm(method)], gain)
+    for setting in larger.FULL_EVIL_BENCHMARKS:
+        gain = published_gain("EVIL Table 1", setting.column, "evil", "erm")
+        yield versus("EVIL with erm", setting, "evil", "erm", gain)
+        yield versus("EVIL as released, with erm", setting, "evil-released", "erm", gain)
 
 
-@claim("E6", "Table 1")
-def best_of_all(records: Records) -> Iterator[Contrast]:
+@trained("E6", "Table 1")
+def best_of_all() -> Iterator[Contrast]:
     """EVIL with SAM is the best method that does not average weights."""
-    averages = published("EVIL Table 1").Average
-    others = [method for method in averages.index if "swad" not in method and method != "evil+sam"]
-    lead = round(averages["evil+sam"] - averages[others].max(), 2)
-    for setting in BENCHMARKS:
-        rivals = [tuned(setting, method, records) for method in others]
-        yield Contrast("Against the best other method", tuned(setting, "evil+sam", records), rivals, lead)
+    others = [
+        name for name in published("EVIL Table 1", "Average") if "swad" not in name and name != "evil+sam"
+    ]
+    lead = min(published_gain("EVIL Table 1", "Average", "evil+sam", other) for other in others)
+    for setting in MNIST_BENCHMARKS:
+        rivals = [tuned(setting, method) for method in others]
+        yield Contrast("Against the best other method", tuned(setting, "evil+sam"), rivals, lead)
 
 
-@claim("E8", "Table 2")
-def sparsities(records: Records) -> Iterator[Contrast]:
+@computed("E7", "Tables 1, 2", f"{COUNTED.name}; counted")
+def flops(records: Records) -> Iterator[Fact]:
+    """EVIL costs 0.42 of ERM's FLOPs at 60% sparsity."""
+    (record,) = records.of(PRUNED_RESNET) or Records().of(PRUNED_RESNET)  # it is the same on any machine
+    share, warmup = record["flops"]["kept"] / record["flops"]["dense"], record["config"]["warmup"]
+    for label, cost in {
+        "A pass under the mask, by count": share,
+        "The whole run, with its dense warm-up": warmup + (1 - warmup) * share,
+    }.items():
+        yield Fact(label, near(cost, PUBLISHED_FLOPS), f"{cost:.2f} of ERM's")
+
+
+@trained("E8", "Table 2")
+def sparsities() -> Iterator[Contrast]:
     """EVIL beats MRM and SparseIRM in almost all cases, and 60% sparsity is best."""
-    for setting in BENCHMARKS:
-        runs = partial(at_sparsity, setting, records=records)
-        figures = {at: published(f"EVIL Table 2, {at}%")[EVIL_COLUMNS[setting]] for at in papers.SPARSITIES}
-        for share, column in figures.items():
-            ours = runs("evil", share)
-            for other in ("mrm", "sparseirm"):
-                gain = column["evil"] - column[other]
-                yield Contrast(f"Against {other} at {share}%", ours, [runs(other, share)], gain)
-            if share != 60:
-                gain = figures[60]["evil"] - column["evil"]
-                yield Contrast(f"60% against {share}%", runs("evil", 60), [ours], gain)
+    for setting, percent in product(MNIST_BENCHMARKS, SPARSITIES):
+        ours, theirs = (
+            at_sparsity(setting, "evil", percent),
+            published(f"EVIL Table 2, {percent}%", setting.column),
+        )
+        for other in ("mrm", "sparseirm"):
+            rival = at_sparsity(setting, other, percent)
+            yield Contrast(f"Against {other} at {percent}%", ours, [rival], theirs["evil"] - theirs[other])
+        if percent != 60:
+            gain = published("EVIL Table 2, 60%", setting.column)["evil"] - theirs["evil"]
+            yield Contrast(f"60% against {percent}%", tuned(setting, "evil"), [ours], gain)
 
 
-@claim("E9", "Fig. 3a")
-def domain_knowledge(records: Records) -> Iterator[Contrast]:
+@trained("E9", "Fig. 3a")
+def domain_knowledge() -> Iterator[Contrast]:
     """Domain knowledge is what helps: EVIL beats RigL."""
-    for setting, control in product(BENCHMARKS, (*OTHER_RECALLS, "magnitude-mask")):
-        case = versus(records, f"Against {control}", setting, "evil", control)
-        yield replace(case, aside=unless_claimed(control))
-    ours, *others = at_papers_alpha(records).values()
-    for other in others:
-        control = other[0].method
-        yield Contrast(f"At α = 0.2, against {control}", ours, [other], aside=unless_claimed(control))
-    for control in (*OTHER_RECALLS, "magnitude-mask"):
-        ours, theirs = (pacs.analysed(method, records) for method in ("evil", control))
-        yield Contrast(f"Against {control}", ours, [theirs], aside=unless_claimed(control))
+    controls = (*larger.CONTROLS, "magnitude-mask")
+    for setting, control in product(MNIST_BENCHMARKS, controls):
+        yield replace(versus(f"Against {control}", setting, "evil", control), aside=unless_claimed(control))
+    ours, *rivals = AT_PAPERS_ALPHA.values()
+    for rival in rivals:
+        yield Contrast(
+            f"At α = 0.2, against {rival.method}", ours, [rival], aside=unless_claimed(rival.method)
+        )
+    for control in controls:
+        ours, rival = larger.analysed("evil"), larger.analysed(control)
+        yield Contrast(f"Against {control}", ours, [rival], aside=unless_claimed(control))
 
 
-def at_papers_alpha(records: Records) -> dict[str, list[RunSpec]]:
-    """Tuning may choose swaps so small that it cannot matter what they recall."""
-    swapping = ("evil", *(name for name in OTHER_RECALLS if name.startswith("evil-")), "evil-largest-recall")
-    runs = {method: tuned(ROTATED, method, records, alpha=0.2) for method in swapping}
-    return runs | {"magnitude-mask": tuned(ROTATED, "magnitude-mask", records)}
-
-
-@claim("E10", "Fig. 3b")
-def starts(records: Records) -> Iterator[Contrast]:
+@trained("E10", "Fig. 3b")
+def starts() -> Iterator[Contrast]:
     """Magnitude and Fisher starts beat sensitivity and random ones."""
-    runs = partial(papers.from_first_mask, records=records)
-    for better, worse in product(FIRST_MASKS[:2], FIRST_MASKS[2:]):
-        yield Contrast(f"{better} against {worse}".capitalize(), runs(better), [runs(worse)])
+    for better, worse in product(("magnitude", "fisher"), ("sensitivity", "random")):
+        yield Contrast(f"{better} against {worse}".capitalize(), FIRST_MASKS[better], [FIRST_MASKS[worse]])
 
 
-def scheduled(records: Records) -> dict[str, list[RunSpec]]:
-    """The paper's choice, and then one change at a time. A period is a share of the run."""
-    changes: dict[str, dict[str, Any]] = {"α = 0.2, period 0.06": {}}
-    changes |= {f"α = {alpha}": {"alpha": alpha} for alpha in (0.1, 0.3)}
-    changes["period of one step"] = {"swap_period": 1}
-    changes |= {f"period {share}": {"swap_every": share} for share in (0.02, 0.04, 0.08, 0.1)}
-    return {at: tuned(ROTATED, "evil", records, None, **{"alpha": 0.2} | changes[at]) for at in changes}
-
-
-@claim("E11", "Fig. 4")
-def schedules(records: Records) -> Iterator[Contrast]:
+@trained("E11", "Fig. 4")
+def schedules() -> Iterator[Contrast]:
     """α = 0.2 and a period of 300 in 5,000 steps are best."""
-    (_, chosen), *others = scheduled(records).items()
-    return (Contrast(f"Against {label}", chosen, [runs]) for label, runs in others)
+    (_, chosen), *others = SCHEDULES.items()
+    for label, rival in others:
+        yield Contrast(f"Against {label}", chosen, [rival])
 
 
 def flatness(record: Record, over: str) -> float:
-    """Of the run's second half. Both methods are dense in its first fifth."""
+    """Returns minus the logarithm of the sharpness in the run's second half. Both methods start dense."""
     rows = record["history"]
     return -math.log2(fmean(row[f"sharpness_{over}"] for row in rows[len(rows) // 2 :]))
 
 
-@claim("E12", "Fig. 5", any_data=True)
-def sharpness(records: Records) -> Iterator[Contrast]:
+@trained("E12", "Fig. 5", any_data=True)
+def sharpness() -> Iterator[Contrast]:
     """EVIL with SAM is less sharp than SAM."""
-    for runs, over in product(analysed("sharpness", records), COORDINATES):
-        ours, theirs, measure = runs("evil+sam"), runs("sam"), partial(flatness, over=over)
-        yield Contrast(f"Over {over} coordinates", ours, [theirs], SLIGHT_RATIO, measure, DOUBLINGS)
+    for arm, over in product(analysed("sharpness"), COORDINATES):
+        measure = partial(flatness, over=over)
+        yield Contrast(
+            f"Over {over} coordinates", arm("evil+sam"), [arm("sam")], SLIGHT_RATIO, measure, DOUBLINGS
+        )
 
 
 def low_curvature(record: Record, over: str, relative: bool) -> float:
+    """Returns minus the logarithm of the Hessian's top eigenvalue, or of its ratio to the fifth."""
     top = record["spectrum"][over]["top"]
     return -math.log2(top[0] / top[-1] if relative else top[0])
 
 
-@claim("E13", "Figs. 6, 9, 10", any_data=True)
-def hessians(records: Records) -> Iterator[Contrast]:
+@trained("E13", "Figs. 6, 9, 10", any_data=True)
+def hessians() -> Iterator[Contrast]:
     """EVIL lowers the Hessian's top eigenvalue, and its ratio to the fifth."""
     pairs = (("evil", "erm"), ("evil+sam", "sam"), ("evil+rex", "rex"), ("evil", "random-mask"))
-    for runs, (ours, theirs), over in product(analysed("spectrum", records), pairs, COORDINATES):
+    for arm, (ours, theirs), over in product(analysed("spectrum"), pairs, COORDINATES):
         for name, relative in (("λ1", False), ("λ1/λ5", True)):
             label = f"{name} of {ours} against {theirs}, over {over} coordinates"
             measure, aside = partial(low_curvature, over=over, relative=relative), unless_claimed(theirs)
-            yield Contrast(label, runs(ours), [runs(theirs)], SLIGHT_RATIO, measure, DOUBLINGS, aside=aside)
+            yield Contrast(label, arm(ours), [arm(theirs)], SLIGHT_RATIO, measure, DOUBLINGS, aside=aside)
 
 
-@claim("E14", "Fig. 8")
-def further_objectives(records: Records) -> Iterator[Contrast]:
+@trained("E14", "Fig. 8")
+def further_objectives() -> Iterator[Contrast]:
     """EVIL improves MMD, SagNet, MixStyle and ARM."""
-    for setting, method in product(BENCHMARKS, FURTHER_OBJECTIVES):
-        yield versus(records, f"EVIL with {method}", setting, under_evil(method), method)
+    for setting, method in product(MNIST_BENCHMARKS, FURTHER_OBJECTIVES):
+        yield versus(f"EVIL with {method}", setting, under_evil(method), method)
 
 
-@claim("E15", "Table 3")
-def depths(records: Records) -> Iterator[Contrast]:
+@trained("E15", "Table 3")
+def depths() -> Iterator[Contrast]:
     """The gain holds across depths."""
-    for network in DEPTHS:
-        gain = published_gain("EVIL Table 3", network, "evil", "erm")
-        yield versus(records, "Against ERM", f"rotated, {network}", "evil", "erm", gain)
+    for setting in WIDE_RESNETS:
+        gain = published_gain("EVIL Table 3", setting.column, "evil", "erm")
+        yield versus("Against ERM", setting, "evil", "erm", gain)
 
 
-@claim("E16", "Tables 4, 5")
-def with_sam(records: Records) -> Iterator[Contrast]:
+@trained("E16", "Tables 4, 5")
+def with_sam() -> Iterator[Contrast]:
     """SAM helps more in than out of distribution, and does best with EVIL."""
 
     def inside_less_outside(record: Record) -> float:
@@ -224,16 +268,16 @@ def with_sam(records: Records) -> Iterator[Contrast]:
 
     inside, outside = (published_gain(f"EVIL Table 4, {x}", "Average", "sam", "erm") for x in ("ID", "OOD"))
     label = "SAM gains more in distribution"
-    for setting in EVIL_COLUMNS:
-        yield versus(records, label, setting, "sam", "erm", inside - outside, inside_less_outside)
-    ours, theirs = (pacs.analysed(method, records) for method in ("sam", "erm"))
-    yield Contrast(label, ours, [theirs], inside - outside, inside_less_outside)
-    for other in (f"{method}+sam" for method in WITH_SAM):
+    for arm in (*(partial(tuned, setting) for setting in EVIL_BENCHMARKS), larger.analysed):
+        yield Contrast(label, arm("sam"), [arm("erm")], inside - outside, inside_less_outside)
+    for other in ("sagnet+sam", "coral+sam", "mrm+sam", "sparseirm+sam"):
         gain = published_gain("EVIL Table 5", "Average", "evil+sam", other)
-        yield versus(records, f"Against {other}", ROTATED, "evil+sam", other, gain)
+        yield versus(f"Against {other}", ROTATED, "evil+sam", other, gain)
 
 
-@claim("E17", "Table 6", beyond_reach="a GPU and the data: evil sweep plans/evil_table6.yaml --out DIR")
-def clip(_: Records) -> list[Contrast]:
-    """EVIL improves CLIP ViT-B/16 on ImageNet's variants, iWildCam and FMoW."""
-    return []
+clip = Claim(
+    "E17",
+    "Table 6",
+    "EVIL improves CLIP ViT-B/16 on ImageNet's variants, iWildCam and FMoW",
+    beyond_reach="a GPU and the data: evil sweep plans/evil_table6.yaml --out DIR",
+)
