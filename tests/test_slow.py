@@ -14,6 +14,7 @@ import evil_lib
 from data_prep.catalogue import find
 from evil_lib.studies import papers
 from evil_lib.studies.records import Records
+from evil_lib.studies.settings import BACKGROUNDS, ROTATED
 
 pytestmark = pytest.mark.slow
 
@@ -40,10 +41,9 @@ def test_default_erm_is_strong_and_the_shortcut_is_real():
 
 
 @pytest.mark.skipif(not os.environ.get("EVIL_DATA"), reason="needs MNIST under EVIL_DATA")
-@pytest.mark.parametrize(("setting", "method"), [("rotated", "evil"), ("full-colored backgrounds", "sfp")])
+@pytest.mark.parametrize(("setting", "method"), [(ROTATED, "evil"), (BACKGROUNDS, "sfp")])
 def test_a_shipped_record_is_repeated_from_its_own_config(setting, method):
-    records = Records()
-    record = records.get(papers.tuned(setting, method, records)[0])
+    record = Records().of(papers.tuned(setting, method))[0]
     options = dict(record["config"])
     name = options.pop("dataset")
     data = data_prep.load(name, **{key: options.pop(key) for key in find(name).options.names()})

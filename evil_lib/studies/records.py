@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 from data_prep.support.errors import InputError, file_errors
 from data_prep.support.files import user_path, write_atomically
 from evil_lib.runs.config import option_names
-from evil_lib.runs.provenance import LIBRARY, source_hash
 from evil_lib.runs.store import FORMAT, Record, as_json, locked
 from evil_lib.studies.design import BEST_METHOD, Arm, Comparison, RateTimes, Search, Stage, Win
 from evil_lib.studies.settings import Setting
 from evil_lib.tables.comparison import Effect, differences
 from evil_lib.tables.tidy import measures
+from evil_lib.version import LIBRARY, source_hash
 
 SHIPPED = json.loads(Path(__file__).with_name("shipped.json").read_bytes())
 Measure = Callable[[Record], float]

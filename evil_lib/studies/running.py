@@ -20,15 +20,14 @@ from data_prep.support.options import refuse_unknown
 from evil_lib.analysis import count_flops
 from evil_lib.devices import usable_gpus
 from evil_lib.methods import parse_method
-from evil_lib.methods.sparsity.first_mask import first_masks
 from evil_lib.networks.catalogue import build_network
 from evil_lib.randomness import seeded
 from evil_lib.runs.config import Config
-from evil_lib.runs.provenance import LIBRARY, provenance, source_hash
+from evil_lib.runs.migration import formerly
 from evil_lib.runs.run import Run, accuracy_of
 from evil_lib.runs.spec import RunSpec, resolve
 from evil_lib.runs.store import FORMAT, Record, locked, read_record, write_record
-from evil_lib.runs.train import formerly
+from evil_lib.sparsity.masks import first_masks
 from evil_lib.studies import larger, papers, rebalancing, variations
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.evil import PRUNED_RESNET
@@ -38,6 +37,7 @@ from evil_lib.studies.settings import COUNTED
 from evil_lib.sweeps.pool import GRACE_SECONDS, run_on_pool, share_out
 from evil_lib.sweeps.running import Loader
 from evil_lib.tables import spectra
+from evil_lib.version import LIBRARY, __version__, source_hash
 
 SUMMARY = "summary.json"
 # Images and Lanczos steps behind a Hessian's spectrum. A photograph costs far more than a digit.
@@ -202,7 +202,7 @@ def _count_operations(run: PlannedRun) -> Record:
         "flops": count_flops(network, torch.zeros(1, *shape)),
         "config": config,
         "data": run.setting.data,
-        "provenance": provenance(torch.device("cpu"), None, "float32"),
+        "provenance": {"version": __version__, "source": source_hash(), "torch": str(torch.__version__)},
     }
 
 

@@ -54,7 +54,9 @@ def test_a_contrast_is_paired_with_the_best_rival_and_needs_a_plateau(tmp_path, 
         values = {"validation_accuracy": accuracy, "balanced_validation_accuracy": accuracy}
         records = made_up(tmp_path, [(run, values) for run in Records(tmp_path).planned(arm)])
     found = case.weigh(records)
-    assert (found["mean"], found["low"], found["seeds"]) == pytest.approx((4, 4 - 4.3027 / 3**0.5, 3), abs=1e-3)
+    assert (found["mean"], found["low"], found["seeds"]) == pytest.approx(
+        (4, 4 - 4.3027 / 3**0.5, 3), abs=1e-3
+    )
     assert found["verdict"] == verdict
 
 
@@ -68,7 +70,9 @@ def test_a_case_is_judged_at_the_largest_scale_that_has_a_seed_of_every_fold(tmp
         cases = [case for case in claim["cases"] if case["case"].startswith("EVIL with erm, on PACS")]
         return claim, {case["setting"]: case for case in cases}
 
-    runs = Records(tmp_path).plan([Comparison([larger.as_published(PACS_50, name) for name in ("erm", "evil")])])
+    runs = Records(tmp_path).plan(
+        [Comparison([larger.as_published(PACS_50, name) for name in ("erm", "evil")])]
+    )
     assert list(pacs_cases(runs[:7])[1]) == ["PACS"]
     claim, cases = pacs_cases(runs[7:11])
     assert cases["PACS"]["aside"] == "a larger scale has been run"
