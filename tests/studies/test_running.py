@@ -1,13 +1,12 @@
 """`evil study`, on miniatures."""
 
 import json
-import random
 import time
 from dataclasses import replace
 
 import pytest
 from helpers import image_folder
-from study_helpers import made_up, measured
+from study_helpers import made_up, measured, record_of
 
 from evil_lib.cli import main
 from evil_lib.studies import running
@@ -19,6 +18,7 @@ from evil_lib.studies.pages import TABLES
 from evil_lib.studies.records import Records
 from evil_lib.studies.running import STUDIES
 from evil_lib.studies.settings import PACS_18, Setting
+from evil_lib.version import source_hash
 
 FEW_DIGITS = {"digits": "sample", "samples": 30, "test_on": "validation"}
 TINY = Setting("tiny", "full-colored-mnist", FEW_DIGITS, {"steps": 20, "width": 2, "batch_size": 4})
@@ -68,7 +68,13 @@ def test_a_run_that_outlasts_the_time_is_stopped(study, tmp_path):
     assert not made(tmp_path)
 
 
-def test_a_seed_of_earlier_code_is_trained_again_before_the_next_stage(study, tmp_path):
+def test_a_seed_of_earlier_code_is_trained_again_before_the_next_stage(study, tmp_path, monkeypatch):
+    def pretend_to_train(name, missing, records, *_):
+        for run in missing:
+            records.add(name, run, record_of(run, {"provenance": {"source": source_hash()}}))
+        return 0, 0
+
+    monkeypatch.setattr(running, "_complete", pretend_to_train)
     arm = Arm(TINY, "erm", seeds=range(2))
     measured(tmp_path, arm, 0.123)
     assert main(study(arm)) == 0
@@ -91,9 +97,9 @@ def test_a_study_records_its_runs_once_and_such_records_settle_every_claim(study
     assert real["spectrum"]["kept"]["top"][0] <= real["spectrum"]["all"]["top"][0]
 
     # With that record's analyses, and accuracies in which EVIL gains ten points and nothing else matters.
-    noise, empty = random.Random(0), Records(tmp_path)
+    empty = Records(tmp_path)
     runs = {run.key: run for stage in STUDIES["claims"][:-1] for run in empty.plan(stage)}.values()
-    accuracies = [(0.6 if run.method.startswith("evil") else 0.5) + noise.gauss(0, 1e-4) for run in runs]
+    accuracies = [0.6 if run.method.startswith("evil") else 0.5 for run in runs]
     values = (real | {"balanced_validation_accuracy": 0.5, "test_accuracy": each} for each in accuracies)
     records = made_up(tmp_path / "all", zip(runs, values, strict=True))
     verdicts = {name: claim.weigh(records)["verdict"] for name, claim in CLAIMS.items() if claim.contrasts}
