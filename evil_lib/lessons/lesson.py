@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 import data_prep
 from data_prep.benchmark import Benchmark, Split
 from data_prep.catalogue import Source, find
-from data_prep.photos.index import PhotoOptions
+from data_prep.photos.listing import PhotoOptions
 from data_prep.support.errors import InputError
 from data_prep.support.files import user_path
 from data_prep.support.options import Count, convert, refuse_unknown
@@ -155,7 +155,8 @@ class Lesson:
         stated = _stated_options(table)
         scale = "; ".join([f"Profile: {self._profile.name}", *_scale_in_words(table, stated)])
         figure, note = plot(table), "\n".join([*_data_lines(table, stated, data), f"{scale}."])
-        table = table.drop(columns="config", errors="ignore").join(stated, rsuffix="_option")
+        stated = stated.rename(columns={taken: f"{taken}_option" for taken in table})
+        table = table.drop(columns="config", errors="ignore").join(stated)
         save_figure(self._figures, name, figure, table, self._profile.name, note)
         show_figure(figure, name)
 

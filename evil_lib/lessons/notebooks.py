@@ -24,7 +24,7 @@ import zmq
 from jupyter_client.manager import KernelManager
 from traitlets.config import Config
 
-from data_prep.digits import load_digits
+from data_prep.mnist import load_digits
 from data_prep.objects.places import usual_folder
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, check_place, data_folder, make_folder, write_atomically

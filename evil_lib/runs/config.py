@@ -9,7 +9,7 @@ import torch
 
 from data_prep.benchmark import Benchmark
 from data_prep.catalogue import OPTIONS, Source, find
-from data_prep.photos.index import PhotoOptions
+from data_prep.photos.listing import PhotoOptions
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.options import Options
 from evil_lib.methods import PARTS, method_name, parse_method

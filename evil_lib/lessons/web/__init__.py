@@ -14,11 +14,11 @@ import nbformat
 from sphinx.cmd.build import build_main
 
 from data_prep.support.errors import InputError, file_errors
-from data_prep.support.files import check_place, write_atomically
+from data_prep.support.files import check_output, write_atomically
 from evil_lib.lessons.notebooks import LESSON_FILES, packaged
 from evil_lib.lessons.play import WIDGET
 from evil_lib.lessons.web.conf import GENERATOR
-from evil_lib.studies.claims import CLAIMS, listing
+from evil_lib.studies.claims import CLAIMS, as_markdown, weigh_claims
 from evil_lib.studies.records import Records, carried
 
 SUBMODULES = ("analysis", "sparsity", "penalties", "methods", "theory", "tables", "plots", "lessons")
@@ -58,14 +58,9 @@ def export(out: Path, own: Path | None, overwrite: bool = False) -> None:
 def _protect(out: Path, names: list[Path], overwrite: bool) -> None:
     """Refuses to replace a user's file. A page of ours says so itself, and the index speaks for the rest."""
     for path in (out / name for name in names):
-        check_place(path)
         page = path if path.suffix == ".html" else out / INDEX
         ours = page.is_file() and GENERATOR.encode() in page.read_bytes()
-        if path.exists() and not (ours or overwrite):
-            raise InputError(
-                f"{path} is not an earlier export, and would be overwritten. "
-                "Choose another folder, or give --overwrite."
-            )
+        check_output(path, overwrite or ours)
 
 
 def gather(own: Path | None) -> dict[str, bytes]:
@@ -121,8 +116,8 @@ def _evidence(notebooks: Mapping[str, Any]) -> str:
         "# The cases behind each verdict",
         "Each verdict is computed from the stored runs. [Claims](docs/claims.md) gives the rule.",
     ]
-    for claim in listing.verdicts(Records()):
-        sections += [f"## {claim['id']}", listing.cases(claim)]
+    for claim in weigh_claims(Records()):
+        sections += [f"## {claim['id']}", as_markdown(claim)]
         sections.append(f"`evil claims {claim['id']}` prints these cases.")
         shown_in = [
             f"[](<{_place(name)}>)"  # Sphinx fills in the title

@@ -6,7 +6,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from data_prep.support.memory import require_memory
+from data_prep.support.errors import require_memory
 from data_prep.support.options import Weight, option
 from evil_lib.networks.network import Network
 from evil_lib.penalties import coral_distance, mmd_distance
