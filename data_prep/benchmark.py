@@ -104,7 +104,7 @@ def accuracies(hits: Tensor, groups: Tensor, named: Mapping[str, int]) -> dict[s
 class Benchmark:
     """Training and validation images from some domains, and test images from another.
 
-    In Jupyter it shows itself as a grid of pictures.
+    In Jupyter it shows itself as a contact sheet.
 
     >>> import data_prep
     >>> data = data_prep.load("colored-mnist", digits="sample")

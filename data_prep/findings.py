@@ -166,8 +166,8 @@ def _reasons(entries: Sequence[Skipped]) -> Counter[str]:
     return Counter(entry.reason for entry in entries)
 
 
-def _some(names: Sequence[str], shown: int = 3) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(first_few(names, 3))
 
 
 def _by_reason(skipped: Sequence[Skipped]) -> list[str]:

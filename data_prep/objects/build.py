@@ -128,8 +128,8 @@ def _assign(dealt: Dealt, options: ObjectOptions) -> tuple[Tensor, ...]:
 def construction_steps(data: Benchmark) -> pd.DataFrame:
     """Returns how one training image of each class was made, with a row for each step.
 
-    The steps are photo, mask, object, background and image.
-    The image is one with the class's own background, if there is any.
+    The steps are photo, mask, object, background and image. The image is one with its class's own
+    background, if there is any.
 
     >>> import data_prep
     >>> data = data_prep.load("colored-object", objects="stand-in", train_per_class=4, image_size=16)

@@ -1,6 +1,7 @@
 """From a listing of images to a benchmark, with warnings of whatever could mislead."""
 
 import hashlib
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from data_prep.photos import names
 from data_prep.photos.index import ImageIndex
 from data_prep.photos.listing import (
     BROKEN_LINK,
+    FOLDER,
     MEMORY,
     MISPLACED,
     OWN_SOURCES,
@@ -29,6 +31,8 @@ from data_prep.support.errors import InputError, first_few, printable
 
 CHANGE_NO_RESULT = ("memory_gb", "root", "image_root", "download")
 RECORDED_IF_SET = set(TableOptions.names()) - set(PhotoOptions.names())
+PATIENT = re.compile(r"patient[ _-]?\d+", re.IGNORECASE)
+SKIPS_TO_REPORT = {BROKEN_LINK: "links to nothing are left out", MISPLACED: "images of no class are not used"}
 Parts = dict[str, pd.DataFrame]  # the rows of each split
 
 
@@ -98,8 +102,9 @@ def _refuse_misread_classes(index: ImageIndex, parts: Parts, options: PhotoOptio
     if not parts["test"].label.isin(parts["train"].label).any():
         example = index.classes[parts["test"].label.iloc[0]]
         raise InputError(f"No test class of {name}, such as {example!r}, has training images. {advice}")
-    if len(words := [each for each in index.classes if names.split_called(each)]) > 1:
-        raise InputError(f"The classes of {name} are called {', '.join(words)}, as splits are. {advice}")
+    odd = [each for each in index.classes if names.split_called(each) or PATIENT.fullmatch(each)]
+    if len(odd) > 1 and index.listing.source == FOLDER:
+        raise InputError(f"The folders {odd[0]} and {odd[1]} of {name} would be read as classes. {advice}")
 
 
 def _scale(index: ImageIndex, training: pd.DataFrame, given: depth.Scale | None) -> depth.Scale | None:
@@ -138,13 +143,11 @@ def _about_images(
         ranges = (notes.levels for notes in index.images.notes if notes.levels)
         if blank := sum(low > scale[1] or high < scale[0] for low, high, _ in ranges):
             yield f"{blank:,} images lie outside the training images' range, and are all black or white."
-    for problem, entries in {
-        "links to nothing are left out": [each for each in findings.skipped if each.reason == BROKEN_LINK],
-        "images that have no class are not used": [e for e in findings.skipped if e.reason == MISPLACED],
-        "truncated images are used as far as they go": findings.truncated,
-    }.items():
-        if entries:
-            yield f"{problem}: {len(entries):,}, such as {entries[0].item}."
+    for reason, problem in SKIPS_TO_REPORT.items():
+        if items := [entry.item for entry in findings.skipped if entry.reason == reason]:
+            yield f"{problem}: {len(items):,}, such as {items[0]}."
+    if cut := findings.truncated:
+        yield f"truncated images are used as far as they go: {len(cut):,}, such as {cut[0].item}."
 
 
 def _about_names(index: ImageIndex) -> Iterator[str]:

@@ -141,7 +141,7 @@ class _Folder:
     def _read_subjects(self) -> dict[str, str]:
         """Returns the subjects that tables give, by file name. They count even where folders give classes."""
         chosen = {role: name for role, name in self.options.columns.items() if role in ("path", "subject")}
-        subjects = {}
+        subjects: dict[str, str] = {}
         for table in list(self.tables):
             try:
                 columns, rows = read_sheet(table, chosen, self.options, needed="path")
@@ -218,7 +218,7 @@ class _Folder:
             self._add(top, self.tops[top], labels[top], **place)
 
     def _refuse_a_third_level(self, pictures: Iterable[Picture]) -> None:
-        below = defaultdict(set)
+        below: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for each in pictures:
             below[each.folders[:2]].update(each.folders[2:3])
         if below and len(shared := set.intersection(*below.values())) > 1:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -72,11 +72,23 @@ VARIANTS = {
         classes=113,
     ),
 }
+Variant = Literal["v2", "r", "a", "sketch", "objectnet"]
+VALIDATION_ONE_IN = 50
+ID_TEST_DOMAIN = "val"
 
-
-class Labelled(NamedTuple):
-    paths: list[str]
-    labels: list[int]  # places in `synsets()`
+IMAGENET = Release(
+    title="ImageNet",
+    folders=("imagenet", "ILSVRC2012"),
+    layout=(
+        "train/ and val/, each with a folder of images for each class, named like n01443537, "
+        "as torchvision.datasets.ImageNet makes them from the archives"
+    ),
+    page="https://image-net.org/challenges/LSVRC/2012/2012-downloads.php",
+    images=1_281_167,
+    classes=1000,
+)
+IMAGENET_VAL = replace(IMAGENET, title="ImageNet's val", images=50_000)
+Labelled = dict[str, int]  # each image's path, and its place in `synsets()`
 
 
 @cache
@@ -95,48 +107,43 @@ def list_classes(
     folder: Path, prefix: str, label_of: Mapping[str, int], release: Release, skipped: list[Skipped]
 ) -> Labelled:
     """Returns the images in the class folders of `folder`, whose paths start with `prefix`."""
-    found = Labelled([], [])
+    found = {}
     for parts in walk(folder, skipped, parts=(prefix,)):
         if len(parts) < 3 or parts[1] not in label_of:
             problem = "lies in no class folder" if len(parts) < 3 else f"is not a class of {release.title}"
             raise InputError(f"{printable(folder / parts[1])} {problem}. {release.advice}")
-        found.paths.append("/".join(parts))
-        found.labels.append(label_of[parts[1]])
-    if not found.paths:
-        raise InputError(f"{folder} has no images. {release.advice}")
+        found["/".join(parts)] = label_of[parts[1]]
+    return _counted(found, folder, release)
+
+
+def _counted(found: Labelled, folder: Path, release: Release) -> Labelled:
+    if not found:
+        raise InputError(f"{folder} has no images of ImageNet's classes. {release.advice}")
+    release.check_counts(len(found), len(set(found.values())))
     return found
 
 
 def list_variant(name: str, folder: Path, skipped: list[Skipped]) -> tuple[Labelled, dict[int, int]]:
     """Returns a variant's images, and the classes that may be predicted with the label of each."""
-    release, folder = VARIANTS[name], folder.absolute()
     if name == "objectnet":
-        found, answers = _list_objectnet(folder, skipped)
-    else:
-        label_of = label_of_synset(name if name in ("r", "a") else "")
-        answers = {label: label for label in label_of.values()}
-        if name == "v2":  # its folders are the labels as numbers, which do not sort as text
-            label_of |= {str(label): label for label in answers}
-        found = list_classes(folder, folder.as_posix(), label_of, release, skipped)
-    release.check_counts(len(found.paths), len(set(found.labels)))
-    return found, answers
+        return _list_objectnet(folder, skipped)
+    label_of = label_of_synset(name if name in ("r", "a") else "")
+    answers = {label: label for label in label_of.values()}
+    if name == "v2":  # its folders are the labels as numbers, which do not sort as text
+        label_of |= {str(label): label for label in answers}
+    return list_classes(folder, folder.as_posix(), label_of, VARIANTS[name], skipped), answers
 
 
 def _list_objectnet(folder: Path, skipped: list[Skipped]) -> tuple[Labelled, dict[int, int]]:
-    """A class that spans several of ImageNet's takes the first as its label, and any of them is right."""
-    release, found = VARIANTS["objectnet"], Labelled([], [])
+    """As `list_variant`. A class that spans several of ImageNet's takes the first, and any is right."""
+    release, images = VARIANTS["objectnet"], folder / "images"
     shared = _objectnet_classes(folder / "mappings", release.advice)
-    left_out = set()
-    for parts in walk(folder / "images", skipped, parts=((folder / "images").as_posix(),)):
-        if parts[1] in shared:
-            found.paths.append("/".join(parts))
-            found.labels.append(min(shared[parts[1]]))
-        else:
-            left_out.add(printable("/".join(parts[:2])))
-    if not found.paths:
-        raise InputError(f"{folder / 'images'} has no images of ImageNet's classes. {release.advice}")
-    skipped.extend(Skipped(item, "a class that ImageNet lacks") for item in sorted(left_out))
-    return found, {label: min(labels) for labels in shared.values() for label in labels}
+    paths = list(walk(images, skipped, parts=(images.as_posix(),)))
+    found = {"/".join(parts): min(shared[parts[1]]) for parts in paths if parts[1] in shared}
+    others = {printable("/".join(parts[:2])) for parts in paths if parts[1] not in shared}
+    skipped.extend(Skipped(item, "a class that ImageNet lacks") for item in sorted(others))
+    answers = {label: min(labels) for labels in shared.values() for label in labels}
+    return _counted(found, images, release), answers
 
 
 def _objectnet_classes(mappings: Path, advice: str) -> dict[str, Sequence[int]]:
@@ -152,24 +159,6 @@ def _objectnet_classes(mappings: Path, advice: str) -> dict[str, Sequence[int]]:
     with reading(path := mappings / "folder_to_objectnet_label.json", advice):
         folder_of = {name: folder for folder, name in json.loads(path.read_bytes()).items()}
         return {folder_of[name]: [label_of[words] for words in each] for name, each in described.items()}
-
-
-Variant = Literal["v2", "r", "a", "sketch", "objectnet"]
-VALIDATION_ONE_IN = 50
-ID_TEST_DOMAIN = "val"
-
-IMAGENET = Release(
-    title="ImageNet",
-    folders=("imagenet", "ILSVRC2012"),
-    layout=(
-        "train/ and val/, each with a folder of images for each class, named like n01443537, "
-        "as torchvision.datasets.ImageNet makes them from the archives"
-    ),
-    page="https://image-net.org/challenges/LSVRC/2012/2012-downloads.php",
-    images=1_281_167,
-    classes=1000,
-)
-IMAGENET_VAL = replace(IMAGENET, title="ImageNet's val", images=50_000)
 
 
 @dataclass(frozen=True)
@@ -215,25 +204,20 @@ def list_imagenet(options: ImageNetOptions) -> Listing:
     skipped: list[Skipped] = []
     tests, answers = [], {}
     for name, folder in folders.items():
-        found, answers[name] = list_variant(name, folder, skipped)
+        found, answers[name] = list_variant(name, folder.absolute(), skipped)
         tests.append(_rows(found, name, "test"))
-    val, train = (
-        list_classes(root / part, part, label_of_synset(), IMAGENET, skipped) for part in ("val", "train")
-    )
-    for release, found in ((IMAGENET, train), (IMAGENET_VAL, val)):
-        release.check_counts(len(found.paths), len(set(found.labels)))
+    val = list_classes(root / "val", "val", label_of_synset(), IMAGENET_VAL, skipped)
+    train = list_classes(root / "train", "train", label_of_synset(), IMAGENET, skipped)
     if options.domain_file is not None:
         table = user_path(options.domain_file)
-        domains, source = _given_domains(table, train.paths), f"as {printable(table.name)} gives them"
+        domains, source = _given_domains(table, list(train)), f"as {printable(table.name)} gives them"
     elif options.train_domains is not None:
-        domains = _size_bands(root, train.paths, options.train_domains)
+        domains = _size_bands(root, list(train), options.train_domains)
         source = f"{options.train_domains} equal bands of file size, as ImageNet has none of its own"
     else:
-        domains, source = ["train"] * len(train.paths), "one for training, as ImageNet has none of its own"
-    splits = _carve_validation(train.labels, options.data_seed)
-    rows = pd.concat(
-        [_rows(train, domains, splits), _rows(val, ID_TEST_DOMAIN, "id_test"), *tests], ignore_index=True
-    )
+        domains, source = ["train"] * len(train), "one for training, as ImageNet has none of its own"
+    splits = _carve_validation(list(train.values()), options.data_seed)
+    rows = pd.concat([_rows(train, domains, splits), _rows(val, ID_TEST_DOMAIN, "id_test"), *tests])
     domain_of = index_names(rows.domain)[1]
     return Listing(
         "imagenet",
@@ -264,11 +248,8 @@ def _locate_variants(root: Path, options: ImageNetOptions) -> dict[str, Path]:
 
 
 def _rows(found: Labelled, domain: str | Sequence[str], split: str | Sequence[str]) -> pd.DataFrame:
-    names = synsets()
-    labels = [names[label] for label in found.labels]
-    return pd.DataFrame(
-        {"path": found.paths, "label": labels, "domain": domain, "split": split}, dtype=object
-    )
+    labels = [synsets()[label] for label in found.values()]
+    return pd.DataFrame({"path": [*found], "label": labels, "domain": domain, "split": split}, dtype=object)
 
 
 def _carve_validation(labels: Sequence[int], seed: int) -> list[str]:
@@ -285,9 +266,7 @@ def _carve_validation(labels: Sequence[int], seed: int) -> list[str]:
 def _size_bands(root: Path, paths: Sequence[str], count: int) -> list[str]:
     """Returns invented domains, by file size, which is known with no label and no decoding."""
     if count > len(paths):
-        raise InputError(
-            f"train_domains is {count}, but there are only {len(paths)} training images. Lower it."
-        )
+        raise InputError(f"train_domains is {count}, but there are only {len(paths)} training images.")
 
     def size(path: str) -> int:
         try:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from data_prep.download import fetch_unpacked
 from data_prep.photos.listing import PhotoOptions
-from data_prep.photos.names import plain
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, user_path
 from data_prep.support.options import Name, option
@@ -65,9 +64,9 @@ class Release:
                 raise InputError(f"root is {root!r}, which is not a folder. {self.advice}")
             return folder
         places = [*near, *filter(None, [data_folder()])]
-        for place in places:
-            if found := self._inside(place):
-                return found
+        for folder in (place / name for place in places for name in self.folders):
+            if os.path.isdir(folder):  # noqa: PTH112 - pathlib raises if the place is closed
+                return folder
         name = self.folders[0]
         usual = places[-1] / name if places else f"$EVIL_DATA/{name} (EVIL_DATA is unset)"
         where = f"Put it at {usual}" + ("" if near else ", or name its folder with root=DIR")
@@ -87,27 +86,10 @@ class Release:
 
     def check_counts(self, images: int, classes: int, hint: str = "") -> None:
         """Warns of other counts than the published ones. A subset is a fair thing to try a method on."""
-        differences = [
-            f"{found:,} {kind} where the published set has {published:,}"
-            for kind, found, published in (
-                ("images", images, self.images),
-                ("classes", classes, self.classes),
-            )
-            if found != published
-        ]
-        if differences:
-            message = f"This copy of {self.title} has {', and '.join(differences)}. {hint}"
+        if (images, classes) != (self.images, self.classes):
+            ours, theirs = f"{images:,} images in {classes:,} classes", f"{self.images:,} in {self.classes:,}"
+            message = f"This copy of {self.title} has {ours}, where the published set has {theirs}. {hint}"
             warnings.warn(message.strip(), stacklevel=2)
-
-    def _inside(self, place: Path) -> Path | None:
-        # Empty if the place is open to pass through, and not to list.
-        present = {plain(folder.name): folder for folder in sorted(place.glob("[!.]*/"))}
-        for name in self.folders:
-            if os.path.isdir(place / name):  # noqa: PTH112 - pathlib raises if the place is closed
-                return place / name
-            if plain(name) in present:
-                return present[plain(name)]
-        return None
 
 
 def downloads_folder() -> Path:

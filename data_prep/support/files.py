@@ -87,8 +87,8 @@ def _receipt(path: Path, content: BufferedReader | BytesIO) -> Path:
 def write_atomically(path: Path, content: bytes) -> None:
     """Writes a file so that readers see either the old content or all of the new.
 
-    A file that is there keeps its mode, owner and links.
-    Only writing into a file keeps its hard links, so such a file is not replaced in one step.
+    A file that is there keeps its mode, owner and links. Only writing into a file keeps its hard links, so
+    a file that has some is not replaced in one step.
     """
     target = Path(os.path.realpath(path))
     make_folder(target.parent if os.path.islink(path) else path.parent)  # noqa: PTH114 (never raises)

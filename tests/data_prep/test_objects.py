@@ -12,7 +12,7 @@ from PIL import Image
 import data_prep
 from data_prep import InputError
 from data_prep.objects import coco, construction_steps
-from data_prep.objects.options import COLOURS
+from data_prep.objects.options import COLOURS, ObjectOptions, SceneOptions
 from evil_lib.cli import main
 
 CLASSES = ("dog", "horse", "bird")
@@ -269,3 +269,15 @@ def test_the_command_line_trains_on_objects(root, tmp_path):
     stored = json.loads((tmp_path / "x" / "result.json").read_text(encoding="utf-8"))["data"]
     assert stored["skipped"]["a crowd"] == 1
     assert stored["source"] == "objects of 36 COCO photos and places365 scenes"
+
+
+@pytest.mark.parametrize("options", [ObjectOptions, SceneOptions])
+def test_sfps_classes_are_the_same_data_as_their_list(options):
+    listed = "person,giraffe,truck,cup,airplane,horse,elephant,umbrella,zebra,train"
+    assert options(classes="SFP") == options(classes=listed)
+    assert len({*options(classes="sfp").classes} & {*options().classes}) == 5
+
+
+def test_sfps_classes_have_no_stand_ins():
+    with pytest.raises(InputError, match="classes=sfp needs objects=coco"):
+        ObjectOptions(classes="sfp", objects="stand-in")

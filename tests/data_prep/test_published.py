@@ -87,7 +87,7 @@ def test_it_says_when_there_is_no_data_folder(monkeypatch):
 @MINIATURE
 def test_where_a_set_lies_changes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("EVIL_DATA", str(tmp_path))
-    found = draw_domains(tmp_path / "Pacs", PACS_DOMAINS)
+    found = draw_domains(tmp_path / "PACS", PACS_DOMAINS)
     elsewhere = draw_domains(tmp_path / "other" / "kfold", PACS_DOMAINS)
     first, second = load("pacs"), load("pacs", root=elsewhere)
     assert (first.options, first.fingerprint()) == (second.options, second.fingerprint())

@@ -69,7 +69,7 @@ def test_other_domains_are_an_error(domains, tmp_path):
 
 
 def test_other_counts_are_a_warning_with_both_numbers(tmp_path):
-    with pytest.warns(match=r"24 images where the published set has 9,991, and 2 classes where .* has 7\."):
+    with pytest.warns(match=r"24 images in 2 classes.*9,991 in 7"):
         load("pacs", root=draw_domains(tmp_path, PACS_DOMAINS))
 
 

@@ -138,8 +138,9 @@ def test_flat_folders_are_domains_if_one_is_named(tmp_path):
         ({0: "birds/{c}/{n}.png"}, "one domain, 'birds'.*name it instead"),
         (
             {0: "train/{i}.png", 1: "test/{i}.png", 2: "a/{i}.png", 3: "b/{i}.png"},
-            "called test, train, as splits",
+            "test and train .* as classes",
         ),
+        ({0: "{c}/patient{n}/0.png", 1: "{c}/patient{n}/1.png"}, "patient0 and patient1 .* as classes"),
         ({0: "IMG_{i}.png", 1: "DSC_{i}.png"}, "Nothing in .* gives the classes"),
         (
             {0: "train/{c}/{n}.png", 1: "test1/{c}/{n}.png", 2: "test2/{c}/{n}.png"},
