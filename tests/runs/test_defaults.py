@@ -13,12 +13,13 @@ from evil_lib.methods.sparsity.evil import swap_steps
 from evil_lib.networks.pretrained import A1_FIRST_NORM
 from evil_lib.runs.config import Config, configure
 from evil_lib.runs.migration import formerly
-from evil_lib.runs.spec import RunSpec, resolve
+from evil_lib.runs.spec import resolve
 from evil_lib.runs.train import train_in
-from evil_lib.studies import pacs, papers
+from evil_lib.studies import larger, papers
+from evil_lib.studies.design import Arm
 from evil_lib.studies.records import Records
 from evil_lib.studies.running import resolved
-from evil_lib.studies.settings import find_setting
+from evil_lib.studies.settings import MNIST_BENCHMARKS, OBJECTS, ROTATED, SFP_BENCHMARKS
 from evil_lib.sweeps.running import Loader, Runner, as_known_under
 
 
@@ -65,23 +66,23 @@ def test_a_pretrained_network_swaps_rarely_unless_told_otherwise(method, options
 
 def like(setting, data):
     """`data`, passed off as that setting's."""
-    name = find_setting(setting).dataset
+    name = setting.dataset
     return replace(
         data, name=name, kind={"pacs": "photos"}.get(name, "objects" if "object" in name else "digits")
     )
 
 
-@pytest.mark.parametrize("setting", [*papers.BENCHMARKS, papers.BACKGROUNDS, *papers.OBJECTS])
+@pytest.mark.parametrize("setting", [*MNIST_BENCHMARKS, *SFP_BENCHMARKS], ids=lambda each: each.name)
 def test_no_baselines_default_is_far_behind_its_best_trial(coloured, setting):
     records, behind = Records(), {}
     # SparseIRM's trials had IRM's former weight. On 88 objects, MRM's and DRO's show only noise.
-    left_out = {"erm", "evil", "sparseirm", *(["mrm", "dro"] if setting in papers.OBJECTS else [])}
+    left_out = {"erm", "evil", "sparseirm", *(["mrm", "dro"] if setting in OBJECTS else [])}
     for part in (part for part in papers.GRID if part not in left_out and not part.startswith("sfp")):
         name, values = papers.GRID[part]
-        search = papers.search(setting, part, records)
-        if setting in papers.OBJECTS:  # most of their groups have one image
-            search = search._replace(measure="validation_accuracy")
-        if None not in (scores := search.scores(records)):
+        search = papers.search(setting, part)
+        if setting in OBJECTS:  # most of their groups have one image
+            search = replace(search, measure="validation_accuracy")
+        if None not in (scores := records.scores(search)):
             default = getattr(resolve(like(setting, coloured), part, {}).config.parts[part], name)
             behind[part] = (
                 max(scores) - min(zip(values, scores, strict=True), key=lambda x: abs(x[0] - default))[1]
@@ -90,17 +91,14 @@ def test_no_baselines_default_is_far_behind_its_best_trial(coloured, setting):
     assert max(behind.values()) < 0.05, behind
 
 
-@pytest.mark.parametrize("setting", ["rotated", "PACS with ResNet-18, art_painting"])
-def test_a_study_keeps_the_defaults_of_its_records(coloured, monkeypatch, setting):
-    monkeypatch.setattr(Loader, "load", lambda *_: like(setting, coloured))
-    options = (
-        {"lr": 0.006, "probability_pace": 9.0, "seed": 100}
-        if setting == "rotated"
-        else {"lr": 1e-4, "seed": 0}
-    )
-    options |= {} if setting == "rotated" else pacs.PROBES
-    planned = RunSpec(setting, "sparseirm", options)
-    stored = Records().get(planned)["config"]
+ON_PACS = Arm(larger.ANALYSED, "sparseirm", [{"lr": 1e-4}, larger.PROBES], [0])
+
+
+@pytest.mark.parametrize("arm", [papers.search(ROTATED, "sparseirm").arms[1], ON_PACS])
+def test_a_study_keeps_the_defaults_of_its_records(coloured, monkeypatch, arm):
+    monkeypatch.setattr(Loader, "load", lambda *_: like(arm.setting, coloured))
+    records = Records()
+    planned, stored = records.planned(arm)[0], records.of(arm)[0]["config"]
     assert stored["irm_weight"] == 100
     assert resolved(planned, Loader()).config == Config.of(stored)
 
