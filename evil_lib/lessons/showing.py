@@ -17,8 +17,9 @@ from evil_lib import tables
 from evil_lib.plots.ideas import STEPS, flow
 from evil_lib.plots.style import add_note, render
 from evil_lib.runs.run import Run
-from evil_lib.studies import figures, pages
-from evil_lib.studies.claims import CLAIMS, listing
+from evil_lib.studies import pages
+from evil_lib.studies.claims import CLAIMS, as_markdown
+from evil_lib.studies.figures import FIGURES
 from evil_lib.studies.records import Records
 from evil_lib.tables.formats import counted
 
@@ -122,12 +123,12 @@ def show_shipped(name: str) -> None:
 def shipped_output(name: str, records: Records) -> dict[str, str]:
     """Returns a result as a notebook's output holds it, which is by its media type."""
     if name in CLAIMS:
-        return {"text/markdown": listing.cases(CLAIMS[name].weigh(records))}
+        return {"text/markdown": as_markdown(CLAIMS[name].weigh(records))}
     if name in pages.TABLES:
         return {"text/markdown": pages.TABLES[name](records)}
-    if name not in (drawn := figures.shipped(records)):
-        raise unknown("result", name, [*CLAIMS, *pages.TABLES, *drawn])
-    if not (found := drawn[name].table()):
-        return {"text/markdown": f"`{name}` is not run. It needs `evil study {drawn[name].study} --out DIR`."}
-    figure = add_note(drawn[name].plot(found[0]), f"Shipped records. {found[1]}")
+    if not (drawing := FIGURES.get(name)):
+        raise unknown("result", name, [*CLAIMS, *pages.TABLES, *FIGURES])
+    if not (found := drawing.table(records)):
+        return {"text/markdown": f"`{name}` is not run. It needs `evil study {drawing.study} --out DIR`."}
+    figure = add_note(drawing.plot(found[0]), f"Shipped records. {found[1]}")
     return {"image/png": base64.b64encode(render(figure)).decode()}

@@ -23,7 +23,7 @@ import torch
 
 from evil_lib.methods import BUILT_IN, PARTS, parse_method
 from evil_lib.networks.catalogue import OWN_NETWORKS
-from evil_lib.runs.migration import released_module
+from evil_lib.runs.migration import as_released, released_module
 
 OURS = ("evil_lib", "data_prep")
 Atom = str | bytes | int | float | complex | range | Path | None
@@ -124,7 +124,7 @@ def _pieces(value: Any) -> list[Any]:
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_varnames, value.co_consts]
     if isinstance(value, FunctionType):
-        return _function_pieces(value)
+        return _function_pieces(as_released(value))
     if isinstance(value, ModuleType):
         return [value.__name__]
     if isinstance(value, type):
@@ -144,12 +144,15 @@ def _pieces(value: Any) -> list[Any]:
     return [re.sub("0x[0-9a-f]+", "", repr(value))]
 
 
-def _function_pieces(function: FunctionType) -> list[Any]:
+def _function_pieces(function: Any) -> list[Any]:
     if _is_installed(function.__globals__.get("__name__", "")):  # perhaps a decorator around the user's
         return [released_module(function), function.__qualname__, getattr(function, "__wrapped__", None)]
-    code = function.__code__
-    names = sorted(_names(code))
-    used = [function.__globals__[name] for name in sorted(_globals(code) & function.__globals__.keys())]
+    codes = list(_with_inner(function.__code__))
+    names = sorted({name for code in codes for name in code.co_names})
+    # Only these are globals: `forward.losses` has nothing to do with a notebook's variable `losses`.
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    used = [function.__globals__[name] for name in sorted(loaded & function.__globals__.keys())]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             used.append(cell.cell_contents)
@@ -158,7 +161,7 @@ def _function_pieces(function: FunctionType) -> list[Any]:
         if isinstance(each, ModuleType) and each not in followed and not _is_installed(each.__name__):
             followed.add(each)
             used += [vars(each)[name] for name in names if name in vars(each)]
-    return [code, function.__defaults__, function.__kwdefaults__, used]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, used]
 
 
 def _class_pieces(kind: type) -> list[Any]:
@@ -169,15 +172,12 @@ def _class_pieces(kind: type) -> list[Any]:
     return [kind.__bases__, {key: item for key, item in vars(kind).items() if key not in BOOKKEEPING}]
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
-
-
-def _globals(code: CodeType) -> set[str]:
-    """Returns the global names that it loads. `forward.losses` is not a notebook's variable `losses`."""
-    own = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    return own.union(*(_globals(constant) for constant in code.co_consts if isinstance(constant, CodeType)))
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    """Yields the code, and that of the functions and comprehensions within it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner(constant)
 
 
 def _is_installed(module: str) -> bool:

@@ -15,7 +15,7 @@ from evil_lib.cli import main
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.methods.sparsity.evil import swap_steps
 from evil_lib.runs.config import Config
-from evil_lib.studies.published import published
+from evil_lib.studies.papers import PUBLISHED
 from evil_lib.sweeps.plan import read_plan
 
 PLANS = ROOT / "plans"
@@ -36,7 +36,7 @@ def test_a_plan_has_its_tables_rows_and_columns(name):
     (table, datasets), plan = TABLES[name], read_plan(PLANS / f"{name}.yaml")
     assert len({block.dataset for block in plan.blocks}) == datasets
     for block in plan.blocks:
-        assert {method for method, _ in block.variants} >= {*published(table).index} - {
+        assert {method for method, _ in block.variants} >= {*PUBLISHED[table]["rows"]} - {
             "zero-shot",
             "unbiased",
         }
