@@ -76,7 +76,7 @@ class Trainer:
         self.step = 0  # how many have been taken
         self.events: list[dict[str, Any]] = []
         self.begun = False
-        self.seeding = True  # but for while a graph records the step, since it cannot record that
+        self.seeding = True  # off while a graph records the step, since seeding cannot be recorded
 
     def begin(self) -> None:
         """Lets the parts weigh or regroup the samples, unless they have."""
@@ -91,7 +91,7 @@ class Trainer:
         if self.step in self.timeline.stages[1:]:
             self.optimizers.reset()
         for part in self.parts:
-            part.before_step(self)  # here a sparsifier prunes, and EVIL swaps
+            part.before_step(self)  # here a sparsifier prunes, or swaps weights
         self.feed.turn_to(self.step)
         if self.graph:
             self.graph.take_step(self)  # the same step, replayed without Python

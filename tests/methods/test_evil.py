@@ -111,7 +111,7 @@ def test_the_domain_pass_runs_through_the_pruned_weights_and_leaves_no_trace(rot
 
 
 def test_a_swap_in_the_loop_uses_the_objectives_gradient_and_the_domains(rotated):
-    trainer = tiny_trainer(rotated, "evil+rex", advance=5, score_samples=16)
+    trainer = tiny_trainer(rotated, "evil+rex", advance=5, score_samples=16, rex_weight=10)
     network, masks = trainer.network, trainer.network.featurizer.masks
     fitting, held_out = trainer.data.draw(16, stream(0, "swap", 5), batches=2)
 

@@ -97,9 +97,8 @@ class EVIL(ScoredMask):
 
     @classmethod
     def least_samples(cls, options: Any, steps: int) -> int:
-        return (
-            4 if swap_steps(options, steps) else super().least_samples(options, steps)
-        )  # two batches of two
+        # A swap takes two batches of two.
+        return 4 if swap_steps(options, steps) else super().least_samples(options, steps)
 
 
 class RandomRecall(EVIL):
