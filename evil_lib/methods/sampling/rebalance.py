@@ -119,9 +119,8 @@ class Rebalance(ChosenBiasModel):
         guesses, labels = self.guesses.cpu(), data.labels.cpu()
         if not len(self.trusts):
             self.trusts = torch.full_like(self.chances, torch.nan)
-        self.idle = self.scout == "probe" and torch.equal(
-            guesses, labels
-        )  # and so the run is ERM's, bit for bit
+        # Where no shortcut was found, the run is ERM's, bit for bit.
+        self.idle = self.scout == "probe" and torch.equal(guesses, labels)
         if self.idle:
             return
         sizes = group_totals(guesses, labels, torch.ones(len(labels)), self.class_count)
