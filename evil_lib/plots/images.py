@@ -1,5 +1,7 @@
 """The data itself, and what its shortcut costs."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -67,7 +69,7 @@ def shortcut(table: pd.DataFrame) -> Figure:
     >>> plots.shortcut(pd.concat(both, ignore_index=True).assign(bias="0.8, 0.6"))
     <Figure size ...>
     """
-    places = [str(place) for place in range(table.bias.nunique())]
+    places: list[Any] = [str(place) for place in range(table.bias.nunique())]
     figure = Figure(figsize=(9, 3.7), layout="constrained")
     grid = figure.subplot_mosaic([places, ["bars"] * len(places)], height_ratios=(1, 3))
     pictures, scores = table[table.image.notna()], table.dropna(subset="test_accuracy")
