@@ -3,7 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from statistics import fmean, stdev
+from typing import NamedTuple
 
 from evil_lib.runs.store import Record
 from evil_lib.studies.design import Arm, Options, Search
@@ -12,7 +14,6 @@ from evil_lib.tables.formats import NOT_RUN, markdown
 from evil_lib.tables.tidy import from_columns
 
 Rows = Iterable[Sequence[object]]
-Table = Callable[[Records], str]  # gives Markdown
 GAIN = "Gain over ERM [95% interval]"
 COUNTS = "Counts of images, with the widest 95% interval that they give one run"
 # The accuracies that have a count of images, each with the words for those images.
@@ -52,37 +53,35 @@ class Cells:
             (setting.label or setting.name, f"`{name}`", "; ".join(by_method[name])) for name in by_method
         ]
 
-    def markdown(self, header: Sequence[str], rows: Rows) -> str:
-        """Returns the table, with a line on the images behind its accuracies."""
-        text = markdown(header, rows)
-        counts = "; ".join(
+    def counts(self) -> str:
+        """Returns the counts of the images behind the accuracies that it gave."""
+        return "; ".join(
             f"`{dataset}` has {' and '.join(_count(name, shown[name]) for name in WHERE if name in shown)}"
             for dataset, shown in self._shown.items()
         )
-        return f"{text}\n\n{COUNTS}: {counts}." if counts else text
+
+
+class Table(NamedTuple):
+    """A table of the docs or the lessons. Called with records, it returns Markdown."""
+
+    header: Sequence[str]
+    rows: Callable[[Cells], Rows]
+
+    def __call__(self, records: Records) -> str:
+        cells = Cells(records)
+        text = markdown(self.header, self.rows(cells))
+        return f"{text}\n\n{COUNTS}: {cells.counts()}." if cells.counts() else text
 
 
 def table(*header: str) -> Callable[[Callable[[Cells], Rows]], Table]:
     """Makes a function that gives rows into a table with this header."""
-
-    def decorate(rows: Callable[[Cells], Rows]) -> Table:
-        def as_markdown(records: Records) -> str:
-            cells = Cells(records)
-            return cells.markdown(header, rows(cells))
-
-        return as_markdown
-
-    return decorate
+    return partial(Table, header)
 
 
 def trials_table(searches: Sequence[Search], measure: str, marked: bool = True) -> Table:
     """Returns the table of these searches' trials. `measure` heads the column of their scores."""
-
-    @table("Data", "Method", measure)
-    def rows(cells: Cells) -> Rows:
-        return (row for search in searches for row in cells.trials(search, marked))
-
-    return rows
+    header = ["Data", "Method", measure]
+    return Table(header, lambda cells: (row for each in searches for row in cells.trials(each, marked)))
 
 
 def spelt(options: Options) -> str:

@@ -1,41 +1,17 @@
 """The studies' tables by name, for the docs and the lessons, and the page figures/tables.md."""
 
 import re
-from functools import partial
 
 from data_prep.support.options import refuse_unknown
 from evil_lib.studies import claims, larger, papers, rebalancing, variations
-from evil_lib.studies.cells import COUNTS, Table, trials_table
+from evil_lib.studies.cells import COUNTS, Table
 from evil_lib.studies.records import Records
 
-TABLES: dict[str, Table] = {
-    "claims": claims.overview,
-    "sfp-headline": partial(papers.SFP_TABLE.markdown, methods=["erm", "sfp", "unbiased"]),
-    "further-readings": variations.further_readings,
-    "confirmations": variations.confirmations,
-    "win-controls": variations.win_controls,
-    "sfp-baseline": variations.sfp_baseline,
-    "evil-baseline": variations.evil_baseline,
-    "pacs-resnet18": larger.pacs_resnet18,
-    "pacs-controls": larger.pacs_controls,
-    "pacs-lengths": larger.pacs_lengths,
-    "pacs-tuning": larger.pacs_tuning,
-    "pretrained-period": larger.pretrained_period,
-    "pacs-resnet50": larger.pacs_resnet50,
-    "papers-scale": larger.papers_scale,
-    "comparison": rebalancing.comparison,
-    "tuning": rebalancing.tuning,
-    "own-ground": rebalancing.own_ground,
-    "headline": rebalancing.headline,
-    "rebalance": rebalancing.rebalance,
-    "rebalance-baselines": rebalancing.rebalance_baselines,
-    "rebalance-designs": trials_table(rebalancing.DESIGNS, "Accuracy (%)", marked=False),
-    "rebalance-tuning": trials_table(rebalancing.RIVALS, "Accuracy (%)"),
-    "rebalance-photographs": rebalancing.rebalance_photographs,
-    "inferred-domains": rebalancing.inferred_domains,
-    "shortcuts-style": rebalancing.shortcuts_style,
-    "shortcuts-others": rebalancing.shortcuts_others,
-    "shortcuts-tuning": trials_table(rebalancing.SHORTCUT_SEARCHES, "Development score (%)"),
+TABLES = {
+    name.replace("_", "-"): each
+    for module in (claims, papers, variations, larger, rebalancing)
+    for name, each in vars(module).items()
+    if isinstance(each, Table)
 }
 MARKED = re.compile(rf"^(<!-- table: (\S+) -->\n)(?:\n*(?:\|.*\n)+(?:\n{COUNTS}.*\n)?)?", re.MULTILINE)
 HEADING = """# The papers' tables, and ours
@@ -77,10 +53,10 @@ def refreshed(page: str, records: Records) -> str:
 
 def full_tables(records: Records) -> str:
     """Returns the page tables.md. It leaves out those details of which nothing has been run."""
-    sections = {counterpart.name: counterpart.markdown(records) for counterpart in papers.COUNTERPARTS}
+    sections = {counterpart.name: counterpart.table()(records) for counterpart in papers.COUNTERPARTS}
     for title, names in DETAILS.items():
         text = "\n\n".join(TABLES[name](records) for name in names)
         if COUNTS in text:  # only a table that shows an accuracy counts images
             sections[title] = text
-    sections["Our tuning"] = papers.tuning(records)
+    sections["Our tuning"] = papers.our_tuning(records)
     return HEADING + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from evil_lib.methods import parse_method
 from evil_lib.studies import settings
-from evil_lib.studies.cells import Cells, Rows, table
+from evil_lib.studies.cells import Cells, Rows, Table, table
 from evil_lib.studies.design import FEWER_SEEDS, SEEDS, Arm, Comparison, Search, Stage, Study, each_value
-from evil_lib.studies.records import Records
 from evil_lib.studies.settings import MNIST_BENCHMARKS, OBJECTS, PACS, UNBIASED, WIDE_RESNETS, Setting
 from evil_lib.tables.formats import NOT_RUN
 
@@ -133,21 +132,19 @@ class Counterpart(NamedTuple):
         """Returns the paper's column for our setting. If the table has none, its average stands in."""
         return setting.column if setting.column in PUBLISHED[self.name]["columns"] else "Average"
 
-    def markdown(self, records: Records, methods: Sequence[str] = ()) -> str:
-        """Returns the table, with our accuracy and the paper's in each cell."""
-        cells = Cells(records)
+    def table(self, methods: Iterable[str] = ()) -> Table:
+        """Returns the table of these methods, or of all, with our accuracy and the paper's in each cell."""
 
-        def cell(setting: Setting, method: str) -> str:
+        def cell(cells: Cells, setting: Setting, method: str) -> str:
             arm, theirs = self.arm(setting, method), published(self.name, self.column(setting))[method]
-            ours = None if records.lacks(arm) else cells.percent(arm, self.measure)
+            ours = None if cells.records.lacks(arm) else cells.percent(arm, self.measure)
             return f"{NOT_RUN if ours is None else f'{ours:.1f}'} ({theirs:.1f})"
 
-        header = ["Method", *(f"{setting.name} ({self.column(setting)})" for setting in self.settings)]
-        rows = [
-            [f"`{method}`", *(cell(setting, method) for setting in self.settings)]
-            for method in methods or PUBLISHED[self.name]["rows"]
-        ]
-        return cells.markdown(header, rows)
+        def rows(cells: Cells) -> Rows:
+            for method in methods or PUBLISHED[self.name]["rows"]:
+                yield f"`{method}`", *(cell(cells, setting, method) for setting in self.settings)
+
+        return Table(["Method", *(f"{each.name} ({self.column(each)})" for each in self.settings)], rows)
 
 
 SFP_TABLE = Counterpart("SFP Table 1", settings.SFP_BENCHMARKS)
@@ -164,10 +161,11 @@ COUNTERPARTS = [
     SFP_TABLE,
 ]
 STUDY = study_of([arm for counterpart in COUNTERPARTS for arm in counterpart.arms()])
+sfp_headline = SFP_TABLE.table(["erm", "sfp", "unbiased"])
 
 
 @table("Data", "Method", "Balanced validation accuracy (%)")
-def tuning(cells: Cells) -> Rows:
+def our_tuning(cells: Cells) -> Rows:
     for benchmark in (*MNIST_BENCHMARKS, *settings.SFP_BENCHMARKS):
         for each in searches(benchmark, GRID):
             if any(map(cells.records.of, each.arms)):

@@ -4,7 +4,7 @@ from itertools import product
 
 from evil_lib.runs.config import Config
 from evil_lib.studies import papers
-from evil_lib.studies.cells import GAIN, Cells, Rows, spelt, table
+from evil_lib.studies.cells import GAIN, Cells, Rows, spelt, table, trials_table
 from evil_lib.studies.design import FEWER_SEEDS, SEEDS, Arm, Comparison, Options, Search, Study, each_value
 from evil_lib.studies.settings import (
     BAR,
@@ -177,6 +177,8 @@ REBALANCE_STUDY: Study = [
     ],
 ]
 PHOTOGRAPHS_STUDY: Study = [[Comparison(_on_objects(setting)) for setting in OBJECTS]]
+rebalance_tuning = trials_table(RIVALS, "Accuracy (%)")
+rebalance_designs = trials_table(DESIGNS, "Accuracy (%)", marked=False)
 
 
 @table("Test accuracy (%)", "ERM", "SFP", "`rebalance`", "Unbiased data")
@@ -270,6 +272,7 @@ SHORTCUTS_STUDY: Study = [
         *(Comparison([erm, Arm(erm.setting, "rebalance")]) for _, erm in OTHER_ERMS),
     ],
 ]
+shortcuts_tuning = trials_table(SHORTCUT_SEARCHES, "Development score (%)")
 
 
 @table("Method", "Group labels", "Test (%)", "Worst group (%) ± sd", "Gain over ERM", "Lead of `rebalance`")

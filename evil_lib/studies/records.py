@@ -132,7 +132,7 @@ class Records:
 
     # Confirming
 
-    def show(self, win: Win) -> bool:
+    def confirms(self, win: Win) -> bool:
         """Returns whether all the runs behind that win have been made, and bear it out."""
         if self.lacks(win.arm, win.rival):
             return False
@@ -155,7 +155,7 @@ class Records:
 
     def _due(self, stage: Stage) -> Iterator[Sequence[Arm]]:
         for each in stage:
-            if not isinstance(each, Comparison) or all(map(self.show, each.only_if)):
+            if not isinstance(each, Comparison) or all(map(self.confirms, each.only_if)):
                 yield each.arms
 
     # The files

@@ -44,26 +44,29 @@ FRESH_SEEDS = range(5, 10)
 PAPERS_RATE: dict[str, Any] = {"lr": 0.001, "schedule": "constant"}
 PAPERS_SWAPS: dict[str, Any] = {"alpha": 0.2, "swap_period": 300}
 ALIGNED_SHARES = {BACKGROUNDS: 0.73, DIGITS: 0.955, EXTREME_DIGITS: 0.99}
-# For each setting: methods, each with its changes to the options that were tuned there.
-READINGS: dict[Setting, list[tuple[str, Options]]] = {
-    ROTATED: [
-        ("evil-released", {"sparsity": 0.4, "alpha": 0.2}),
-        ("evil", PAPERS_SWAPS),
-        ("evil", PAPERS_SWAPS | PAPERS_RATE),
-        ("evil", PAPERS_SWAPS | {"ranking": "global"}),
-        ("evil", PAPERS_SWAPS | {"reject": "sensitivity"}),
-        ("evil", PAPERS_SWAPS | {"reject": "magnitude"}),
-    ]
-}
-for _setting, _share in ALIGNED_SHARES.items():
-    READINGS[_setting] = [
+# Each reading is a method, with its changes to the options that were tuned in the setting.
+EVIL_READINGS: list[tuple[str, Options]] = [
+    ("evil-released", {"sparsity": 0.4, "alpha": 0.2}),
+    ("evil", PAPERS_SWAPS),
+    ("evil", PAPERS_SWAPS | PAPERS_RATE),
+    ("evil", PAPERS_SWAPS | {"ranking": "global"}),
+    ("evil", PAPERS_SWAPS | {"reject": "sensitivity"}),
+    ("evil", PAPERS_SWAPS | {"reject": "magnitude"}),
+]
+
+
+def _sfp_readings(aligned_share: float) -> list[tuple[str, Options]]:
+    return [
         ("sfp-released", {"gate_weight": 5.0}),
-        ("sfp", {"prior": _share}),
-        ("sfp-svd", {"prior": _share}),
-        ("sfp", {"prior": _share, "eta_rule": "2e"}),
-        ("sfp", {"prior": _share, "bound": "eq10"}),
-        ("sfp", {"prior": _share, "bound": "eq11"}),
+        ("sfp", {"prior": aligned_share}),
+        ("sfp-svd", {"prior": aligned_share}),
+        ("sfp", {"prior": aligned_share, "eta_rule": "2e"}),
+        ("sfp", {"prior": aligned_share, "bound": "eq10"}),
+        ("sfp", {"prior": aligned_share, "bound": "eq11"}),
     ]
+
+
+READINGS = {ROTATED: EVIL_READINGS} | {each: _sfp_readings(share) for each, share in ALIGNED_SHARES.items()}
 
 
 def _readings_study() -> Study:
@@ -145,14 +148,14 @@ class Contest:
 
     def held(self, records: Records) -> bool:
         """Returns whether the method won both the screening and the fresh test."""
-        return records.show(self.screening) and records.show(self.test)
+        return records.confirms(self.screening) and records.confirms(self.test)
 
     def gains(self, records: Records) -> Iterator[dict[str, Any]]:
         """Returns a row for each finished seed of the screening, with ERM's accuracy and the gain."""
         ours = records.values(self.screening.arm, itemgetter("test_accuracy"))
         erm = records.values(self.screening.rival, itemgetter("test_accuracy"))
         about = {"regime": self.regime.name, "method": self.method}
-        outcome = {"win": records.show(self.screening), "confirmed": self.held(records)}
+        outcome = {"win": records.confirms(self.screening), "confirmed": self.held(records)}
         for pair, gain in differences(ours, erm).items():
             yield about | {"seed": pair[0], "erm": 100 * erm[pair], "gain": 100 * gain} | outcome
 
@@ -177,7 +180,7 @@ def confirmations(cells: Cells) -> Rows:
 
     for contest in CONTESTS:
         screening, test = contest.screening, contest.test
-        if cells.records.show(screening):
+        if cells.records.confirms(screening):
             on_map = fmean(row["gain"] for row in contest.gains(cells.records))
             scores = with_remedy(test.rival, screening.rival), with_remedy(test.arm, screening.arm)
             gain = cells.gain(test.arm, test.rival)

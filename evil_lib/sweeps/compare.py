@@ -38,7 +38,7 @@ def compare(
     out: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Train each method with each seed, and return one row a method. Accuracies are fractions.
+    """Trains each method with each seed, and returns a row for each method. Accuracies are fractions.
 
     `data` is a benchmark, or what `data_prep.load` takes. Then `options` may hold the data's too, and
     `test_domain` may be a list or "each". With `trials`, every method gets so many draws of its
@@ -47,6 +47,7 @@ def compare(
 
     Without `methods` it trains nothing, and reads the runs under the folder `data`: ours or DomainBed's.
 
+    >>> from evil_lib import compare
     >>> small = {"digits": "sample", "steps": 20, "width": 4}
     >>> compare("full-colored-mnist", ["erm", "evil"], seeds=2, sparsity=0.75, **small).density.to_dict()
     {'erm': 1.0, 'evil': 0.25}
@@ -80,7 +81,7 @@ def run_all(
     out: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Iterator[Run]:
-    """Every method with every seed and trial. Each method takes those of `options` that it has."""
+    """Trains and gives each method's run for each seed and trial. A method takes the options that it has."""
     names, chosen, count = _method_names(methods), seed_list(seeds), convert("trials", trials, Count)
     _check_options(names, options, [])
     folder = None if out is None else user_path(out)

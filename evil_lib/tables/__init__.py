@@ -1,4 +1,4 @@
-"""Runs and benchmarks as tidy tables, ready for `evil_lib.plots`."""
+"""Runs and benchmarks as tidy tables, ready for `evil_lib.plots`, and their statistics. It never trains."""
 
 from evil_lib.tables.answers import accuracies, mistakes, predictions, saliency
 from evil_lib.tables.comparison import summarise

@@ -1,4 +1,4 @@
-"""What a run answers for each image of a split: where it is right, where it is wrong, and where it looks."""
+"""What a run answers for each image: where it is wrong, where it looks, and what its bias model flagged."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -27,16 +27,19 @@ from evil_lib.training.evaluation import Accuracy, logits_of
 
 Shown = Annotated[int, Bounds("at least 1 and at most 100", lambda value: 1 <= value <= 100)]
 KEYS = {"class": ["label"], "group": ["label", "group"], "domain": ["domain"]}
-REFERENCES = 32
+REFERENCES = 32  # images against which a saliency map is measured
+COLUMNS, SHOWN, TILE = 10, 30, 84  # of the picture of flagged images
+TABLE, PICTURE = "flagged.csv", "flagged.png"
 
 
 def predictions(run: Run, data: Benchmark, split: str = "test") -> pd.DataFrame:
-    """One row an image of the split: its domain, group and label, and the run's prediction and confidence.
+    """Returns a row for each image: its domain, group and label, and the run's prediction and confidence.
 
-    >>> import data_prep, evil_lib
+    >>> import data_prep
+    >>> from evil_lib import tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> run = evil_lib.train(data, "evil", steps=5, width=2)
-    >>> float(predictions(run, data).correct.mean()) == run.result["test_accuracy"]
+    >>> run = train(data, "evil", steps=5, width=2)
+    >>> float(tables.predictions(run, data).correct.mean()) == run.result["test_accuracy"]
     True
     """
     data, samples = _data_for(run, data, split)
@@ -44,12 +47,14 @@ def predictions(run: Run, data: Benchmark, split: str = "test") -> pd.DataFrame:
 
 
 def accuracies(predictions: pd.DataFrame, by: str = "class") -> pd.DataFrame:
-    """From `predictions`: the size and the accuracy of each `class`, `group` or `domain`.
+    """Returns the size and the accuracy of each `class`, `group` or `domain` in a table of `predictions`.
 
     `low` and `high` are the accuracy's 95% interval. A class that the split lacks has a row with no images.
 
+    >>> import pandas as pd
+    >>> from evil_lib import tables
     >>> table = pd.DataFrame({"label": ["cat", "cat", "dog"], "correct": [True, False, True]})
-    >>> accuracies(table).round(2)
+    >>> tables.accuracies(table).round(2)
       label  images  accuracy   low  high
     0   cat       2       0.5  0.09  0.91
     1   dog       1       1.0  0.21  1.00
@@ -63,11 +68,13 @@ def accuracies(predictions: pd.DataFrame, by: str = "class") -> pd.DataFrame:
 
 
 def mistakes(run: Run, data: Benchmark, split: str = "test", count: int = 16) -> pd.DataFrame:
-    """The wrong rows of `predictions` in which the run is most confident, each with its `image`.
+    """Returns the wrong rows of `predictions` in which the run is most confident, each with its `image`.
 
-    >>> import data_prep, evil_lib
+    >>> import data_prep
+    >>> from evil_lib import tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> mistakes(evil_lib.train(data, "evil", steps=5, width=2), data, count=2).correct.tolist()
+    >>> run = train(data, "evil", steps=5, width=2)
+    >>> tables.mistakes(run, data, count=2).correct.tolist()
     [False, False]
     """
     count, table = convert("count", count, Shown), predictions(run, data, split)
@@ -83,13 +90,15 @@ def saliency(
     count: int = 8,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """For each run and the same few images: the `image`, and `analysis.saliency` of the run's prediction.
+    """Returns a row for each run and each of a few images, with the `image` and its `analysis.saliency`.
 
     The images are drawn by `seed`, with the classes taking turns. A mapping gives the runs your own names.
 
-    >>> import data_prep, evil_lib
+    >>> import data_prep
+    >>> from evil_lib import tables, train
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> table = saliency({"EVIL": evil_lib.train(data, "evil", steps=5, width=2)}, data, count=2)
+    >>> run = train(data, "evil", steps=5, width=2)
+    >>> table = tables.saliency({"EVIL": run}, data, count=2)
     >>> table.run.tolist(), table.saliency[0].shape
     (['EVIL', 'EVIL'], (28, 28))
     """
@@ -112,6 +121,7 @@ def saliency(
 
 
 def _named(runs: Any) -> dict[str, Run]:
+    """Returns the runs by their names in a figure: the user's own, or else what tells them apart."""
     listed = runs.values() if isinstance(runs, Mapping) else runs
     given = list(listed) if isinstance(listed, Iterable) else [listed]
     if not given or not all(isinstance(run, Run) for run in given):
@@ -129,7 +139,7 @@ def _named(runs: Any) -> dict[str, Run]:
 
 
 def _data_for(run: Run, data: Benchmark, name: str) -> tuple[Benchmark, Split]:
-    """The data, prepared as the run's was, and its split. It may be any that the run can answer for."""
+    """Returns the data, prepared as the run's was, and its split."""
     if not isinstance(run, Run) or not isinstance(data, Benchmark):
         raise InputError("Expected a run and then its data, as in predictions(train(data), data).")
     data = data.as_in(run.result)
@@ -162,10 +172,6 @@ def _answers(model: nn.Module, data: Benchmark, samples: Split, rows: Tensor) ->
         confidence=logits.double().softmax(1).gather(1, predicted[:, None])[:, 0].numpy(),
         correct=(predicted == samples.labels).numpy(),
     )
-
-
-COLUMNS, SHOWN, TILE = 10, 30, 84
-TABLE, PICTURE = "flagged.csv", "flagged.png"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -210,7 +216,7 @@ class Flagged:
 
 
 def flagged(run: Run, data: Benchmark) -> Flagged:
-    """What the bias model of `rebalance`, `jtt` or `inferred-domains` got wrong in the run's data.
+    """Returns the training images that the bias model of `rebalance`, `jtt` or `inferred-domains` got wrong.
 
     The classes take turns in the table, and within each the worst mistake comes first. `chance` is the
     probability that the bias model gave the label. `trust`, from `rebalance` alone, is the probability that
@@ -218,7 +224,7 @@ def flagged(run: Run, data: Benchmark) -> Flagged:
 
     >>> import data_prep, evil_lib
     >>> data = data_prep.load("full-colored-mnist", digits="sample")
-    >>> list(flagged(evil_lib.train(data, "rebalance", steps=20, width=4), data).table)
+    >>> list(evil_lib.flagged(evil_lib.train(data, "rebalance", steps=20, width=4), data).table)
     ['row', 'source', 'domain', 'label', 'guess', 'chance', 'trust']
     """
     if not isinstance(run, Run) or not isinstance(data, Benchmark):

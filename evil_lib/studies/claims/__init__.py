@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 
 from data_prep.support.options import refuse_unknown
+from evil_lib.studies.cells import Cells, Rows, table
 from evil_lib.studies.claims import evil, sfp
 from evil_lib.studies.claims.verdicts import (
     FAILS,
@@ -38,10 +39,10 @@ def weigh_claims(records: Records, ids: Sequence[str] = ()) -> list[Weighed]:
     return [CLAIMS[name].weigh(records) for name in chosen or CLAIMS]
 
 
-def as_text(claims: Sequence[Weighed], by_case: bool) -> str:
+def as_text(weighed: Sequence[Weighed], by_case: bool) -> str:
     """Returns what `evil claims` prints."""
     lines = []
-    for claim in claims:
+    for claim in weighed:
         lines.append(f"{claim['id']:<5}{claim['finding']:<25}{claim['claim']} ({claim['where']})")
         if claim["needs"]:
             lines.append(f"{'':<30}Needs {claim['needs']}")
@@ -74,13 +75,10 @@ def as_markdown(claim: Weighed) -> str:
     return "\n\n".join(paragraphs)
 
 
-def overview(records: Records) -> str:
-    """Returns the docs' table of all verdicts."""
-    rows = (
-        (claim["id"], claim["where"], claim["claim"], f"**{claim['finding']}**", claim["scale"])
-        for claim in weigh_claims(records)
-    )
-    return markdown(["Id", "Where", "Claim", "Verdict", "Scale"], rows)
+@table("Id", "Where", "Claim", "Verdict", "Scale")
+def claims(cells: Cells) -> Rows:
+    for claim in weigh_claims(cells.records):
+        yield claim["id"], claim["where"], claim["claim"], f"**{claim['finding']}**", claim["scale"]
 
 
 def _tally(claim: Weighed) -> str:
