@@ -11,7 +11,7 @@ import torch
 from helpers import ROOT, tiny_run
 from matplotlib.text import Text
 from scipy.stats import binomtest
-from test_report_folders import store
+from test_reading import store
 from torch import nn
 
 from evil_lib import InputError, Run, compare, load_run, plots, render, tables

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import sem
-from test_domainbed_results import domainbed_run
-from test_reports import NAME, store, template  # noqa: F401 - fixtures
+from test_comparison import NAME, store, template  # noqa: F401 - fixtures
+from test_reading import domainbed_run
 
 from evil_lib import InputError, Run, compare, render, tables
 from evil_lib.cli import SELECTIONS, main
@@ -163,6 +163,7 @@ def test_a_users_names_stay_text_in_the_papers_table(store, tmp_path):
     body = render(compare(tmp_path), "latex", "paper")
     assert r"\input" not in body and r"\textbackslash{}input\{x\}" in body
     if shutil.which("pdflatex"):
+        body += render(compare(tmp_path), "latex")
         page = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
         (tmp_path / "t.tex").write_text(page, encoding="utf-8")
         subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, check=True)

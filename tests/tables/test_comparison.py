@@ -1,8 +1,6 @@
 import csv
 import io
 import json
-import shutil
-import subprocess
 
 import pandas as pd
 import pytest
@@ -137,20 +135,6 @@ def test_a_users_text_stays_text(store, tmp_path):
     assert r"| =a_b \| \<i\>\*\$x\$ \& 5% #[1\](u) \\input{x} \~^ |" in render(table)
     assert r"\$x\$ \& 5\% \#{[}1{]}(u) \textbackslash{}input\{x\}" in render(table, "latex")
     assert list(csv.reader(io.StringIO(render(table, "csv"))))[1][:2] == [f"'{NAME}"] * 2
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
-def test_the_latex_compiles(store, tmp_path):
-    store(NAME, 0, 0.5)
-    body = render(compare(tmp_path), "latex")
-    (tmp_path / "t.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}",
-        encoding="utf-8",
-    )
-    assert (
-        subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True).returncode
-        == 0
-    )
 
 
 def test_mistakes_are_named(store, tmp_path):
