@@ -94,11 +94,11 @@ def test_each_seed_takes_its_best_trial_by_validation(store, tmp_path):
 def test_a_set_value_is_no_trial_of_a_search(coloured, tmp_path):
     small = {key: value for key, value in TINY.items() if key != "lr"} | {"steps": 1}
     for number, options in enumerate(
-        [{"rex_weight": 10}, {"trial": 1}, {"rex_weight": 0.1}, {"rex_weight": 1000}]
+        [{"rex_weight": 0.1}, {"trial": 1}, {"rex_weight": 3}, {"rex_weight": 1000}]
     ):
         evil_lib.train(coloured, "rex", out=tmp_path / str(number), **small, **options)
     trials = compare(tmp_path).trials.to_dict()
-    assert trials == {"rex (rex_weight=searched)": 2, "rex (rex_weight=0.1)": 1, "rex (rex_weight=1000.0)": 1}
+    assert trials == {"rex (rex_weight=searched)": 2, "rex (rex_weight=3.0)": 1, "rex (rex_weight=1000.0)": 1}
 
 
 def test_compare_stores_runs_that_report_reads_again(coloured, tmp_path, capsys):
