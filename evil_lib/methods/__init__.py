@@ -157,7 +157,7 @@ def register(name: str) -> Callable[[Definition], Definition]:
     if not isinstance(name, str) or not re.fullmatch("[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
         raise InputError(f'A name has a-z, digits and hyphens, as in @register("my-loss"). Not: {name!r}')
 
-    def add(definition: Definition) -> Definition:
+    def add(definition: Any) -> Any:
         if isinstance(definition, type) and issubclass(definition, Part):
             _add_part(name, definition)
         elif not callable(definition) or isinstance(definition, nn.Module):
@@ -191,7 +191,8 @@ def _add_part(name: str, part: type[Part]) -> None:
     declared = {
         key: copy(each) for key, each in members.items() if isinstance(each, Field) and each not in inherited
     }
-    taken = {key for each in (RunOptions, MachineOptions, *OPTIONS.values()) for key in each.names()}
+    taken = RunOptions.names() + MachineOptions.names()
+    taken += [key for each in OPTIONS.values() for key in each.names()]
     for key, entry in declared.items():
         if key in taken or key in RESERVED:
             raise InputError(f"{key} is an option of every run or of the data. Give yours another name.")
