@@ -163,7 +163,7 @@ def test_reproduce_overwrites_neither_sources_nor_a_longer_runs_figures(tmp_path
     assert main(["reproduce", "--out", str(tmp_path)]) == 2
     assert "would be overwritten" in capsys.readouterr().err
     (tmp_path / "figures").mkdir()
-    (tmp_path / "figures" / "any.csv").write_text("x,profile\n1,laptop\n", encoding="utf-8")
+    (tmp_path / "figures" / "any.csv").write_text("x,profile,note,format\n1,laptop,,1\n", encoding="utf-8")
     with pytest.raises(InputError, match="figures of the laptop profile"):
         Lesson("quick", str(tmp_path))
 
