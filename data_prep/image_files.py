@@ -95,6 +95,7 @@ class Shards:
         keep_pixels: bool = True,
     ) -> None:
         self.make, self.shape, self.keep_pixels = make, shape, keep_pixels
+        self._sound: set[Path] = set()  # the shards that we have written or checked
         parts = (jobs[start : start + SHARD] for start in range(0, len(jobs), SHARD))
         self.shards = [(path_of(part), part) for part in parts]
         found = {path: _stored_notes(path) for path, _ in self.shards}
@@ -114,7 +115,8 @@ class Shards:
     def _read(self, path: Path, jobs: Sequence[Any]) -> np.ndarray:
         with suppress(*DAMAGE), safe_open(path, framework="numpy") as file:
             pixels = file.get_tensor("pixels")
-            if file.metadata()["checksum"] == str(zlib.crc32(pixels.data)):
+            if path in self._sound or file.metadata()["checksum"] == str(zlib.crc32(pixels.data)):
+                self._sound.add(path)
                 return pixels
         return self._make(path, jobs)[0]
 
@@ -132,6 +134,7 @@ class Shards:
         kept = pixels if self.keep_pixels else pixels[:0]
         about = {"format": str(FORMAT), "notes": json.dumps(notes), "checksum": str(zlib.crc32(kept.data))}
         write_atomically(path, save({"pixels": kept}, about))
+        self._sound.add(path)
         return pixels, notes
 
 
