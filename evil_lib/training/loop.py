@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from data_prep.benchmark import Split
 from data_prep.support.errors import InputError
 from evil_lib.networks.batch_norm import throwaway_buffers
+from evil_lib.networks.masked import gradients_by_name
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
 from evil_lib.training.acceleration import Accelerator
@@ -75,7 +76,7 @@ class Trainer:
         self.step = 0  # how many have been taken
         self.events: list[dict[str, Any]] = []
         self.begun = False
-        self.seeding = True  # but for while a graph records the step, since it cannot record that
+        self.seeding = True  # off while a graph records the step, since seeding cannot be recorded
 
     def begin(self) -> None:
         """Lets the parts weigh or regroup the samples, unless they have."""
@@ -90,7 +91,7 @@ class Trainer:
         if self.step in self.timeline.stages[1:]:
             self.optimizers.reset()
         for part in self.parts:
-            part.before_step(self)  # here a sparsifier prunes, and EVIL swaps
+            part.before_step(self)  # here a sparsifier prunes, or swaps weights
         self.feed.turn_to(self.step)
         if self.graph:
             self.graph.take_step(self)  # the same step, replayed without Python
@@ -188,8 +189,7 @@ class Trainer:
         clock = torch.full((), self.timeline.clock(self.step), device=self.device)
         with throwaway_buffers(self.network):
             _, loss = self.loss(batch, clock)
-            gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-        return dict(zip(weights, gradients, strict=True))
+            return gradients_by_name(loss, weights)
 
     def validation_loss(self) -> float:
         """Returns the mean cross-entropy on held-out images of the training domains."""

@@ -102,7 +102,7 @@ class Rebalance(ChosenBiasModel):
     judging: Tensor
 
     @classmethod
-    def defaults(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
+    def defaults_given(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
         scout = given.get("scout", "probe" if run.pretrained and kind != "digits" else "small")
         return {"scout": scout} | (FOR_PROBE if str(scout).lower() == "probe" else {})
 
@@ -119,9 +119,8 @@ class Rebalance(ChosenBiasModel):
         guesses, labels = self.guesses.cpu(), data.labels.cpu()
         if not len(self.trusts):
             self.trusts = torch.full_like(self.chances, torch.nan)
-        self.idle = self.scout == "probe" and torch.equal(
-            guesses, labels
-        )  # and so the run is ERM's, bit for bit
+        # Where no shortcut was found, the run is ERM's, bit for bit.
+        self.idle = self.scout == "probe" and torch.equal(guesses, labels)
         if self.idle:
             return
         sizes = group_totals(guesses, labels, torch.ones(len(labels)), self.class_count)
@@ -209,8 +208,8 @@ class Rebalance(ChosenBiasModel):
         if self.usual_accuracy:
             self.steer_margin(forward)
 
-    def flags(self, labels: Tensor) -> dict[str, Tensor]:
-        flags = super().flags(labels)
+    def flag_columns(self, labels: Tensor) -> dict[str, Tensor]:
+        flags = super().flag_columns(labels)
         if self.scout == "probe" and not self.doubt:  # the trust was made for a margin of 1
             return flags
         return flags | {"trust": self.trusts[flags["row"]]}

@@ -89,7 +89,7 @@ class EVIL(ScoredMask):
         return gradient
 
     @classmethod
-    def defaults(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
+    def defaults_given(cls, given: Mapping[str, Any], run: RunOptions, kind: str) -> dict[str, Any]:
         # Each swap throws out settled weights, and a pretrained network is slow to make up for them.
         if run.pretrained and "swap_every" not in given:
             return {"swap_period": min(PAPERS_PERIOD, max(1, run.steps // 2))}
@@ -97,9 +97,8 @@ class EVIL(ScoredMask):
 
     @classmethod
     def least_samples(cls, options: Any, steps: int) -> int:
-        return (
-            4 if swap_steps(options, steps) else super().least_samples(options, steps)
-        )  # two batches of two
+        # A swap takes two batches of two.
+        return 4 if swap_steps(options, steps) else super().least_samples(options, steps)
 
 
 class RandomRecall(EVIL):

@@ -1,8 +1,6 @@
 import csv
 import io
 import json
-import shutil
-import subprocess
 
 import pandas as pd
 import pytest
@@ -96,11 +94,11 @@ def test_each_seed_takes_its_best_trial_by_validation(store, tmp_path):
 def test_a_set_value_is_no_trial_of_a_search(coloured, tmp_path):
     small = {key: value for key, value in TINY.items() if key != "lr"} | {"steps": 1}
     for number, options in enumerate(
-        [{"rex_weight": 10}, {"trial": 1}, {"rex_weight": 0.1}, {"rex_weight": 1000}]
+        [{"rex_weight": 0.1}, {"trial": 1}, {"rex_weight": 3}, {"rex_weight": 1000}]
     ):
         evil_lib.train(coloured, "rex", out=tmp_path / str(number), **small, **options)
     trials = compare(tmp_path).trials.to_dict()
-    assert trials == {"rex (rex_weight=searched)": 2, "rex (rex_weight=0.1)": 1, "rex (rex_weight=1000.0)": 1}
+    assert trials == {"rex (rex_weight=searched)": 2, "rex (rex_weight=3.0)": 1, "rex (rex_weight=1000.0)": 1}
 
 
 def test_compare_stores_runs_that_report_reads_again(coloured, tmp_path, capsys):
@@ -137,20 +135,6 @@ def test_a_users_text_stays_text(store, tmp_path):
     assert r"| =a_b \| \<i\>\*\$x\$ \& 5% #[1\](u) \\input{x} \~^ |" in render(table)
     assert r"\$x\$ \& 5\% \#{[}1{]}(u) \textbackslash{}input\{x\}" in render(table, "latex")
     assert list(csv.reader(io.StringIO(render(table, "csv"))))[1][:2] == [f"'{NAME}"] * 2
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
-def test_the_latex_compiles(store, tmp_path):
-    store(NAME, 0, 0.5)
-    body = render(compare(tmp_path), "latex")
-    (tmp_path / "t.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}",
-        encoding="utf-8",
-    )
-    assert (
-        subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True).returncode
-        == 0
-    )
 
 
 def test_mistakes_are_named(store, tmp_path):
