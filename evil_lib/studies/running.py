@@ -106,7 +106,9 @@ def _complete(
     if missing[0].setting is COUNTED:
         records.add(study, missing[0], _count_operations(missing[0]) | _commit())
         return 0, 0
-    loader, specs, failed, recorded = Loader(), {}, [], []
+    loader, recorded = Loader(), []
+    specs: dict[str, RunSpec] = {}
+    failed: list[PlannedRun] = []
     for setting in dict.fromkeys(run.setting.name for run in missing):  # so that its data is loaded once
         if time.monotonic() + GRACE_SECONDS > deadline:
             return len(failed), len(missing)

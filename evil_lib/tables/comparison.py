@@ -122,7 +122,7 @@ def tabulate(records: Sequence[Record], baseline: str | None, notes: Iterable[st
 def _trial_score(record: Record) -> float:
     if record.get("uses_groups") and record["config"].get("selection") == "worst-group":
         return record["balanced_validation_accuracy"]  # plain accuracy would favour taking the shortcut
-    return record.get("oracle_accuracy", record["validation_accuracy"])
+    return record["oracle_accuracy" if "oracle_accuracy" in record else "validation_accuracy"]
 
 
 def _best_trial(method: str, trials: list[Record], notes: list[str]) -> dict[str, Any]:
@@ -149,7 +149,8 @@ def summary(
     """Returns a row for each setting and method. The baseline is each setting's first unless it is named."""
     if baseline is not None and not any(baseline in rows for rows in settings.values()):
         raise unknown("baseline", baseline, {method for rows in settings.values() for method in rows})
-    notes, described, places = list(notes), {}, {}
+    notes, places = list(notes), {}
+    described: dict[tuple[str, str], dict[str, Any]] = {}
     for setting, rows in with_averages(settings, notes).items():
         places[label(*setting)] = _place_in_paper(setting, rows, average=setting not in settings)
         base = baseline or next(iter(rows))

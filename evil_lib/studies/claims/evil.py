@@ -268,8 +268,9 @@ def with_sam() -> Iterator[Contrast]:
 
     inside, outside = (published_gain(f"EVIL Table 4, {x}", "Average", "sam", "erm") for x in ("ID", "OOD"))
     label = "SAM gains more in distribution"
-    for arm in (*(partial(tuned, setting) for setting in EVIL_BENCHMARKS), larger.analysed):
-        yield Contrast(label, arm("sam"), [arm("erm")], inside - outside, inside_less_outside)
+    pairs = [(tuned(setting, "sam"), tuned(setting, "erm")) for setting in EVIL_BENCHMARKS]
+    for sam, erm in (*pairs, (larger.analysed("sam"), larger.analysed("erm"))):
+        yield Contrast(label, sam, [erm], inside - outside, inside_less_outside)
     for other in ("sagnet+sam", "coral+sam", "mrm+sam", "sparseirm+sam"):
         gain = published_gain("EVIL Table 5", "Average", "evil+sam", other)
         yield versus(f"Against {other}", ROTATED, "evil+sam", other, gain)
