@@ -150,7 +150,8 @@ def test_a_scout_leaves_the_networks_start_alone(coloured):
 
 
 @pytest.mark.parametrize(("precision", "kind"), [("float32", torch.float32), ("bf16", torch.bfloat16)])
-def test_lffs_twin_has_the_runs_precision(coloured, precision, kind):
+def test_lffs_twin_has_the_runs_precision(coloured, precision, kind, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
     trainer, seen = tiny_trainer(coloured, "lff", precision=precision), []
     first = next(each for each in trainer.parts[-1].twin.modules() if isinstance(each, torch.nn.Conv2d))
     first.register_forward_hook(lambda _layer, _inputs, output: seen.append(output.dtype))
