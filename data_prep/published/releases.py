@@ -1,17 +1,18 @@
 """What a publisher released, where it is on this machine, and whether it is all there."""
 
 import os
-import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_prep.archives import fetch_unpacked
-from data_prep.photos.index import PhotoOptions
+import pandas as pd
+
+from data_prep.download import fetch_unpacked
+from data_prep.photos.listing import PhotoOptions
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, user_path
-from data_prep.support.options import option
+from data_prep.support.options import Name, option
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,20 @@ class DownloadOptions(RootOptions):
 
 
 @dataclass(frozen=True)
-class FixedSplitOptions(DownloadOptions):
+class FixedSplitOptions(RootOptions):
     """For a set whose publisher says which images are the test."""
 
-    test_domain: str | None = option(None, "Not for this set, which has its own test images")
+    test_domain: Name | None = option(None, "Not for this set, which has its own test images")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.test_domain is not None:
             raise InputError("This set has its own test images, so no domain is left out. Drop test_domain.")
+
+
+@dataclass(frozen=True)
+class FixedSplitDownloadOptions(FixedSplitOptions, DownloadOptions):
+    """For such a set, if it can also be downloaded."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +57,16 @@ class Release:
         return f"The folder must hold {self.layout}. Get {self.title} from {self.page}"
 
     def locate(self, root: str | None = None, download: bool = False, near: Sequence[Path] = ()) -> Path:
-        """`root`, or else the set's folder in one of `near`, under EVIL_DATA or in the cache."""
+        """Returns `root`, or else the set's folder in one of `near`, under EVIL_DATA or in the cache."""
         if root is not None:
             folder = user_path(root)
             if not root or not folder.is_dir():
                 raise InputError(f"root is {root!r}, which is not a folder. {self.advice}")
             return folder
         places = [*near, *filter(None, [data_folder()])]
-        for place in places:
-            if found := self._inside(place):
-                return found
+        for folder in (place / name for place in places for name in self.folders):
+            if os.path.isdir(folder):  # noqa: PTH112 - pathlib raises if the place is closed
+                return folder
         name = self.folders[0]
         usual = places[-1] / name if places else f"$EVIL_DATA/{name} (EVIL_DATA is unset)"
         where = f"Put it at {usual}" + ("" if near else ", or name its folder with root=DIR")
@@ -73,40 +79,30 @@ class Release:
         raise InputError(f"{self.title} was not found. {where}{fetch}. {self.advice}")
 
     def require_folders(self, *folders: Path) -> None:
-        """Said once here, and not for each of their images."""
+        """Refuses a missing folder once, so that each of its images need not be reported."""
         for folder in folders:
             if not folder.is_dir():
                 raise InputError(f"There is no folder {folder}. {self.advice}")
 
     def check_counts(self, images: int, classes: int, hint: str = "") -> None:
-        """Only a warning, because a subset is a fair thing to try a method on."""
-        differences = [
-            f"{found:,} {kind} where the published set has {published:,}"
-            for kind, found, published in (
-                ("images", images, self.images),
-                ("classes", classes, self.classes),
-            )
-            if found != published
-        ]
-        if differences:
-            message = f"This copy of {self.title} has {', and '.join(differences)}. {hint}"
+        """Warns of other counts than the published ones. A subset is a fair thing to try a method on."""
+        if (images, classes) != (self.images, self.classes):
+            ours, theirs = f"{images:,} images in {classes:,} classes", f"{self.images:,} in {self.classes:,}"
+            message = f"This copy of {self.title} has {ours}, where the published set has {theirs}. {hint}"
             warnings.warn(message.strip(), stacklevel=2)
-
-    def _inside(self, place: Path) -> Path | None:
-        # Empty if the place is open to pass through, and not to list.
-        present = {bare(folder.name): folder for folder in sorted(place.glob("[!.]*/"))}
-        for name in self.folders:
-            if os.path.isdir(place / name):  # noqa: PTH112 - pathlib raises if the place is closed
-                return place / name
-            if bare(name) in present:
-                return present[bare(name)]
-        return None
 
 
 def downloads_folder() -> Path:
     return cache_folder() / "published"
 
 
-def bare(name: str) -> str:
-    """Equal for `Real World`, `Real_World` and `realworld`."""
-    return re.sub(r"[\W_]", "", name.casefold())
+def read_columns(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+    """Returns these columns of a CSV as text, so that no name is taken for a number or a missing value."""
+    table = pd.read_csv(
+        path, usecols=lambda name: name in columns, dtype=object, na_filter=False, encoding="utf-8"
+    )
+    if missing := [name for name in columns if name not in table]:
+        raise KeyError(missing[0])
+    if table.empty:
+        raise ValueError("it has no rows")
+    return table

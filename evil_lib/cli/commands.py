@@ -3,25 +3,25 @@
 import argparse
 import hashlib
 import json
+import math
 import sys
 from dataclasses import fields
 from typing import Annotated, Any
 
 import data_prep
 from data_prep.catalogue import OPTIONS, find
-from data_prep.samples import contact_sheet
 from data_prep.support.errors import InputError, require_extra
 from data_prep.support.files import cache_folder, check_output, check_place, user_path, write_output
 from data_prep.support.options import Bounds, Positive, convert
 from evil_lib.methods import catalogue
-from evil_lib.reports.compare import compare
-from evil_lib.reports.flagged import PICTURE, TABLE, flagged
-from evil_lib.reports.formats import as_csv, render
 from evil_lib.runs.config import check_option_names, check_option_values
 from evil_lib.runs.run import load_run
 from evil_lib.runs.store import RESULT
 from evil_lib.runs.train import train
-from evil_lib.sweeps.own_code import import_own_code
+from evil_lib.sweeps.compare import compare
+from evil_lib.sweeps.running import import_own_code
+from evil_lib.tables.answers import PICTURE, TABLE, flagged
+from evil_lib.tables.formats import as_csv, render
 from evil_lib.training.options import MachineOptions, RunOptions
 
 RUNS_FAILED = 1
@@ -49,25 +49,21 @@ def run_export(arguments: argparse.Namespace) -> None:
 
 
 def run_inspect(arguments: argparse.Namespace) -> None:
-    from evil_lib.reports.fonts import font_with
-
     if arguments.pictures:
         check_output(user_path(arguments.pictures), arguments.overwrite)
     inventory = data_prep.inspect(arguments.dataset, **gather_options(arguments))
     pictures = None
     if inventory.pictures:
-        sheet = contact_sheet(inventory.pictures.values(), font_with)
+        sheet = inventory.contact_sheet().png()
         usual = cache_folder() / "pictures" / f"{hashlib.sha256(sheet).hexdigest()[:12]}.png"
         pictures = user_path(arguments.pictures or usual)
         write_output(pictures, sheet, arguments.overwrite or not arguments.pictures)
     if arguments.json:
         print(json.dumps(inventory.as_dict() | {"pictures": pictures and str(pictures)}, indent=1))
     else:
-        print(
-            inventory,
-            f"\n\nSamples of {', '.join(inventory.pictures)}: {pictures}" if pictures else "",
-            sep="",
-        )
+        print(inventory)
+        if pictures:
+            print(f"\nSamples of {', '.join(inventory.pictures)}: {pictures}")
 
 
 def run_report(arguments: argparse.Namespace) -> None:
@@ -127,17 +123,18 @@ def run_study(arguments: argparse.Namespace) -> int:
 
     workers, out = convert("--workers", arguments.workers, Workers | None), user_path(arguments.out)
     minutes = convert("--minutes", arguments.minutes, Positive | None)
-    limit: dict[str, Any] = {} if minutes is None else {"minutes": minutes}
-    failed = run_studies(arguments.names, out, workers, arguments.dry_run, arguments.only, **limit)
+    failed = run_studies(
+        arguments.names, out, workers, arguments.dry_run, arguments.only, minutes or math.inf
+    )
     return RUNS_FAILED if failed else 0
 
 
 def run_claims(arguments: argparse.Namespace) -> None:
-    from evil_lib.studies.claims.listing import listing, verdicts
+    from evil_lib.studies.claims import as_text, weigh_claims
     from evil_lib.studies.records import open_records
 
-    found = verdicts(open_records(arguments.records), arguments.ids)
-    print(json.dumps(found, indent=1) if arguments.json else listing(found, by_case=bool(arguments.ids)))
+    found = weigh_claims(open_records(arguments.records), arguments.ids)
+    print(json.dumps(found, indent=1) if arguments.json else as_text(found, by_case=bool(arguments.ids)))
 
 
 def run_figures(arguments: argparse.Namespace) -> None:
@@ -148,6 +145,7 @@ def run_figures(arguments: argparse.Namespace) -> None:
 
 
 def gather_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns the options of `--set`, and those that have flags of their own."""
     options = {name: getattr(arguments, name, None) for name in ("seed", "steps", "test_domain")}
     options = {name: value for name, value in options.items() if value is not None}
     for setting in arguments.set:
@@ -169,9 +167,7 @@ def run_methods(arguments: argparse.Namespace) -> None:
     for part in parts:
         print(f"{part['name']:<26}{part['kind']:<12}{part['summary']}")
         if part["options"]:
-            print(
-                " " * 38 + " ".join(f"{name}={entry['default']}" for name, entry in part["options"].items())
-            )
+            print(" " * 37, *(f"{name}={entry['default']}" for name, entry in part["options"].items()))
         for case, values in part["defaults_on"].items():
             print(" " * 40 + f"on {case}:", *(f"{name}={value}" for name, value in values.items()))
         for name, entry in part["options"].items():

@@ -14,10 +14,10 @@ from helpers import image_folder
 from matplotlib.font_manager import FontEntry, findfont
 from safetensors.torch import save_file
 
+from data_prep.support import fonts
 from evil_lib.cli import main
 from evil_lib.lessons.notebooks import packaged
 from evil_lib.methods import PARTS
-from evil_lib.reports import fonts
 from evil_lib.version import __version__
 
 TRAIN = "train --out run --steps 10 --set digits=sample --set width=2 --set batch_size=4"
@@ -197,7 +197,7 @@ def test_an_unknown_flag_points_to_set_where_there_is_one(capsys, command, hinte
 def test_a_study_is_given_its_minutes_only_if_there_are_any(monkeypatch, capsys):
     monkeypatch.setattr("evil_lib.studies.running.run_studies", run_studies := Mock(return_value=0))
     assert evil("study paper --out records") == evil("study paper --out records --minutes 2.5") == 0
-    assert [call.kwargs for call in run_studies.call_args_list] == [{}, {"minutes": 2.5}]
+    assert [call.args[-1] for call in run_studies.call_args_list] == [float("inf"), 2.5]
     for wrong in ("0", "-1", "soon", "nan"):
         assert evil(f"study paper --out records --minutes {wrong}") == 2
         assert "--minutes" in capsys.readouterr().err

@@ -11,8 +11,8 @@ from PIL import Image
 
 import data_prep
 from data_prep import InputError
-from data_prep.objects import annotations, coco, construction_steps, cutouts
-from data_prep.objects.options import COLOURS
+from data_prep.objects import coco, construction_steps
+from data_prep.objects.options import COLOURS, ObjectOptions, SceneOptions
 from evil_lib.cli import main
 
 CLASSES = ("dog", "horse", "bird")
@@ -183,11 +183,11 @@ def test_too_few_objects_are_counted_with_the_option_that_helps():
         ({"scenes": "beach"}, "one scene for each of the 3 classes"),
         (
             {"scenes": "beach,desert,forest/broadleaf"},
-            "(?s)nearest is desert/sand.*Try scenes=beach,desert/sand,",
+            "Did you mean 'desert/sand'",
         ),
         (
             {"scenes": "beach,zoo,desert/sand"},
-            "(?s)zoo: none is like it.*It has: beach, desert/sand, forest/",
+            "'zoo'.*beach, desert/sand, forest/",
         ),
         ({"places": "nowhere"}, "not a folder"),
         ({"coco": "nowhere"}, "has no annotations/instances_train2017.json"),
@@ -229,8 +229,8 @@ def test_with_no_readable_photo_the_classes_are_missed(root):
 def test_the_cache_is_used_until_a_source_changes(root, monkeypatch):
     first = coloured().fingerprint()
     with monkeypatch.context() as patch:
-        patch.setattr(cutouts, "cut", None)
-        patch.setattr(annotations, "_select", None)
+        patch.setattr(coco, "cut", None)
+        patch.setattr(coco, "_select", None)
         assert coloured().fingerprint() == first
     for path in (root.parent / "cache" / "objects").iterdir():
         path.write_bytes(path.read_bytes()[:-9] + b"spoiled!!")
@@ -269,3 +269,15 @@ def test_the_command_line_trains_on_objects(root, tmp_path):
     stored = json.loads((tmp_path / "x" / "result.json").read_text(encoding="utf-8"))["data"]
     assert stored["skipped"]["a crowd"] == 1
     assert stored["source"] == "objects of 36 COCO photos and places365 scenes"
+
+
+@pytest.mark.parametrize("options", [ObjectOptions, SceneOptions])
+def test_sfps_classes_are_the_same_data_as_their_list(options):
+    listed = "person,giraffe,truck,cup,airplane,horse,elephant,umbrella,zebra,train"
+    assert options(classes="SFP") == options(classes=listed)
+    assert len({*options(classes="sfp").classes} & {*options().classes}) == 5
+
+
+def test_sfps_classes_have_no_stand_ins():
+    with pytest.raises(InputError, match="classes=sfp needs objects=coco"):
+        ObjectOptions(classes="sfp", objects="stand-in")

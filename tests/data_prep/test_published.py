@@ -9,7 +9,7 @@ from PIL import Image
 
 import data_prep
 from data_prep import InputError
-from data_prep.published import DATASETS
+from data_prep.catalogue import OPTIONS
 
 MINIATURE = pytest.mark.filterwarnings("ignore:This copy of")
 PACS_DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
@@ -70,7 +70,7 @@ def test_a_missing_set_says_what_to_put_where(name, folder, fetchable, tmp_path,
     assert ("download=true" in str(caught.value)) == fetchable
 
 
-@pytest.mark.parametrize("name", DATASETS)
+@pytest.mark.parametrize("name", [name for name, options in OPTIONS.items() if "root" in options.names()])
 def test_a_wrong_root_is_refused(name, tmp_path):
     with pytest.raises(InputError, match="which is not a folder"):
         load(name, root=tmp_path / "absent")
@@ -87,7 +87,7 @@ def test_it_says_when_there_is_no_data_folder(monkeypatch):
 @MINIATURE
 def test_where_a_set_lies_changes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("EVIL_DATA", str(tmp_path))
-    found = draw_domains(tmp_path / "Pacs", PACS_DOMAINS)
+    found = draw_domains(tmp_path / "PACS", PACS_DOMAINS)
     elsewhere = draw_domains(tmp_path / "other" / "kfold", PACS_DOMAINS)
     first, second = load("pacs"), load("pacs", root=elsewhere)
     assert (first.options, first.fingerprint()) == (second.options, second.fingerprint())

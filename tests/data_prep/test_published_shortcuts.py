@@ -7,8 +7,7 @@ from test_published import MINIATURE, PACS_DOMAINS, draw, draw_domains, load, sa
 
 import data_prep
 from data_prep import InputError
-from data_prep.published.bar import COMMIT
-from data_prep.published.style_bias import StyleBiasOptions, wanted
+from data_prep.published.shortcuts import COMMIT, StyleBiasOptions, wanted
 
 pytestmark = MINIATURE
 SMALL = {"train_per_class": 20, "validation_per_class": 4, "test_per_class": 8, "bias": (0.8, 0.4, 0)}

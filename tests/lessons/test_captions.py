@@ -20,7 +20,7 @@ def lesson(tmp_path):
 @pytest.fixture
 def saved(lesson, tmp_path, coloured, monkeypatch):
     """Draws a table, and gives its CSV."""
-    monkeypatch.setattr("evil_lib.plots.files.render", lambda *_: b"Matplotlib")
+    monkeypatch.setattr("evil_lib.plots.style.render", lambda *_: b"Matplotlib")
     monkeypatch.setattr("evil_lib.lessons.lesson.show_figure", lambda *_: None)
 
     def draw(table, data=coloured):
@@ -74,7 +74,7 @@ def test_lesson_8_sets_each_accuracy_beside_its_own_eigenvalue(lesson, coloured,
         measured.extend(runs)
         return pd.DataFrame({"rank": [1], "over": "kept", "eigenvalue": runs[0].result["density"]})
 
-    monkeypatch.setattr("evil_lib.reports.tables.spectra", spectra)
+    monkeypatch.setattr("evil_lib.tables.spectra", spectra)
     (summary,) = (cell.source for cell in nbformat.read(packaged()["08"], 4).cells if '["λ1"]' in cell.source)
     scope = {
         "lesson": lesson,

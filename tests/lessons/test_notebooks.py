@@ -15,10 +15,10 @@ from helpers import ROOT
 from evil_lib import InputError, plots, tables
 from evil_lib.cli import main
 from evil_lib.lessons import Lesson
-from evil_lib.lessons.notebooks import packaged
-from evil_lib.lessons.parameters import assigned_names, refuse_unknown_parameters
+from evil_lib.lessons.lesson import assigned_names, refuse_unknown_parameters
+from evil_lib.lessons.notebooks import packaged, shipped_cells
 from evil_lib.lessons.profiles import find_profile
-from evil_lib.lessons.shipped import content, shipped_cells
+from evil_lib.lessons.showing import shipped_output
 from evil_lib.runs.spec import resolve
 from evil_lib.studies.records import Records
 
@@ -55,7 +55,7 @@ def test_a_lesson_has_its_frame_and_shows_the_records_as_they_are(path):
     for cell, names in shipped_cells(notebook):
         for name, output in zip(names, cell.outputs, strict=True):
             if "text/markdown" in output.data:
-                assert output.data == content(name, records), "run: make tables"
+                assert output.data == shipped_output(name, records), "run: make tables"
 
 
 def test_only_papermills_cell_is_checked_for_names():
@@ -163,7 +163,7 @@ def test_reproduce_overwrites_neither_sources_nor_a_longer_runs_figures(tmp_path
     assert main(["reproduce", "--out", str(tmp_path)]) == 2
     assert "would be overwritten" in capsys.readouterr().err
     (tmp_path / "figures").mkdir()
-    (tmp_path / "figures" / "any.csv").write_text("x,profile\n1,laptop\n", encoding="utf-8")
+    (tmp_path / "figures" / "any.csv").write_text("x,profile,note,format\n1,laptop,,1\n", encoding="utf-8")
     with pytest.raises(InputError, match="figures of the laptop profile"):
         Lesson("quick", str(tmp_path))
 

@@ -7,14 +7,14 @@ import pytest
 from helpers import same, tiny_run
 
 from evil_lib import InputError
-from evil_lib.lessons import controls, play, show_source
+from evil_lib.lessons import play, show_source
 
 
 @pytest.fixture
 def shown(monkeypatch):
     """The controls, the image and the message of the last toy, as someone in Jupyter would have them."""
     boxes, box = [], ipywidgets.VBox
-    monkeypatch.setattr(controls, "_someone_is_there", lambda: True)
+    monkeypatch.setattr(play, "_someone_is_there", lambda: True)
     monkeypatch.setattr(ipywidgets, "VBox", lambda *parts: boxes.append(box(*parts)) or boxes[-1])
     return lambda: (boxes[-1].children[0].children, *boxes[-1].children[1:])
 
@@ -51,8 +51,8 @@ def test_sliders_start_at_a_lessons_parameters_and_say_what_they_cannot_draw(sho
 
 
 def test_the_masks_shown_are_the_runs_own(coloured, monkeypatch, shown):
-    drawn, draw = [], play.toys.mask_change
-    monkeypatch.setattr(play.toys, "mask_change", lambda *given: drawn.append(given[1]) or draw(*given))
+    drawn, draw = [], play.mask_change
+    monkeypatch.setattr(play, "mask_change", lambda *given: drawn.append(given[1]) or draw(*given))
     play.mask(run := tiny_run(coloured, "evil", sparsity=0.3), coloured)
     step, layer = shown()[0]
     step.index = len(step.options) - 1
@@ -70,7 +70,7 @@ def test_a_toy_names_what_it_cannot_show(coloured, rotated):
 def test_source_is_shown_whole_but_for_its_example(monkeypatch):
     shown = []
     monkeypatch.setattr("evil_lib.lessons.showing.display", shown.append)
-    show_source("evil_lib.methods.sparsity.evil.swap_share")
+    show_source("evil_lib.sparsity.swap_share")
     assert ">>>" not in shown[0].data
     scope = {"math": math}
     exec(shown[0].data.removeprefix("```python").removesuffix("```"), scope)

@@ -7,6 +7,7 @@ from types import ModuleType
 
 import numpy as np
 import pytest
+import torch
 from helpers import same, tiny_run
 from safetensors.numpy import save_file
 from torch import nn
@@ -15,8 +16,7 @@ import evil_lib
 from evil_lib import InputError
 from evil_lib.cli import main
 from evil_lib.methods import PARTS
-from evil_lib.methods.fingerprint import fingerprint
-from evil_lib.methods.register import own_files
+from evil_lib.runs.fingerprint import fingerprint, own_code, own_files
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -144,11 +144,11 @@ def test_inherited_options_and_shared_layers_work(coloured, tmp_path):
 
 def test_a_new_kernel_finds_the_same_code_the_same():
     define()
-    script = f"{CELL}\nfrom evil_lib.methods.register import own_code\nprint(own_code('focal', 'my-net'))"
+    script = f"{CELL}\nfrom evil_lib.runs.fingerprint import own_code\nprint(own_code('focal', 'my-net'))"
     printed = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True, encoding="utf-8"
     ).stdout
-    assert printed.strip() == str(sys.modules["evil_lib.methods.register"].own_code("focal", "my-net"))
+    assert printed.strip() == str(own_code("focal", "my-net"))
 
 
 def test_a_stored_run_needs_its_definition_to_open_but_not_to_be_reported(coloured, tmp_path):
@@ -253,3 +253,17 @@ def test_only_code_that_reads_nothing_is_vouched_for(line, vouched):
     define(READER.replace("self.scale = float(%s)", line))
     config = {"method": "reader", "network": "small-cnn", "source": ""}
     assert (own_files(config) is None) == vouched
+
+
+def test_a_part_may_use_everyday_names_for_its_own_state(coloured):
+    @evil_lib.register("homely")
+    class Homely(evil_lib.Objective):
+        defaults = per_domain = 1.0
+
+        def prepare(self, network):
+            self.register_buffer("flags", torch.ones(()))
+
+        def loss(self, forward, step):
+            return self.defaults * self.flags * forward.losses.mean()
+
+    assert same(tiny_run(coloured, "homely", steps=2).model, tiny_run(coloured, "erm", steps=2).model)

@@ -15,7 +15,7 @@ import evil_lib
 from evil_lib import InputError
 from evil_lib.methods import method_name
 from evil_lib.methods.sampling.bias_model import BiasModel, churn, generalised, small_bias_model
-from evil_lib.methods.sampling.formulas import TEMPERATURE, contrast, trust
+from evil_lib.methods.sampling.rebalance import TEMPERATURE, contrast, trust
 from evil_lib.training.batches import TrainingSet
 
 QUICK = {"steps": 200, "width": 8, "batch_size": 24}
@@ -145,12 +145,13 @@ def test_a_scout_leaves_the_networks_start_alone(coloured):
     plain = tiny_trainer(coloured, "erm")
     for method, options in {"jtt": {}, "rebalance": {"scout": "network"}, "inferred-domains": {}}.items():
         trainer = tiny_trainer(coloured, method, **options)
-        trainer.parts[-1].before_training(trainer.view())
+        trainer.parts[-1].before_training(trainer)
         assert same(trainer.network, plain.network)
 
 
 @pytest.mark.parametrize(("precision", "kind"), [("float32", torch.float32), ("bf16", torch.bfloat16)])
-def test_lffs_twin_has_the_runs_precision(coloured, precision, kind):
+def test_lffs_twin_has_the_runs_precision(coloured, precision, kind, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
     trainer, seen = tiny_trainer(coloured, "lff", precision=precision), []
     first = next(each for each in trainer.parts[-1].twin.modules() if isinstance(each, torch.nn.Conv2d))
     first.register_forward_hook(lambda _layer, _inputs, output: seen.append(output.dtype))
@@ -219,7 +220,7 @@ def test_an_inferred_domain_is_never_too_small_for_a_batch(coloured, all_right):
     trainer = tiny_trainer(coloured, "inferred-domains")
     part, labels = trainer.parts[-1], coloured.train.labels
     part.guesses, part.chances = labels + (not all_right), torch.linspace(0, 1, len(labels))
-    part.before_training(trainer.view())
+    part.before_training(trainer)
     assert trainer.data.members[1].tolist() == list(range(8 if all_right else len(labels) - 8))
 
 

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from evil_lib import InputError
-from evil_lib.plots.files import save_figure
+from evil_lib.plots.style import save_figure
 from evil_lib.studies import figures
 from evil_lib.studies.records import Records
 
@@ -38,6 +38,12 @@ def test_a_users_own_matplotlib_picture_is_not_taken_for_ours(tmp_path):
     Figure((1, 1)).savefig(tmp_path / "plot.png")
     with pytest.raises(InputError, match="overwritten"):
         save(tmp_path)
+
+
+def test_our_own_figure_of_an_empty_table_is_replaced(tmp_path):
+    save_figure(tmp_path, "plot", Figure((1, 1)), pd.DataFrame({"value": []}), "laptop", "")
+    save(tmp_path, 2)
+    assert pd.read_csv(tmp_path / "plot.csv").value.tolist() == [2]
 
 
 def test_our_own_figure_is_replaced_even_without_the_cache(tmp_path, monkeypatch):
