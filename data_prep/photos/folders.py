@@ -21,7 +21,7 @@ from data_prep.support.errors import InputError, first_few, printable
 # Words that name no class: those of folders that only hold things, and those that cameras put in file names.
 CONTAINERS = re.compile("images?|imgs?|jpegimages|jpg|png|data|files|photos|pictures")
 CAMERA_WORDS = re.compile("dsc[nf]?|pxl|gopr|dji|p|pic|photo|frame|screenshot|scan")
-CLASS_AND_NUMBER = re.compile(r"(.*?[^\W\d_])[\s_.(-]*\d+\)?")
+CLASS_AND_NUMBER = re.compile(r"(.*?[^\W\d_])[\s_.(-]*\d+\)?|(\d{1,3})[\s_.-]+\d+|\d+[\s_.-]+(\D+)")
 OF_LABELS = {"metadata", "label", "labels", "annotation", "annotations"}  # words in the name of such a table
 FROM_NAMES = "Classes from the files' names."
 
@@ -297,9 +297,18 @@ def _by_top_folder(pictures: Iterable[Picture]) -> dict[str, list[Picture]]:
         if folded(name) not in classes
         and (shared or CONTAINERS.fullmatch(plain(name)) or plain(name) == plain(top))
     ]
-    if not idle:
-        return dict(tops)
-    return _by_top_folder(p.without(1) if top in idle else p for top, each in tops.items() for p in each)
+    if idle:
+        return _by_top_folder(p.without(1) if top in idle else p for top, each in tops.items() for p in each)
+    named = [top for top in tops if top]
+    if len(named) == 1 and inner[named[0]] and _only_wraps(named[0], tops[named[0]]):
+        return _by_top_folder(p.without(0) for each in tops.values() for p in each)
+    return dict(tops)
+
+
+def _only_wraps(top: str, pictures: Sequence[Picture]) -> bool:
+    """Whether a lone top folder can be passed over. With more levels below it, it may as well be a domain."""
+    shallow = all(len(each.folders) <= 2 for each in pictures)
+    return shallow or bool(CONTAINERS.fullmatch(plain(top)) or split_in(top))
 
 
 def _subfolders(pictures: Iterable[Picture]) -> set[str]:
@@ -307,9 +316,9 @@ def _subfolders(pictures: Iterable[Picture]) -> set[str]:
 
 
 def _classes_in_names(pictures: Sequence[Picture]) -> list[str]:
-    """Returns each file's class if all are named as `cat_12` or `cat.12` are, and otherwise nothing."""
+    """Returns each file's class if all are named like `cat_12`, `3_12` or `12_cat`, or else nothing."""
     matches = [CLASS_AND_NUMBER.fullmatch(PurePosixPath(each.path).stem) for each in pictures]
-    labels = [match[1] for match in matches if match]
+    labels = [match[match.lastindex or 0] for match in matches if match]
     kinds = {folded(label) for label in labels}
     if any(
         CONTAINERS.fullmatch(kind) or CAMERA_WORDS.fullmatch(kind) or split_called(kind) for kind in kinds

@@ -234,7 +234,9 @@ def _starts(rows: list[Row], spaced: bool, chosen: Mapping[str, str]) -> Iterato
     if named := [at for at, (_, cells) in enumerate(rows) if any(map(_names_image, cells))]:
         line, cells = rows[named[0]]
         above = _trimmed(rows[named[0] - 1][1]) if named[0] else []
-        widths = len(_whole_paths(cells, 0) if spaced else cells), len(_trimmed(cells)), len(cells)
+        widths = len(_whole_paths(cells, 0) if spaced else _trimmed(cells)), len(_trimmed(cells)), len(cells)
+        if above and len(above) == widths[0] - 1:  # CelebA and R give the first column no heading
+            above = ["", *above]
         wide = any(len(_trimmed(rows[at][1])) > 1 for at in named)
         yield (2 if wide else 0, 0), above if len(above) in widths else [], line - 1
 

@@ -18,6 +18,7 @@ from data_prep.support.files import user_path
 
 SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 WHOLE_NUMBER = re.compile(r"(-?\d+)([.,]0{1,2})?")  # 1.000 may be a thousand
+EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")  # as NumPy writes a whole number
 PATHS_TRIED = 20  # in each folder that a table's paths may start from
 Record = dict[str, str]
 
@@ -202,5 +203,10 @@ def _checked(where: str, role: str, cell: str) -> str:
     """Returns a cell's value, and refuses an empty one. Spreadsheets and pandas write the class 3 as 3.0."""
     if not cell or SPREADSHEET_ERROR.fullmatch(cell) or "\0" in cell:
         raise InputError(f"{where}: the {role} is {repr(cell) if cell else 'empty'}. Mend or remove the row.")
-    whole = WHOLE_NUMBER.fullmatch(names.spelt(cell))
-    return whole[1] if whole and role != "path" else cell
+    if role == "path":
+        return cell
+    number = names.spelt(cell).replace("−", "-")
+    if EXPONENT.fullmatch(number) and float(number).is_integer():
+        return str(int(float(number)))
+    whole = WHOLE_NUMBER.fullmatch(number)
+    return whole[1] if whole else cell

@@ -10,6 +10,7 @@ import pandas as pd
 
 from data_prep.download import fetch_unpacked
 from data_prep.photos.listing import PhotoOptions
+from data_prep.photos.names import plain
 from data_prep.support.errors import InputError
 from data_prep.support.files import cache_folder, data_folder, user_path
 from data_prep.support.options import Name, option
@@ -64,9 +65,12 @@ class Release:
                 raise InputError(f"root is {root!r}, which is not a folder. {self.advice}")
             return folder
         places = [*near, *filter(None, [data_folder()])]
-        for folder in (place / name for place in places for name in self.folders):
-            if os.path.isdir(folder):  # noqa: PTH112 - pathlib raises if the place is closed
-                return folder
+        for place in places:
+            present = {plain(folder.name): folder for folder in sorted(place.glob("[!.]*/"))}
+            for name in self.folders:
+                for folder in (place / name, present.get(plain(name))):  # as it is spelt, or nearly so
+                    if folder and os.path.isdir(folder):  # noqa: PTH112 - pathlib raises if the place is closed
+                        return folder
         name = self.folders[0]
         usual = places[-1] / name if places else f"$EVIL_DATA/{name} (EVIL_DATA is unset)"
         where = f"Put it at {usual}" + ("" if near else ", or name its folder with root=DIR")

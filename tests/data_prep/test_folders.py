@@ -70,10 +70,13 @@ FOLDERS = {
     "a level in one domain": {0: "amazon/{c}/{n}.png", 2: "webcam/images/{c}/{n}.png"},
     "any shared level": {0: "amazon/256px/{c}/{n}.png", 2: "webcam/256px/{c}/{n}.png"},
     "a pool": {0: "{c}/{n}.png"},
+    "a pool in a wrapper": {0: "birds/{c}/{n}.png"},
     "a pool with a level": {0: "{c}/images/{n}.png"},
     "only train": {0: "train/{c}/{n}.png"},
     "class_number": {0: "train/{c}_{n}.png", 2: "test/{c}_{n}.png"},
     "class.number": {0: "train/{c}.{n}.png", 1: "val/{c}-{n}.png", 2: "test/{c} ({n}).png"},
+    "number_class": {0: "train/{c}/{n}.png", 2: "test/{n}_{c}.png"},
+    "number_number": {0: "training/{k}_{n}.png", 2: "evaluation/{k}_{n}.png"},
     "names alone": {0: "{c}{n}.png"},
 }
 
@@ -135,7 +138,7 @@ def test_flat_folders_are_domains_if_one_is_named(tmp_path):
     ("patterns", "message"),
     [
         ({0: "train/{i}.png", 2: "test/{i}.png"}, "Nothing in .* gives the classes.*test/0.png"),
-        ({0: "birds/{c}/{n}.png"}, "one domain, 'birds'.*name it instead"),
+        ({0: "birds/day/{c}/{n}.png", 1: "birds/night/{c}/{n}.png"}, "birds"),
         (
             {0: "train/{i}.png", 1: "test/{i}.png", 2: "a/{i}.png", 3: "b/{i}.png"},
             "test and train .* as classes",
@@ -263,7 +266,7 @@ def test_attributes_with_their_splits_in_a_second_file(tmp_path, original):
     suffix, separator = ("txt", "  ") if original else ("csv", ",")
     attributes = [(name, 1, 2 * row[1] - 1, 2 * row[3] - 1) for name, row in zip(names, rows, strict=True)]
     header = (
-        [(30,), ("image_id", "Smiling", "Blond_Hair", "Male")]
+        [(30,), ("Smiling", "Blond_Hair", "Male")]
         if original
         else [("image_id", "Smiling", "Blond_Hair", "Male")]
     )
@@ -325,11 +328,11 @@ def test_an_unclear_table_names_the_option_that_settles_it(birds, header, option
         load(write(root / "birds.csv", [(header,), *rows]), **options)
 
 
-@pytest.mark.parametrize("form", ["{}.0", "{:.2f}"])
+@pytest.mark.parametrize("form", ["{}.0", "{:.18e}", "{:.0E}"])
 def test_numbers_are_read_as_programs_write_them(birds, form):
     root, rows = birds
     table = [(path, *map(form.format, (2 * y - 1, split, group))) for path, y, split, group in rows]
-    table[0] = (table[0][0], "-１", *table[0][2:])
+    table[0] = (table[0][0], "−１", *table[0][2:])
     check(data := load(write(root / "birds.csv", [("path", "y", "split", "a"), *table])), {0, 1, 2}, 30, True)
     assert data.classes == ("-1", "1")
     table[0] = (*table[0][:3], "NaN")

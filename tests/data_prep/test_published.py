@@ -85,9 +85,10 @@ def test_it_says_when_there_is_no_data_folder(monkeypatch):
 
 
 @MINIATURE
-def test_where_a_set_lies_changes_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("spelling", ["PACS", "Pacs"])
+def test_where_a_set_lies_changes_nothing(tmp_path, monkeypatch, spelling):
     monkeypatch.setenv("EVIL_DATA", str(tmp_path))
-    found = draw_domains(tmp_path / "PACS", PACS_DOMAINS)
+    found = draw_domains(tmp_path / spelling, PACS_DOMAINS)
     elsewhere = draw_domains(tmp_path / "other" / "kfold", PACS_DOMAINS)
     first, second = load("pacs"), load("pacs", root=elsewhere)
     assert (first.options, first.fingerprint()) == (second.options, second.fingerprint())
