@@ -30,6 +30,8 @@ def pytest_configure(config):
         EVIL_MNIST_URL=f"http://127.0.0.1:{closed.getsockname()[1]}",
         EVIL_COCO_URL=f"http://127.0.0.1:{closed.getsockname()[1]}",
         no_proxy="127.0.0.1",
+        MALLOC_MMAP_THRESHOLD_=str(2**25),  # the lessons' kernels then keep freed memory, and train faster
+        MALLOC_TRIM_THRESHOLD_=str(2**30),
         PYTHONWARNINGS="error::DeprecationWarning:__main__,error::FutureWarning:__main__",  # in the lessons
     )
 

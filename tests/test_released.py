@@ -109,7 +109,8 @@ def test_the_same_command_goes_on_in_an_older_folder(way, tmp_path):
             main(["train", "--dataset", str(table), "--method", "erm", "--out", str(folder), *settings]) == 0
         )
     elif way == "compare":
-        assert len(evil_lib.compare(table, ["erm"], seeds=2, out=folder.parent, **options)) == 1
+        rows = evil_lib.compare(table, ["erm"], seeds=2, out=folder.parent, **options)
+        assert [json.loads(config)["preparation"] for config in rows.config] == [1, 1]
     else:
         plan = {"format": 1, "datasets": [str(table)], "methods": ["erm"], "options": options}
         (tmp_path / "plan.yaml").write_text(json.dumps(plan), encoding="utf-8")
@@ -117,7 +118,8 @@ def test_the_same_command_goes_on_in_an_older_folder(way, tmp_path):
             main(["sweep", str(tmp_path / "plan.yaml"), "--out", str(folder.parent), "--workers", "1"]) == 0
         )
     assert_as_finished(folder, "table")
-    assert len(evil_lib.compare(folder.parent)) == 1
+    # The seed that began with older code is not averaged with the new one.
+    assert len(evil_lib.compare(folder.parent)) == (2 if way == "compare" else 1)
 
 
 def test_other_data_or_a_new_run_beside_older_ones_has_todays_preparation(tmp_path):
