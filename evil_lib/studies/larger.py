@@ -56,10 +56,7 @@ def trial(method: str, *choices: Choice) -> Arm:
 RATES = search(*(trial("erm", rate) for rate in each_value("lr", (5e-5, 1e-4, 2e-4))))
 PAPERS_PERIOD, GLOBAL = {"swap_period": 300}, {"ranking": "global"}
 FAST_PACE, ADAPTING = {"probability_pace": 50.0}, {"freeze_bn": False}
-# The library's defaults for a pretrained network.
-GENTLE_IRM: dict[str, Any] = {"irm_weight": 0.1}
-GENTLE_SPARSE_IRM = GENTLE_IRM | {"first_probabilities": "magnitude", "probability_pace": 3.0}
-# Three trials each, and four for SparseIRM. A pruned network also tries a higher rate.
+# Three trials each. A pruned network also tries a higher rate.
 SEARCHES = {
     "erm": RATES,
     "evil": search(
@@ -81,14 +78,20 @@ SEARCHES = {
     "sparseirm": search(
         *(
             trial("sparseirm", RATES, {"irm_weight": 1.0}, changes)
-            for changes in (FAST_PACE, ADAPTING, FAST_PACE | ADAPTING, GENTLE_SPARSE_IRM)
+            for changes in (FAST_PACE, ADAPTING, FAST_PACE | ADAPTING)
         )
     ),
 }
-# These choose nothing. They show why the library's defaults for a pretrained network are not the published.
+# These choose nothing. They set the published values beside the library's defaults for a pretrained network.
+GENTLE_IRM: dict[str, Any] = {"irm_weight": 0.1}
+GENTLE_START = {"first_probabilities": "magnitude", "probability_pace": 3.0}
 DEFAULTS = [
-    search(trial(method, {"lr": 1e-4, "irm_weight": 100.0}), trial(method, {"lr": 1e-4}, ours))
-    for method, ours in (("irm", GENTLE_IRM), ("sparseirm", GENTLE_SPARSE_IRM))
+    Arm(PACS, method).search(candidates, "validation_accuracy")
+    for method, candidates in {
+        "erm": [{}],
+        "irm": [{"irm_weight": 100.0}, GENTLE_IRM],
+        "sparseirm": [{"irm_weight": 100.0}, GENTLE_IRM | GENTLE_START],
+    }.items()
 ]
 PERIODS = Arm(PACS, "evil", [{"network": PACS_18.options["network"], "precision": "bf16"}]).search(
     each_value("swap_period", (18, 40, 75, 150)), "validation_accuracy"
