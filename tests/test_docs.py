@@ -6,7 +6,7 @@ from helpers import ROOT
 
 from evil_lib.lessons.web import PUBLIC
 from evil_lib.methods import BUILT_IN, catalogue
-from evil_lib.studies.pages import TABLES, refreshed
+from evil_lib.studies.figures import TABLES, refreshed
 from evil_lib.studies.records import Records
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -59,7 +59,7 @@ def run_inspect(arguments: argparse.Namespace) -> None:
         pictures = user_path(arguments.pictures or usual)
         write_output(pictures, sheet, arguments.overwrite or not arguments.pictures)
     if arguments.json:
-        print(json.dumps(inventory.as_dict() | {"pictures": pictures and str(pictures)}, indent=1))
+        print(json.dumps(inventory.as_dict() | {"pictures": str(pictures) if pictures else None}, indent=1))
     else:
         print(inventory)
         if pictures:
@@ -74,7 +74,7 @@ def run_report(arguments: argparse.Namespace) -> None:
 
 
 def run_train(arguments: argparse.Namespace) -> None:
-    import_own_code(arguments.code and str(user_path(arguments.code)))
+    import_own_code(str(user_path(arguments.code)) if arguments.code else None)
     options = gather_options(arguments)
     data_names = find(arguments.dataset).options.names()
     check_option_names(arguments.method, options, arguments.dataset)
@@ -100,7 +100,7 @@ def run_predict(arguments: argparse.Namespace) -> None:
         if not arguments.out.lower().endswith(".csv"):  # it may be an image's name
             raise InputError(f"--out takes a name that ends in .csv, but got {arguments.out!r}.")
         check_output(user_path(arguments.out), arguments.overwrite)
-    import_own_code(arguments.code and str(user_path(arguments.code)))
+    import_own_code(str(user_path(arguments.code)) if arguments.code else None)
     run = load_run(arguments.run)
     table = run.predict(arguments.images, device=arguments.device, skip_unreadable=arguments.skip_unreadable)
     if arguments.out is None:

@@ -28,7 +28,7 @@ from evil_lib.plots.style import check_figures_folder, save_figure
 from evil_lib.runs.config import declared_defaults, option_names
 from evil_lib.runs.run import Run
 from evil_lib.sweeps.compare import run_all
-from evil_lib.sweeps.grid import EVERY_DOMAIN, with_each_test_domain
+from evil_lib.sweeps.plan import EVERY_DOMAIN, with_each_test_domain
 from evil_lib.tables import identity
 from evil_lib.tables.tidy import identified
 from evil_lib.training.options import RunOptions

@@ -35,7 +35,7 @@ from evil_lib.lessons.lesson import output_folder
 from evil_lib.lessons.profiles import find_profile
 from evil_lib.lessons.showing import shipped_output
 from evil_lib.plots.style import check_figures_folder
-from evil_lib.studies.pages import refreshed
+from evil_lib.studies.figures import refreshed
 from evil_lib.studies.records import Records, carried
 
 LESSON_FILES = "[0-9][0-9]_*.ipynb"

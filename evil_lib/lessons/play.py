@@ -22,11 +22,10 @@ from data_prep.support.errors import InputError
 from data_prep.support.options import Share, convert
 from evil_lib.lessons.replay import untrained
 from evil_lib.lessons.showing import show_figure
-from evil_lib.plots.answers import guesses
 from evil_lib.plots.channels import mask_change
-from evil_lib.plots.images import painted
+from evil_lib.plots.ideas import votes
+from evil_lib.plots.images import guesses, painted
 from evil_lib.plots.style import render
-from evil_lib.plots.theory import votes
 from evil_lib.runs.run import Run
 from evil_lib.theory.proposition import STRATEGIES, Setting, exact_error, proof_probabilities
 from evil_lib.training.evaluation import predict
@@ -136,8 +135,7 @@ def bias(ratio: float = 0.8, paint: str = "background") -> None:
         labels = digits.labels[rows]
         chosen = choose_attributes(labels, ratio, 10, torch.Generator().manual_seed(0))
         title = f"{int((chosen == labels).sum())} of these {len(rows)} images have their class's colour"
-        images = mnist.paint(digits.images[rows], chosen, paint)
-        return painted(pd.DataFrame({"image": list(images.numpy())}), title)
+        return painted(mnist.paint(digits.images[rows], chosen, paint), title)
 
     ratios = (np.arange(11) / 10).tolist()
     sliders(draw, "Coloured digits", ratio=(ratios, ratio), paint=(["background", "digit"], paint))

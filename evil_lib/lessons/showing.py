@@ -17,14 +17,13 @@ from evil_lib import tables
 from evil_lib.plots.ideas import STEPS, flow
 from evil_lib.plots.style import add_note, render
 from evil_lib.runs.run import Run
-from evil_lib.studies import pages
 from evil_lib.studies.claims import CLAIMS, as_markdown
-from evil_lib.studies.figures import FIGURES
+from evil_lib.studies.figures import FIGURES, TABLES
 from evil_lib.studies.records import Records
-from evil_lib.tables.formats import counted
+from evil_lib.tables.formats import Row, counted, gain
 
 EXAMPLE = re.compile(r'\s*>>> .*?"""', re.DOTALL)  # the end of a docstring; a lesson brings its own examples
-CAVEATS = {"uses_groups": "saw group labels", "worst_group_by_class": "groups are only classes"}
+HEADINGS = {"uses_groups": "saw group labels", "worst_group_by_class": "groups are only classes"}
 
 
 def show_source(*names: str) -> None:
@@ -77,8 +76,8 @@ def _in_words(summary: pd.DataFrame) -> pd.DataFrame:
     balanced = ["balanced_test"] if "uneven_classes" in summary else []
     for name in ("validation", "test", *balanced, "worst_group"):
         shown[f"{name.replace('_', ' ')} %"] = [counted(name, row) for row in summary.to_dict("records")]
-    for name in summary.columns.intersection(list(CAVEATS)):
-        shown[CAVEATS[name]] = summary[name].map({True: "yes", False: "no"})
+    for name in summary.columns.intersection(list(HEADINGS)):
+        shown[HEADINGS[name]] = summary[name].map({True: "yes", False: "no"})
     if "untested_classes" in summary:
         shown["classes not tested"] = summary.untested_classes
     return shown
@@ -94,20 +93,18 @@ def show_comparison(runs: Iterable[Run]) -> pd.DataFrame:
     ['40']
     """
     summary = tables.summarise(tables.scores(runs))
-    headings = [f"gain over {' or '.join(summary.baseline.unique())} [95% interval]", "reading"]
-    shown = _in_words(summary)
-    shown[headings] = [_gain(row) for _, row in summary.reset_index().iterrows()]
-    return shown
+    rows = summary.reset_index().to_dict("records")
+    shown, heading = _in_words(summary), f"gain over {' or '.join(summary.baseline.unique())} [95% interval]"
+    shown[heading] = ["" if row["method"] == row["baseline"] else gain(row) for row in rows]
+    return shown.assign(reading=[_reading(row) for row in rows])
 
 
-def _gain(row: pd.Series) -> tuple[str, str]:
-    if row.method == row.baseline:
-        return "", ""
-    mean, low, high = 100 * row.difference, 100 * row.difference_low, 100 * row.difference_high
-    if pd.isna(low):
-        return f"{mean:+.1f}", "needs 2 seeds"
-    reading = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
-    return f"{mean:+.1f} [{low:+.1f}, {high:+.1f}]", reading
+def _reading(row: Row) -> str:
+    if row["method"] == row["baseline"]:
+        return ""
+    if pd.isna(low := row["difference_low"]):
+        return "needs 2 seeds"
+    return "better" if low > 0 else "worse" if row["difference_high"] < 0 else "no clear difference"
 
 
 def show_shipped(name: str) -> None:
@@ -124,10 +121,10 @@ def shipped_output(name: str, records: Records) -> dict[str, str]:
     """Returns a result as a notebook's output holds it, which is by its media type."""
     if name in CLAIMS:
         return {"text/markdown": as_markdown(CLAIMS[name].weigh(records))}
-    if name in pages.TABLES:
-        return {"text/markdown": pages.TABLES[name](records)}
+    if name in TABLES:
+        return {"text/markdown": TABLES[name](records)}
     if not (drawing := FIGURES.get(name)):
-        raise unknown("result", name, [*CLAIMS, *pages.TABLES, *FIGURES])
+        raise unknown("result", name, [*CLAIMS, *TABLES, *FIGURES])
     if not (found := drawing.table(records)):
         return {"text/markdown": f"`{name}` is not run. It needs `evil study {drawing.study} --out DIR`."}
     figure = add_note(drawing.plot(found[0]), f"Shipped records. {found[1]}")

@@ -1,13 +1,20 @@
 """A DataFrame in, a Figure out. A line is the mean over seeds, a band spans them, and a loose dot is one."""
 
 from evil_lib.plots.accuracy import background_cost, comparison, evil_training
-from evil_lib.plots.answers import confusion, mistakes, saliency
 from evil_lib.plots.channels import saliencies
-from evil_lib.plots.ideas import evil_idea, sfp_idea
-from evil_lib.plots.images import construction, datasets, group_accuracies, shortcut, train_and_test
+from evil_lib.plots.ideas import evil_idea, linear_model, proposition, sfp_idea
+from evil_lib.plots.images import (
+    confusion,
+    construction,
+    datasets,
+    group_accuracies,
+    mistakes,
+    saliency,
+    shortcut,
+    train_and_test,
+)
 from evil_lib.plots.probes import gradient_variance, group_losses, loss_histograms, threshold
 from evil_lib.plots.surface import hessian, sharpness, surfaces, valleys
-from evil_lib.plots.theory import linear_model, proposition
 
 __all__ = [
     "background_cost",

@@ -1,15 +1,26 @@
-"""The data itself, and what its shortcut costs."""
+"""Figures of images: the data itself, what a network answers for it, and where the network looks."""
 
+import textwrap
+from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from scipy.ndimage import gaussian_filter
+from torch import Tensor
 
 from data_prep.support.errors import InputError
-from evil_lib.plots.style import paired_bars, panels, picture, styled, tiled
+from evil_lib.plots.style import BLUE, CENTRED, GREY, ORANGE, paired_bars, panels, picture, styled, tiled
+
+COLUMNS = 8
+MOST_CLASSES = 20
+OTHERS, AMONG_OTHERS = "(all others)", "(a wrong one of the others)"
+BLUR = 1 / 16  # of an image's side; single pixels are noisy, and strided convolutions leave a grid
 
 
 @styled
@@ -49,10 +60,10 @@ def train_and_test(pictures: pd.DataFrame) -> Figure:
 
 
 @styled
-def painted(pictures: pd.DataFrame, title: str) -> Figure:
-    """Returns a figure of the column `image`, in four rows."""
+def painted(images: Tensor, title: str) -> Figure:
+    """Returns a figure of the images, in four rows."""
     figure, (axes,) = panels(1, 1, height=2.9)
-    picture(axes, tiled(pictures.image, rows=4), title=title)
+    picture(axes, tiled(images.numpy(), rows=4), title=title)
     return figure
 
 
@@ -133,3 +144,147 @@ def construction(steps: pd.DataFrame) -> Figure:
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
     return figure
+
+
+@styled
+def confusion(predictions: pd.DataFrame) -> Figure:
+    """Returns a figure of how many images of each class got each prediction, from `tables.predictions`.
+
+    Of more than twenty classes it shows those with the most mistakes, and pools the others. Their
+    mistakes among themselves have a column of their own, so the diagonal holds only right answers.
+
+    >>> import pandas as pd
+    >>> from evil_lib import plots
+    >>> plots.confusion(pd.DataFrame({"label": ["cat", "cat", "dog"], "prediction": ["cat", "dog", "dog"]}))
+    <Figure size ...>
+    """
+    _require(predictions, "predictions", "label", "prediction")
+    counts, names = _confusion_counts(predictions.label.astype(str), predictions.prediction.astype(str))
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    side = 3 + 0.25 * len(names)
+    figure = Figure(figsize=(side + 1, side), layout="compressed")
+    axes = figure.subplots()
+    cells = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="antialiased")
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        axes.text(column, row, str(count or ""), CENTRED, color=colour, fontsize=8)
+    ticks = [_wrapped(name, 24) for name in names]
+    axes.set_xticks(range(len(ticks)), ticks, rotation=90 if max(map(len, ticks)) > 3 else 0)
+    axes.set_yticks(range(len(counts)), ticks[: len(counts)])
+    axes.set(xlabel="Prediction", ylabel="True class")
+    figure.colorbar(cells, label="Share of the true class's images", format=PercentFormatter(1), shrink=0.7)
+    return figure
+
+
+def _confusion_counts(labels: pd.Series, predictions: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Returns the counts, with a row for each true class, and the names of their columns."""
+    # Names that are numbers go by their length first, which puts 10 after 9.
+    names = sorted({*labels, *predictions}, key=lambda name: (len(name) if name.isdecimal() else 0, name))
+    true, said = pd.Index(names).get_indexer(labels), pd.Index(names).get_indexer(predictions)
+    rows = columns = list(range(len(names)))
+    if len(names) > MOST_CLASSES:
+        wrong = true != said
+        confused = np.bincount([*true[wrong], *said[wrong]], minlength=len(names))
+        kept = sorted(np.argsort(-confused, kind="stable")[:MOST_CLASSES])
+        others, among_others = len(names), len(names) + 1  # numbers, since a class may have any name
+        true, said = (np.where(np.isin(each, kept), each, others) for each in (true, said))
+        said[wrong & (true == said)] = among_others
+        names, rows, columns = [*names, OTHERS, AMONG_OTHERS], [*kept, others], [*kept, others, among_others]
+    counts = pd.crosstab(true, said).reindex(index=rows, columns=columns, fill_value=0)
+    return counts.to_numpy(), [names[column] for column in columns]
+
+
+@styled
+def mistakes(mistakes: pd.DataFrame) -> Figure:
+    """Returns a figure of each image between its true class and the run's answer, from `tables.mistakes`.
+
+    >>> import data_prep
+    >>> from evil_lib import plots, tables, train
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> plots.mistakes(tables.mistakes(train(data, "evil", steps=5, width=2), data))
+    <Figure size ...>
+    """
+    _require(mistakes, "mistakes", "image", "label", "prediction", "confidence")
+    rows = max(1, ceil(len(mistakes) / COLUMNS))
+    figure, grid = panels(rows, COLUMNS, height=0.3 + 1.65 * rows)
+    for row, axes in zip(mistakes.itertuples(), grid, strict=False):
+        _labelled_image(axes, row)
+        _answer(axes, row, correct=False)
+    for axes in grid[len(mistakes) :]:
+        axes.set_axis_off()
+    figure.suptitle("The most confident mistakes" if len(mistakes) else "No mistakes")
+    return figure
+
+
+@styled
+def saliency(maps: pd.DataFrame) -> Figure:
+    """Returns a figure of the images, and under them a row of maps for each run, from `tables.saliency`.
+
+    A map is bright where the pixels speak for the run's prediction. Each has a scale of its own, so compare
+    where maps are bright, and not how bright they are.
+
+    >>> import data_prep
+    >>> from evil_lib import plots, tables, train
+    >>> data = data_prep.load("full-colored-mnist", digits="sample")
+    >>> plots.saliency(tables.saliency([train(data, "evil", steps=5, width=2)], data, count=2))
+    <Figure size ...>
+    """
+    _require(maps, "saliency", "run", "row", "image", "saliency")
+    runs, images = maps.groupby("run", sort=False), maps.drop_duplicates("row")
+    height, width = 0.4 + 1.45 * (len(runs) + 1), 0.5 + 1.1 * max(4, len(images))
+    figure, grid = panels(len(runs) + 1, len(images), height, width)
+    top, *lines = grid.reshape(-1, len(images))
+    for axes, row in zip(top, images.itertuples(), strict=True):
+        _labelled_image(axes, row)
+    top[0].set_ylabel("Image")
+    for line, (name, rows) in zip(lines, runs, strict=True):
+        line[0].set_ylabel("\n".join(map(_wrapped, str(name).splitlines())))
+        for row in rows.itertuples():
+            axes = line[list(images.row).index(row.row)]
+            evidence = gaussian_filter(row.saliency, BLUR * len(row.saliency)).clip(min=0)
+            picture(axes, tiled([row.image], rows=1)[:-1, :-1].mean(2))  # faintly, to find one's way by
+            brightest = np.quantile(evidence, 0.99) or 1
+            axes.imshow(evidence, "inferno", vmin=0, vmax=brightest, alpha=0.75, interpolation="antialiased")
+            _answer(axes, row, row.correct)
+    figure.suptitle("Bright pixels speak for the network's answer")
+    return figure
+
+
+@styled
+def guesses(images: Tensor, label: int, chances: Mapping[str, Tensor]) -> Figure:
+    """Returns a figure of one digit in every colour, and under each the answers of the named networks."""
+    height = 1.35 + 0.4 * len(chances)
+    figure, (shown, answers) = panels(2, 1, height, height_ratios=(2, len(chances)), sharex=True)
+    strip = images.permute(2, 0, 3, 1).flatten(1, 2).numpy()
+    shown.imshow(strip, extent=(-0.5, len(images) - 0.5, 0, 1), aspect="auto")
+    shown.set_axis_off()
+    for row, each in enumerate(chances.values()):
+        for column, (chance, guess) in enumerate(zip(*each.max(1), strict=True)):
+            look = {"color": GREY} if guess == label else {"color": ORANGE, "weight": "bold"}
+            answers.text(column, row, f"{int(guess)} ({chance:.0%})", CENTRED | look)
+    answers.set_yticks(range(len(chances)), list(chances))
+    answers.set(xticks=range(len(images)), ylim=(len(chances) - 0.5, -0.5))
+    answers.set_xlabel(f"The class whose colour this {label} has. Mistakes are in bold.")
+    return figure
+
+
+def _require(table: pd.DataFrame, maker: str, *columns: str) -> None:
+    if not isinstance(table, pd.DataFrame) or not set(columns) <= set(table):
+        raise InputError(f"This plot takes the table that evil_lib.tables.{maker} returns.")
+
+
+def _labelled_image(axes: Axes, row: Any) -> None:
+    picture(axes, tiled([row.image], rows=1)[:-1, :-1])
+    axes.set_title(_wrapped(f"is {row.label}"), fontsize=8)
+
+
+def _answer(axes: Axes, row: Any, correct: bool) -> None:
+    text = f"{_wrapped(f'says {row.prediction}')}\n{row.confidence:.0%}, {'right' if correct else 'wrong'}"
+    axes.set_xlabel(text, fontsize=8, color=BLUE if correct else ORANGE)
+
+
+def _wrapped(text: str, width: int = 18) -> str:
+    """Returns at most two lines, which never part a dollar from the backslash that keeps it text."""
+    lines = textwrap.wrap(text.replace(r"\$", "$"), width)
+    ending = "…" if len(lines) > 2 else ""
+    return "\n".join(lines[:2]).replace("$", r"\$") + ending

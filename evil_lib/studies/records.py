@@ -142,11 +142,11 @@ class Records:
 
     def plan(self, stage: Stage) -> list[PlannedRun]:
         """Returns the runs that a stage asks for, given the results of the stages before it."""
-        return _distinct(
-            run
-            for arms in self._due(stage)
-            for run in _in_turns(r for arm in arms for r in self.planned(arm))
-        )
+        runs: list[PlannedRun] = []
+        for arms in self._due(stage):  # which take turns, seed by seed
+            together = (run for arm in arms for run in self.planned(arm))
+            runs += sorted(together, key=lambda run: (run.options["seed"], run.setting.name))
+        return _distinct(runs)
 
     def to_go(self, stage: Stage) -> list[PlannedRun]:
         """Returns those runs of `plan` that have no record."""
@@ -213,7 +213,3 @@ def _key(setting: str, method: str, options: dict[str, Any]) -> str:
 
 def _distinct(runs: Iterable[PlannedRun]) -> list[PlannedRun]:
     return list({run.key: run for run in runs}.values())
-
-
-def _in_turns(runs: Iterable[PlannedRun]) -> list[PlannedRun]:
-    return sorted(runs, key=lambda run: (run.options["seed"], run.setting.name))

@@ -4,7 +4,6 @@ import math
 import shutil
 import subprocess
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -37,6 +36,7 @@ from evil_lib.studies.settings import COUNTED
 from evil_lib.sweeps.pool import GRACE_SECONDS, run_on_pool, share_out
 from evil_lib.sweeps.running import Loader
 from evil_lib.tables import spectra
+from evil_lib.tables.identity import grouped
 from evil_lib.version import LIBRARY, __version__, source_hash
 
 SUMMARY = "summary.json"
@@ -109,19 +109,17 @@ def _complete(
     loader, recorded = Loader(), []
     specs: dict[str, RunSpec] = {}
     failed: list[PlannedRun] = []
-    for setting in dict.fromkeys(run.setting.name for run in missing):  # so that its data is loaded once
+    for setting, here in grouped(missing, lambda run: run.setting.name).items():  # to load its data once
         if time.monotonic() + GRACE_SECONDS > deadline:
             return len(failed), len(missing)
-        here = [run for run in missing if run.setting.name == setting]
         try:
             specs |= {run.key: resolved(run, loader) for run in here}
         except InputError as error:
             print(f"{setting} is left out: {error}", flush=True)
             failed += here
-    queue, planned_as = {}, defaultdict(list)  # by a run's name, since two settings may spell the same run
-    for run in (run for run in missing if run.key in specs):
-        queue[specs[run.key].name] = specs[run.key]
-        planned_as[specs[run.key].name].append(run)
+    # By a run's name, since two settings may spell the same run.
+    planned_as = grouped((run for run in missing if run.key in specs), lambda run: specs[run.key].name)
+    queue = [specs[runs[-1].key] for runs in planned_as.values()]
     folder, commit = cache_folder() / "studies" / source_hash()[:12], _commit()
 
     def announce(spec: RunSpec, failure: str | None) -> None:
@@ -140,7 +138,7 @@ def _complete(
         name: partial(_write_summary, spectrum=any(run.options.get("spectrum") for run in runs))
         for name, runs in planned_as.items()
     }
-    run_on_pool(list(queue.values()), folder, None, share_out(workers), announce, then, deadline)
+    run_on_pool(queue, folder, None, share_out(workers), announce, then, deadline)
     return len(failed), len(missing) - len(recorded)
 
 

@@ -23,11 +23,11 @@ from evil_lib.devices import usable_gpus
 from evil_lib.runs import store
 from evil_lib.runs.migration import as_begun
 from evil_lib.runs.spec import RunSpec, resolve
-from evil_lib.sweeps.grid import check_size, repeats, with_each_test_domain
-from evil_lib.sweeps.plan import Plan, read_plan
+from evil_lib.sweeps.plan import Plan, check_size, read_plan, repeats, with_each_test_domain
 from evil_lib.sweeps.pool import run_on_pool, share_out
 from evil_lib.sweeps.running import FAILURE, Loader, as_known_under, describe
 from evil_lib.sweeps.slurm import check_slurm, run_on_slurm
+from evil_lib.tables.identity import grouped
 from evil_lib.training.evaluation import MOST_TRAINING_IMAGES, accuracy
 from evil_lib.training.history import History, Selector
 from evil_lib.training.options import MachineOptions
@@ -108,12 +108,10 @@ def _show_cost(
     specs: Sequence[RunSpec], loader: Loader, varying: list[str], threads: int, workers: int
 ) -> None:
     """Prints what the runs will cost, from a few real steps and an evaluation of each kind."""
-    kinds, rows, timed = defaultdict(list), [], []
-    for spec in specs:
-        kinds[_kind(spec)].append(spec)
-    for kind in kinds.values():
+    rows, timed = [], []
+    for kind in grouped(specs, _kind).values():
         seconds = _time(kind[0], loader, threads)
-        together = seconds and seconds * len(kind)
+        together = None if seconds is None else seconds * len(kind)
         rows.append((_label(kind, varying), len(kind), _duration(seconds), _duration(together)))
         if seconds:
             timed += [seconds] * len(kind)

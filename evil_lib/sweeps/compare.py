@@ -20,7 +20,7 @@ from evil_lib.runs.migration import as_begun
 from evil_lib.runs.run import Run
 from evil_lib.runs.spec import resolve
 from evil_lib.runs.train import train_together
-from evil_lib.sweeps.grid import repeats, seed_list, with_each_test_domain
+from evil_lib.sweeps.plan import repeats, seed_list, with_each_test_domain
 from evil_lib.sweeps.running import as_known_under, train_under
 from evil_lib.tables.comparison import tabulate
 from evil_lib.tables.reading import read_records
@@ -64,12 +64,14 @@ def compare(
     of_data = [] if isinstance(data, Benchmark) else find(data).options.names()
     data_options = {name: options.pop(name) for name in of_data if name in options}
     _check_options(names, options, of_data)
-    chosen = seed_list(seeds)
-    records = [
-        run.result
-        for benchmark in _benchmarks(data, data_options)
-        for run in run_all(benchmark, names, chosen, trials, out, **options)
-    ]
+    chosen, records = seed_list(seeds), []
+    benchmarks: Iterable[Benchmark]
+    if isinstance(data, Benchmark):
+        benchmarks = [data]
+    else:  # one at a time, to spare memory
+        benchmarks = (data_prep.load(data, **each) for each in with_each_test_domain(data, data_options))
+    for benchmark in benchmarks:
+        records += [run.result for run in run_all(benchmark, names, chosen, trials, out, **options)]
     return tabulate(records, _row_name(baseline))
 
 
@@ -106,13 +108,6 @@ def run_all(
             )
 
 
-def _benchmarks(data: Benchmark | Source, options: dict[str, Any]) -> Iterator[Benchmark]:
-    if isinstance(data, Benchmark):
-        yield data
-    else:
-        yield from (data_prep.load(data, **each) for each in with_each_test_domain(data, options))
-
-
 def _method_names(methods: Sequence[str]) -> list[str]:
     names = [] if isinstance(methods, str) else [method_name(method) for method in methods]
     if not names or len(set(names)) < len(names):
@@ -132,6 +127,6 @@ def _check_options(methods: Sequence[str], options: Iterable[str], of_data: Sequ
 
 def _row_name(baseline: str | None) -> str | None:
     try:
-        return baseline and method_name(baseline)
+        return method_name(baseline) if baseline else baseline
     except InputError:  # a stored run's method need not be one that we have
         return baseline

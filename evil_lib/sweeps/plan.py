@@ -1,42 +1,83 @@
-"""A plan: read from YAML, and checked as far as it can be without loading any data.
+"""Which runs a grid of methods, seeds, trials and options makes, and how a plan in YAML spells one out.
 
-Every value stays text, as on the command line, until its option converts it. YAML's own guesses would make
-the domain `no` a boolean and `015` thirteen, and would hide a repeated key.
+A plan is checked as far as it can be without loading any data. Every value stays text, as on the command
+line, until its option converts it. YAML's own guesses would make the domain `no` a boolean and `015`
+thirteen, and would hide a repeated key.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from io import BytesIO
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, Literal, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, get_origin, get_type_hints
 
 import yaml
 
-from data_prep.catalogue import DATASETS, find
+import data_prep
+from data_prep.catalogue import DATASETS, Source, find
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.files import user_path
-from data_prep.support.options import Count, convert, refuse_unknown
+from data_prep.support.options import Bounds, Count, Seed, convert, refuse_unknown
 from evil_lib.methods import method_name
 from evil_lib.runs.config import check_option_names, check_option_values, option_classes, option_names
-from evil_lib.sweeps.grid import EVERY_DOMAIN, Trials, Variant, check_size, seed_list
 from evil_lib.sweeps.running import import_own_code
 from evil_lib.sweeps.slurm import SlurmOptions
 
+EVERY_DOMAIN = "each"
+MOST_RUNS = 200_000
+Trials = Annotated[int, Bounds("at least 1 and at most 10,000", lambda value: 1 <= value <= 10_000)]
+Seeds = Annotated[int, Bounds("at least 1 and at most 10,000, or a list", lambda value: 1 <= value <= 10_000)]
+Variant = tuple[str, dict[str, Any]]  # a method, and one value for each option that is set
 FORMAT, MOST_BYTES = 1, 250_000
 UNSET = ("", "~", "null")
 KEYS = ("format", "code", "datasets", "methods", "seeds", "trials", "options", "slurm")
 PATH_OPTIONS = ("weights", "coco", "places", "root", "image_root", "domain_file")
 Device = Literal["auto", "cpu", "cuda", "mps"]  # which GPU is for the pool or Slurm to say
-Named = list[tuple[str, dict[str, Any]]]  # datasets or methods, each with its own options
+Entries = list[tuple[str, dict[str, Any]]]  # datasets or methods, each with its own options
 Axes = dict[str, list[Any]]  # the values that each option takes in turn
 
 
-@dataclass(frozen=True)
-class Block:
+def repeats(chosen: Sequence[Variant], seeds: Sequence[int], trials: int) -> Iterator[Variant]:
+    """Yields each variant once for every seed and trial."""
+    check_size(len(chosen) * len(seeds) * convert("trials", trials, Trials))
+    for (method, options), seed, trial in product(chosen, seeds, range(trials)):
+        yield method, options | {"seed": seed, "trial": trial}
+
+
+def check_size(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise InputError(f"The grid has over {MOST_RUNS:,} runs. Use fewer seeds, trials or listed values.")
+
+
+def seed_list(seeds: int | Iterable[int]) -> list[int]:
+    """Returns the seeds that a count or a list stands for."""
+    if isinstance(seeds, Iterable) and not isinstance(seeds, str):
+        chosen = list(convert("seeds", seeds, tuple[Seed, ...]))
+    else:
+        chosen = list(range(convert("seeds", seeds, Seeds)))
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise InputError(f"seeds must be a count or a list of different seeds, but got {seeds!r}.")
+    return chosen
+
+
+def with_each_test_domain(dataset: Source, options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Returns the data's options, once for every test domain that they ask for."""
+    others = dict(options)
+    wanted = others.pop("test_domain", None)
+    if wanted is None:
+        return [others]
+    if wanted == EVERY_DOMAIN:
+        wanted = data_prep.inspect(dataset, **others).counts.index.tolist()
+    domains = wanted if isinstance(wanted, list | tuple) else [wanted]
+    if not domains:
+        raise InputError("test_domain is an empty list. Name a domain, or say each.")
+    return [others | {"test_domain": domain} for domain in domains]
+
+
+class Block(NamedTuple):
     """A dataset with one value for each of its options, and what is trained on it."""
 
     dataset: str
@@ -44,8 +85,7 @@ class Block:
     variants: list[Variant]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """Every block is trained with every seed and trial. `code` is the user's Python file."""
 
     blocks: list[Block]
@@ -91,9 +131,10 @@ def _plan(content: Any, folder: Path) -> Plan:
 
 
 def _blocks(
-    datasets: Named, methods: Named, shared: dict[str, Any], folder: Path, repeats: int
+    datasets: Entries, methods: Entries, shared: dict[str, Any], folder: Path, each: int
 ) -> Iterator[Block]:
-    check_size(len(datasets) * len(methods) * repeats)
+    """Gives the grid's blocks. `each` is how many runs the seeds and trials make of one variant."""
+    check_size(len(datasets) * len(methods) * each)
     _check_names(datasets, methods, shared)
     classes = {find(name).options for name, _ in datasets}
     classes |= {kind for method, _ in methods for kind in option_classes(method)}
@@ -108,7 +149,7 @@ def _blocks(
     of_datasets = [(dataset, usual | axes(own), find(dataset).options) for dataset, own in datasets]
     # The runs are counted first, because a grid that is too large cannot be listed.
     for (_, options, kind), (_, own, names) in product(of_datasets, of_methods):
-        runs += repeats * prod(len((options | own).get(name, [None])) for name in {*names, *kind.names()})
+        runs += each * prod(len((options | own).get(name, [None])) for name in {*names, *kind.names()})
         check_size(runs)
     for dataset, options, kind in of_datasets:
         chosen = [
@@ -132,9 +173,9 @@ def _points(axes: Axes, names: Iterable[str]) -> list[dict[str, Any]]:
     return [dict(zip(own, values, strict=True)) for values in product(*own.values())]
 
 
-def _check_names(datasets: Named, methods: Named, shared: Mapping[str, Any]) -> None:
+def _check_names(datasets: Entries, methods: Entries, shared: Mapping[str, Any]) -> None:
     for options in (shared, *(own for _, own in datasets + methods)):
-        for name in options.keys() & {"seed", "seeds", "trial", "trials"}:
+        if name := min(options.keys() & {"seed", "seeds", "trial", "trials"}, default=None):
             raise InputError(f"{name} is not an option in a plan. Set `{name.rstrip('s')}s` at its top.")
     of_methods = {name for method, _ in methods for name in option_names(method)} - {"seed", "trial"}
     of_data = {name for dataset, _ in datasets for name in find(dataset).options.names()}
@@ -142,7 +183,7 @@ def _check_names(datasets: Named, methods: Named, shared: Mapping[str, Any]) -> 
     for dataset, own in datasets:
         refuse_unknown(own, {*of_methods, *find(dataset).options.names()}, f"{dataset} option")
     for method, own in methods:
-        for name in own.keys() & of_data:
+        if name := min(own.keys() & of_data, default=None):
             raise InputError(f"{name} is an option of the data. Move it from {method} to its dataset.")
         check_option_names(method, own)
 
@@ -162,11 +203,11 @@ def _axis(name: str, value: Any, takes_list: bool, folder: Path) -> list[Any]:
     if name == "device":
         return [convert(name, item, Device) for item in values]
     if name in PATH_OPTIONS:
-        return [item and _path(name, item, folder) for item in values]
+        return [_path(name, item, folder) if item else item for item in values]
     return values
 
 
-def _named(content: Mapping[str, Any], kind: str) -> Named:
+def _named(content: Mapping[str, Any], kind: str) -> Entries:
     """Returns the datasets or the methods, each with its own options."""
     entries = content.get(f"{kind}s")
     if not isinstance(entries, list) or not entries:

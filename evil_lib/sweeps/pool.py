@@ -9,11 +9,10 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
-from functools import cache
 from multiprocessing import connection
 from pathlib import Path
 from threading import TIMEOUT_MAX, Thread
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -22,7 +21,7 @@ from data_prep.support.errors import InputError
 from evil_lib.devices import keep_freed_memory, usable_gpus
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
-from evil_lib.sweeps.running import AfterRun, Announce, Runner, record_failure
+from evil_lib.sweeps.running import AfterRun, Announce, attempt, record_failure
 
 GRACE_SECONDS = 5  # for a worker to store its checkpoint
 LEAST_WORKER_BYTES = 200e6  # importing torch alone takes that
@@ -33,8 +32,7 @@ SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Allotment:
+class Allotment(NamedTuple):
     """What one worker may use."""
 
     threads: int
@@ -80,7 +78,7 @@ def run_on_pool(
         try:
             given, variables = (allotment.threads, lifeline), SETTINGS | allotment.environment()
             worker = worker or ProcessPoolExecutor(1, initializer=_start, initargs=given, env=variables)
-            future = worker.submit(_attempt, waiting[0], out, code, then.get(waiting[0].name))
+            future = worker.submit(attempt, waiting[0], out, code, then.get(waiting[0].name))
         except BrokenProcessPool:  # it died between two runs
             return send_next(allotment)
         except OSError as error:
@@ -119,13 +117,6 @@ def _record_death(error: BaseException, spec: RunSpec, out: Path) -> str | None:
 
 
 # The rest runs in a worker.
-_runner = cache(Runner)
-
-
-def _attempt(spec: RunSpec, out: Path, code: str | None, then: AfterRun | None) -> str | None:
-    return _runner(out, code).attempt(spec, then)
-
-
 def _start(threads: int, lifeline: connection.Connection) -> None:
     if os.name == "posix":
         os.setsid()  # Ctrl-C reaches the sweep alone, so it is not taken for a failure

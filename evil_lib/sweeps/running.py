@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -40,35 +41,6 @@ def train_under(spec: RunSpec, data: Benchmark, out: Path | None) -> Run:
         raise
 
 
-class Runner:
-    """Carries out runs that another process planned, and keeps the data from one to the next."""
-
-    def __init__(self, out: Path, code: str | None) -> None:
-        self.out, self._unimported, self._loader = out, code, Loader()
-
-    def attempt(self, spec: RunSpec, then: AfterRun | None = None) -> str | None:
-        """Trains the run, and returns why it failed, or None if it did not."""
-        try:
-            here, data = self._resolved(spec)
-            run = train_under(here, data, self.out)
-            if then:
-                then(run, data, self.out / spec.name)
-        except Exception as error:
-            return record_failure(self.out / spec.name, spec.header["config"], error)
-        return None
-
-    def _resolved(self, spec: RunSpec) -> tuple[RunSpec, Benchmark]:
-        import_own_code(self._unimported)
-        self._unimported = None
-        data = self._loader.load(spec.dataset, spec.data_options)
-        here = renamed(resolve(data, spec.method, spec.options), spec.header["config"]["dataset"])
-        if "defaults" not in spec.header["provenance"]:
-            here = formerly(here)
-        if here.name != spec.name:
-            raise InputError("The data or the code is not what it was when the sweep began. Start it again.")
-        return here, data
-
-
 class Loader:
     """Loads the data of many runs once. It holds only the latest, so runs come in the order of their data."""
 
@@ -84,6 +56,24 @@ class Loader:
             fingerprint = data.fingerprint()
             vars(data)["fingerprint"] = lambda: fingerprint
         return self._held[key]
+
+
+def attempt(spec: RunSpec, out: Path, code: str | None, then: AfterRun | None = None) -> str | None:
+    """Trains a run that another process planned, and returns why it failed, or None if it did not."""
+    try:
+        _import_once(code)
+        data = _loader.load(spec.dataset, spec.data_options)
+        here = renamed(resolve(data, spec.method, spec.options), spec.header["config"]["dataset"])
+        if "defaults" not in spec.header["provenance"]:
+            here = formerly(here)
+        if here.name != spec.name:
+            raise InputError("The data or the code is not what it was when the sweep began. Start it again.")
+        run = train_under(here, data, out)
+        if then:
+            then(run, data, out / spec.name)
+    except Exception as error:
+        return record_failure(out / spec.name, spec.header["config"], error)
+    return None
 
 
 def import_own_code(file: str | None) -> None:
@@ -104,6 +94,10 @@ def import_own_code(file: str | None) -> None:
         lines = [frame.lineno for frame in frames if frame.filename == file]
         place = f"{path}, line {lines[-1]}," if lines else path
         raise InputError(f"Importing {place} raised {type(error).__name__}: {error}") from error
+
+
+# A worker keeps the user's code and the data from one `attempt` to the next.
+_import_once, _loader = cache(import_own_code), Loader()
 
 
 def as_known_under(out: Path, specs: Sequence[RunSpec]) -> list[RunSpec]:

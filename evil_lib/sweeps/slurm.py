@@ -25,7 +25,7 @@ from data_prep.support.options import Bounds, Count, Options, TwoOrMore, option
 from evil_lib.devices import keep_freed_memory
 from evil_lib.runs import store
 from evil_lib.runs.spec import RunSpec
-from evil_lib.sweeps.running import Announce, Runner, describe, forget_failure, record_failure
+from evil_lib.sweeps.running import Announce, attempt, describe, forget_failure, record_failure
 from evil_lib.tables.reading import read_failure
 
 Natural = Annotated[int, Bounds("at least 0", lambda value: value >= 0)]
@@ -94,7 +94,7 @@ class SlurmOptions(Options):
             "gres": ":".join(filter(None, ["gpu", self.gpu_type, str(self.gpus)])) if self.gpus else None,
             "cpus_per_task": self.cpus,
             "srun_args": [f"--cpus-per-task={self.cpus}"],  # some versions of srun do not inherit it
-            "mem": self.memory_gb and f"{max(1, round(self.memory_gb * 1024))}M",
+            "mem": f"{max(1, round(self.memory_gb * 1024))}M" if self.memory_gb else None,
             "array_parallelism": self.parallelism,
             "signal_delay_s": WARNING_SECONDS,
             "stderr_to_stdout": True,
@@ -113,7 +113,7 @@ class SlurmRun:
     def __call__(self, spec: RunSpec) -> None:
         torch.set_num_threads(self.threads)
         keep_freed_memory()
-        if failure := Runner(self.out, self.code).attempt(spec):
+        if failure := attempt(spec, self.out, self.code):
             raise SystemExit(failure)  # so that Slurm shows the job as failed too
 
     def checkpoint(self, spec: RunSpec) -> Any:

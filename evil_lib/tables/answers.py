@@ -103,7 +103,8 @@ def saliency(
     (['EVIL', 'EVIL'], (28, 28))
     """
     count, named = convert("count", count, Shown), _named(runs)
-    (data, samples), *_ = [_data_for(run, data, split) for run in named.values()]
+    prepared = [_data_for(run, data, split) for run in named.values()]  # every run must suit the data
+    data, samples = prepared[0]
     generator = torch.Generator().manual_seed(convert("seed", seed, Seed))
     order = torch.randperm(len(samples), generator=generator)
     turns = pd.Series(order.numpy()).groupby(samples.labels[order].numpy()).cumcount().to_numpy()

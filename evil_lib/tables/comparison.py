@@ -241,14 +241,13 @@ def with_averages(settings: Mapping[Named, Rows], notes: list[str]) -> dict[Name
     def on_domain(setting: Named, domain: str) -> Named:
         return setting[0], tuple((k, domain if k == "test_domain" else v) for k, v in setting[1])
 
-    families: dict[Named, list[Rows]] = defaultdict(list)
-    for setting, rows in settings.items():
-        families[on_domain(setting, "")].append(rows)
     averages: dict[Named, Rows] = defaultdict(lambda: defaultdict(dict))
-    for setting, family in (each for each in families.items() if len(each[1]) > 1):
-        for method, seed in dict.fromkeys(
-            (name, seed) for rows in family for name in rows for seed in rows[name]
-        ):
+    for setting, members in grouped(settings, lambda each: on_domain(each, "")).items():
+        if len(members) == 1:
+            continue
+        family = [settings[each] for each in members]
+        begun = dict.fromkeys((name, seed) for rows in family for name in rows for seed in rows[name])
+        for method, seed in begun:
             runs = [rows[method][seed] for rows in family if seed in rows.get(method, ())]
             if len(runs) == len(family):
                 averages[on_domain(setting, f"average of {len(family)}")][method][seed] = _over_domains(runs)

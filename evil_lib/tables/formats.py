@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from data_prep.support.errors import InputError
 from data_prep.support.options import convert
 from evil_lib.tables.comparison import BETWEEN_SEEDS, NO_WIDTH
+from evil_lib.tables.identity import grouped
 from evil_lib.tables.tidy import from_columns
 
 NOT_RUN, MARK = "not run", "†"
@@ -104,76 +105,76 @@ def _full(table: pd.DataFrame) -> Page:
 def _paper(table: pd.DataFrame) -> Page:
     """Returns a table for each dataset, with methods down, and the test domains and their average across."""
     rows, places = table.reset_index().to_dict("records"), table.attrs.get("places", {})
-    families: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         row.setdefault("setting", next(iter(places)) if len(places) == 1 else None)
         if row["setting"] not in places:
             raise InputError("The paper's layout needs a table as compare returned it, or rows of one.")
-        families[places[row["setting"]][0]].append(row)
     page: Page = []
-    for title, members in families.items():
+    for title, members in grouped(rows, lambda row: places[row["setting"]][0]).items():
         methods: dict[str, dict[str, Row]] = defaultdict(dict)  # each one's rows, by setting
         for row in members:
             methods[row["method"]][row["setting"]] = row
         images = pd.DataFrame(members).groupby("setting").test_images.min()
         columns = [setting for setting in places if setting in images]
         header = ["Method", *(places[setting][1] for setting in columns)]
-        body = _across(methods, columns, _mean)
+        body = _across(methods, columns, "test")
         if images.notna().any():
             body.append(
                 ["Test images", *("n/a" if pd.isna(count) else f"{count:,.0f}" for count in images[columns])]
             )
         page.append(Grid(title if len(places) > 1 else "", header, body, len(columns)))
         if _having("uneven_classes", members):
-            page.append(Grid("Balanced accuracy", header, _across(methods, columns, _balanced), len(columns)))
+            balanced = _across(methods, columns, "balanced_test")
+            page.append(Grid("Balanced accuracy", header, balanced, len(columns)))
         page += _protocols(methods)
     notes = [note for note in table.attrs.get("notes", []) if note != NO_WIDTH]  # it is about differences
     return [*page, *notes, *_caveats(rows), PAPER_LEGEND, *_winners(rows, table.index.names)]
 
 
-def _across(
-    methods: dict[str, dict[str, Row]], columns: list[str], cell: Callable[[Row], str]
-) -> list[list[str]]:
+def _across(methods: dict[str, dict[str, Row]], columns: list[str], name: str) -> list[list[str]]:
+    """Returns a line for each method, with that accuracy in each setting. The test's has its error too."""
+
+    def cell(row: Row) -> str:
+        return _accuracy(name, row, row["test_sd"] / math.sqrt(row["seeds"]) if name == "test" else math.nan)
+
     return [
         [_marked(*rows.values()), *(cell(rows[each]) if each in rows else NOT_RUN for each in columns)]
         for rows in methods.values()
     ]
 
 
-def counted(name: str, row: Row, spread: str = "") -> str:
-    """Returns one of a row's accuracies in percent, with its interval and count of images if known."""
+def _accuracy(name: str, row: Row, spread: float = math.nan) -> str:
+    """Returns one of a row's accuracies in percent, with the spread and the interval if they are known."""
     found = from_columns(name, row)
-    text = _percent(found.accuracy) + spread
-    return text if pd.isna(found.low) else f"{text} {found.interval()} of {found.images:,.0f}"
+    plus_minus = "" if pd.isna(spread) else f" ± {_percent(spread)}"
+    return f"{_percent(found.accuracy)}{plus_minus} {found.interval()}".strip()
+
+
+def counted(name: str, row: Row, spread: float = math.nan) -> str:
+    """Returns an accuracy as in "91.0 ± 0.4 [89.1, 92.6] of 1,000", without the parts that are unknown."""
+    found, text = from_columns(name, row), _accuracy(name, row, spread)
+    return text if pd.isna(found.low) else f"{text} of {found.images:,.0f}"
+
+
+def gain(row: Row) -> str:
+    """Returns a row's gain over its baseline in points, with the interval if it has one."""
+    mean, low, high = (_percent(row[f"difference{end}"], "+") for end in ("", "_low", "_high"))
+    return mean if pd.isna(row["difference_low"]) else f"{mean} [{low}, {high}]"
 
 
 def _readable(row: Row, levels: Sequence[str], worst: str, balanced: bool) -> dict[str, str]:
     seeds = {name[5:]: _percent(value) for name, value in row.items() if name.startswith("seed ")}
-    mean, low, high = (_percent(row[f"difference{end}"], "+") for end in ("", "_low", "_high"))
-    difference = f"{mean} [{low}, {high}]" if pd.notna(row["difference_low"]) else mean
-    spread = f" ± {_percent(row['test_sd'])}" if pd.notna(row["test_sd"]) else ""
     return {name.capitalize(): row[name] for name in levels} | {
         "Method": _marked(row),
         "Selection": _selection(row),
         "Density": f"{row['density']:.2f}",
         "Validation": counted("validation", row),
         worst: counted("worst_group", row),
-        "Test ± sd": counted("test", row, spread),
-        **({"Balanced test": _balanced(row)} if balanced else {}),
-        "Difference": "baseline" if row["method"] == row["baseline"] else difference,
+        "Test ± sd": counted("test", row, row["test_sd"]),
+        **({"Balanced test": _accuracy("balanced_test", row)} if balanced else {}),
+        "Difference": "baseline" if row["method"] == row["baseline"] else gain(row),
         f"Test, seeds {' '.join(seeds)}": " ".join(seeds.values()),
     }
-
-
-def _mean(row: Row) -> str:
-    error = row["test_sd"] / math.sqrt(row["seeds"])
-    spread = f" ± {_percent(error)}" if pd.notna(error) else ""
-    return f"{_percent(row['test_accuracy'])}{spread} {from_columns('test', row).interval()}".strip()
-
-
-def _balanced(row: Row) -> str:
-    found = from_columns("balanced_test", row)
-    return f"{_percent(found.accuracy)} {found.interval()}".strip()
 
 
 def _having(flag: str, rows: Iterable[Row]) -> list[Row]:
@@ -234,7 +235,7 @@ def _markdown_grid(grid: Grid) -> str:
 
 def _latex_grid(grid: Grid) -> str:
     header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (grid.header, *grid.rows))
-    opening = f"\\begin{{tabular}}{{{('c' * grid.centred).rjust(len(grid.header), 'l')}}}"
+    opening = r"\begin{tabular}{" + "l" * (len(grid.header) - grid.centred) + "c" * grid.centred + "}"
     return "\n".join([opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"])
 
 

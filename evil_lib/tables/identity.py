@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from evil_lib.runs.config import declared_defaults, option_classes
 from evil_lib.runs.store import Record
 from evil_lib.training.options import RunOptions
 
+Item = TypeVar("Item")
 Spelt = tuple[tuple[str, str], ...]  # options, and their values as text
 Named = tuple[str, Spelt]  # a dataset or a method, with the options that tell it from others
 # Runs that are averaged may differ in these. DomainBed's protocol gives each seed its own split.
@@ -203,11 +204,12 @@ def _name_same_data_alike(records: list[Record]) -> None:
         record["config"]["dataset"] = " = ".join(sorted(names[record["config"]["dataset"]]))
 
 
-def grouped(records: Iterable[Record], by: str | Callable[[Record], Any]) -> dict[Any, list[Record]]:
-    """Returns the records by their value of an option, or of a function."""
+def grouped(items: Iterable[Item], by: str | Callable[[Item], Any]) -> dict[Any, list[Item]]:
+    """Returns the items by their value of a function. For records, `by` may name an option instead."""
+    key: Callable[[Any], Any] = (lambda record: record["config"][by]) if isinstance(by, str) else by
     groups = defaultdict(list)
-    for record in records:
-        groups[record["config"][by] if isinstance(by, str) else by(record)].append(record)
+    for item in items:
+        groups[key(item)].append(item)
     return groups
 
 

@@ -17,8 +17,8 @@ from matplotlib.text import Text
 import evil_lib
 from data_prep.support import fonts
 from evil_lib import plots, tables, theory
-from evil_lib.plots.answers import guesses
 from evil_lib.plots.channels import mask_change
+from evil_lib.plots.images import guesses
 from evil_lib.plots.style import add_note, render
 
 NAME = r"_$\no{$ \$5 猫"  # as a formula it would not parse

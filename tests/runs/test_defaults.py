@@ -20,7 +20,7 @@ from evil_lib.studies.design import Arm
 from evil_lib.studies.records import Records
 from evil_lib.studies.running import resolved
 from evil_lib.studies.settings import MNIST_BENCHMARKS, OBJECTS, ROTATED, SFP_BENCHMARKS
-from evil_lib.sweeps.running import Loader, Runner, as_known_under
+from evil_lib.sweeps.running import Loader, as_known_under, attempt
 
 
 def default_rate(**options):
@@ -137,5 +137,5 @@ def test_a_sweep_goes_on_with_the_defaults_that_it_began_with(coloured, tmp_path
     assert as_known_under(tmp_path, specs) == specs
     train_in(tmp_path / (old := formerly(specs[0])).name, old, coloured, False)
     first, second = as_known_under(tmp_path, specs)
-    assert first.name == old.name and Runner(tmp_path, None).attempt(second) is None
+    assert first.name == old.name and attempt(second, tmp_path, None) is None
     assert evil_lib.load_run(tmp_path / second.name).config["irm_weight"] == 100

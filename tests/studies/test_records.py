@@ -6,7 +6,7 @@ from study_helpers import made_up, measured
 
 from evil_lib.studies import larger, papers, rebalancing, variations
 from evil_lib.studies.design import Arm, RateTimes, confirmation, each_value
-from evil_lib.studies.pages import TABLES
+from evil_lib.studies.figures import TABLES
 from evil_lib.studies.records import Records
 from evil_lib.studies.settings import COLORED, PACS_18, ROTATED, SCENES, STRONG
 from evil_lib.version import source_hash

@@ -13,8 +13,7 @@ from evil_lib.studies import running
 from evil_lib.studies.claims import CLAIMS
 from evil_lib.studies.claims.evil import PRUNED_RESNET
 from evil_lib.studies.design import Arm, Comparison
-from evil_lib.studies.figures import FIGURES
-from evil_lib.studies.pages import TABLES
+from evil_lib.studies.figures import FIGURES, TABLES
 from evil_lib.studies.records import Records
 from evil_lib.studies.running import STUDIES
 from evil_lib.studies.settings import PACS_18, Setting

@@ -6,7 +6,7 @@ from helpers import ROOT
 from evil_lib.cli import main
 from evil_lib.runs.config import Config, check_option_names
 from evil_lib.studies.claims import CLAIMS
-from evil_lib.studies.pages import TABLES
+from evil_lib.studies.figures import TABLES
 from evil_lib.studies.papers import PUBLISHED, published_gain
 from evil_lib.studies.running import STUDIES
 

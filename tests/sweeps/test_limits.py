@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from evil_lib import InputError
-from evil_lib.sweeps.grid import repeats, seed_list
+from evil_lib.sweeps.plan import repeats, seed_list
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 HEAD = "format: 1\ndatasets: [{dataset: rotated-mnist, digits: sample}]\nmethods: [erm]\n"

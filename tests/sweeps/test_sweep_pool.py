@@ -19,7 +19,7 @@ from evil_lib.sweeps import pool
 from evil_lib.sweeps.command import list_specs
 from evil_lib.sweeps.compare import run_all
 from evil_lib.sweeps.plan import read_plan
-from evil_lib.sweeps.running import Loader, Runner
+from evil_lib.sweeps.running import Loader, attempt
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -117,7 +117,7 @@ def test_code_edited_during_a_sweep_is_not_stored_under_the_old_name(tmp_path):
     (spec,) = list_specs(plan, Loader())
     code = tmp_path / "mine.py"
     code.write_text(code.read_text("utf-8").replace("no luck", "edited"), "utf-8")
-    assert "not what it was" in Runner(tmp_path / "runs", plan.code).attempt(spec)
+    assert "not what it was" in attempt(spec, tmp_path / "runs", plan.code)
     assert [path.name for path in tmp_path.glob("runs/*/*")] == ["failure.json"]
 
 
@@ -145,7 +145,7 @@ def stand_in_runs(monkeypatch, attempt, count):
     class Named(str):
         name, header = property(str), {"config": {}}
 
-    monkeypatch.setattr(pool, "_attempt", attempt)
+    monkeypatch.setattr(pool, "attempt", attempt)
     monkeypatch.setattr(pool, "_start", lambda *_: None)
     return [Named(number) for number in range(count)]
 

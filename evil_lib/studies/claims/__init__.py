@@ -19,6 +19,7 @@ from evil_lib.studies.claims.verdicts import (
 )
 from evil_lib.studies.records import Records
 from evil_lib.tables.formats import markdown
+from evil_lib.tables.identity import grouped
 
 CLAIMS = {each.id: each for paper in (evil, sfp) for each in vars(paper).values() if isinstance(each, Claim)}
 PLURALS = {
@@ -88,8 +89,5 @@ def _tally(claim: Weighed) -> str:
 
 def _grouped(claim: Weighed) -> dict[str, list[Weighed]]:
     """Returns the cases that count, and then the others under a heading that says why they do not."""
-    groups: dict[str, list[Weighed]] = {}
-    for case in sorted(claim["cases"], key=itemgetter("aside")):
-        heading = f"Not counted: {case['aside']}." if case["aside"] else ""
-        groups.setdefault(heading, []).append(case)
-    return groups
+    groups = grouped(sorted(claim["cases"], key=itemgetter("aside")), itemgetter("aside"))
+    return {f"Not counted: {aside}." if aside else "": cases for aside, cases in groups.items()}
