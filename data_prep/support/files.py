@@ -64,7 +64,7 @@ def check_output(path: Path, overwrite: bool = False) -> None:
             if not os.path.exists(_receipt(path, file)):  # noqa: PTH110 (pathlib's raises in a closed cache)
                 raise InputError(
                     f"{path} is not known as an earlier, unedited output, and would be overwritten. "
-                    "Move it, choose another place, or give the command --overwrite."
+                    "Move it, choose another place, or ask for that with --overwrite or overwrite=True."
                 )
 
 

@@ -41,6 +41,11 @@ def run_init(arguments: argparse.Namespace) -> None:
 
 
 def run_export(arguments: argparse.Namespace) -> None:
+    if (user_path(arguments.folder) / RESULT).is_file():
+        raise InputError(
+            f"{arguments.folder} holds a run, and this command exports the lessons as a site. "
+            "To save the run's network, call run.save_model in Python."
+        )
     require_extra("site", "evil export", "sphinx", "myst_nb", "furo", "math_core")
     from evil_lib.lessons.web import export
 
@@ -85,6 +90,9 @@ def run_train(arguments: argparse.Namespace) -> None:
     data = data_prep.load(arguments.dataset, **data_options)
     run = train(data, arguments.method, out=arguments.out, **options)
     print(f"{run}\nStored in {arguments.out}")
+    trained, tested = (set(split.domains.tolist()) for split in (data.train, data.test))
+    if len(trained) > 1 and tested <= trained and "test_domain" in data.options:
+        print("The test images come from the training domains. To measure a shift, give --test-domain.")
     if "row" in run.flags:
         mistakes = flagged(run, data)
         try:

@@ -87,9 +87,10 @@ class Masked(nn.Module):
         self.mask_buffers = buffers
 
     def prunable(self) -> dict[str, nn.Parameter]:
-        """Returns the trainable weights of convolutions, linear layers and attention, but for the first.
+        """Returns the trainable weights of the convolutions, linear layers and attention after the first.
 
-        The rest is shared by the kept and the pruned subnetwork, which would otherwise see no input.
+        The first layer, the biases and the norms are never masked. The kept and the pruned subnetwork share
+        them, because the pruned one would otherwise see no input.
         """
         if not self.masks and (computed := self._computed()):
             raise InputError(
@@ -152,8 +153,9 @@ class Masked(nn.Module):
     def using(
         self, masks: Callable[[], Mapping[str, Tensor]] | None = None, call: Callable[..., Any] | None = None
     ) -> Iterator[None]:
-        """In here, each training pass asks `masks` for its own, and no weight is frozen.
+        """Changes how the module is run, within the block. An argument that is None changes nothing.
 
+        With `masks`, as for MRM, each training pass asks that function for its own, and no weight is frozen.
         `call(module, masked_weights, *inputs)` runs the module, such as in lower precision.
         """
         usual = self._masks, self._call

@@ -22,8 +22,9 @@ from data_prep.decode import ImageNotes, Reading, UnreadableImageError, in_threa
 from data_prep.findings import Skipped
 from data_prep.image_files import ImageFiles, Images, read
 from data_prep.photos.listing import BROKEN_LINK, MEMORY, walk
+from data_prep.photos.names import TABLE_SUFFIXES
 from data_prep.support.errors import InputError, file_errors, first_few, printable, require_extra
-from data_prep.support.files import user_path, write_atomically
+from data_prep.support.files import check_output, user_path, write_atomically
 from data_prep.support.options import convert
 from evil_lib.devices import find_device
 from evil_lib.networks.batch_norm import evaluating
@@ -94,6 +95,8 @@ def _are_paths(given: Any) -> bool:
 def _files(name: str | os.PathLike[str], skip_unreadable: bool) -> list[str]:
     """Returns the file, or those under the folder. Broken links are among them, to be reported later."""
     path, skipped = user_path(name), list[Skipped]()
+    if path.suffix.lower() in TABLE_SUFFIXES and path.is_file():
+        raise InputError(f"{printable(path)} is a table. Name the images, or the folder that holds them.")
     with file_errors():
         (path.lstat if skip_unreadable else path.stat)()
         files = (
@@ -142,13 +145,16 @@ def _from_files(
     return images, [printable(path) for path in files.paths]
 
 
-def save_model(model: Network, data: Mapping[str, Any], path: Path) -> None:
+def save_model(model: Network, data: Mapping[str, Any], path: Path, overwrite: bool) -> None:
     """Writes the file of `Run.save_model`. `data` is that of the run's record."""
     kind = path.suffix.lower()
     if kind not in (".pt2", ".onnx"):
         raise InputError(f"A model's name must end in .pt2, for PyTorch, or in .onnx, but got {path.name!r}.")
     if kind == ".onnx":
         require_extra("onnx", "Saving as ONNX, unlike saving a .pt2,", "onnx", "onnxscript")
+    with file_errors(f"read {path}"):
+        ours = path.is_file() and ABOUT.encode() in path.read_bytes()
+    check_output(path, overwrite or ours)
     program = _traced(model)
     edition, scale = Reading.of(data)
     preparation = {"image_shape": model.image_shape, "scale": scale, "draft": edition == 1}

@@ -84,11 +84,11 @@ class Run:
         model = prediction.on_device(self.model, device)
         return prediction.predict(model, self.result["data"], images, skip_unreadable)
 
-    def save_model(self, path: str | os.PathLike[str]) -> None:
+    def save_model(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Writes the network as a `torch.export` program (`.pt2`) or as `.onnx`, to run anywhere.
 
         It takes a batch of floats from 0 to 1, and returns logits. Pruned weights are zeros in it, and SFP's
-        closed channels are gone.
+        closed channels are gone. It replaces a model that it saved, and with `overwrite` any other file.
 
         >>> import tempfile, torch, data_prep, evil_lib
         >>> data = data_prep.load("full-colored-mnist", digits="sample")
@@ -97,7 +97,7 @@ class Run:
         ...     torch.export.load(f"{folder}/model.pt2").module()(data.test.inputs[:7]).shape
         torch.Size([7, 10])
         """
-        prediction.save_model(self.model, self.result["data"], user_path(path))
+        prediction.save_model(self.model, self.result["data"], user_path(path), overwrite)
 
     def __repr__(self) -> str:
         config, result = self.config, self.result
@@ -206,7 +206,10 @@ def open_run(path: Path, result: store.Record) -> Run:
     flags = store.read_tensors(path / store.FLAGS)[0] if "flagged_share" in result else {}
     own = result["own_code"]
     if any(name not in PARTS and name.removeprefix("network ") not in OWN_NETWORKS for name in own):
-        raise InputError(f"The run in {path} needs your own code. First run what defines {', '.join(own)}.")
+        raise InputError(
+            f"The run in {path} needs your own code. First run what defines {', '.join(own)}, "
+            "or give the command --code FILE."
+        )
     if own and own != own_code(result["config"]["method"], result["config"]["network"]):
         warnings.warn(
             f"Your own code has been edited since the run in {path}, and may predict otherwise.", stacklevel=3

@@ -85,7 +85,8 @@ def explore_variant(
     """Returns Eq. 2's gradients: how much each pruned weight would help to tell the domains apart.
 
     The variant subnetwork is the pruned weights alone. A domain head is fitted to its features on one batch
-    of (images, domains), and the gradient of that head's loss is taken on another.
+    of (images, domains), and the gradient of that head's loss is taken on another. The pruned weights are
+    never trained: their gradient is only a score.
 
     The stored BatchNorm statistics describe the kept subnetwork, and under them the pruned one's features
     are almost constant. So this pass normalises by its own batch. It changes nothing in `featurizer`.

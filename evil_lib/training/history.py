@@ -178,6 +178,8 @@ class Selector:
         if not (self.active and _is_due(trainer, self.period) and trainer.step > trainer.timeline.settled_at):
             return
         trainer.check_finite()
+        if _pruned(network.state_dict()) > 1.01 * _pruned(self.weights):  # by a part that did not say when
+            self.score = -1.0
         score = validation_accuracy
         if self.uses_groups:
             score = worst_group_accuracy(network, self.split, self.scoring)
@@ -186,3 +188,8 @@ class Selector:
         if score >= self.score:
             self.score, self.step = score, trainer.step
             self.weights = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
+
+
+def _pruned(state: Mapping[str, Tensor]) -> int:
+    """Returns how many weights the masks in a network's state have pruned."""
+    return sum(int((~mask).sum()) for name, mask in state.items() if ".mask_buffers." in name)

@@ -102,7 +102,12 @@ class Trainer:
             part.after_step(self)
 
     def take_step(self) -> None:
-        """Draws a batch, adds up the parts' losses on it, and updates the weights."""
+        """Draws a batch, adds up the parts' losses on it, and updates the weights.
+
+        For EVIL and most other methods, only `forward_and_backward` and the first `update` do anything.
+        """
+        # Beside the batch come the step's number, what schedules read (the same number, unless the run has
+        # stages) and the learning rates. They are tensors, so that a graph can replay the step.
         batch, number, clock, rates = self.feed.inputs()
         parts, moved, featurizer = self.active_parts(), self.moved(), self.network.featurizer
 
@@ -133,12 +138,13 @@ class Trainer:
         with self.seeded("step"), ExitStack() as hooks:
             for part in parts:
                 hooks.enter_context(part.around(self.network))
-            if self.warming_up():
+            if self.warming_up():  # the base class's plain pass, and not the objective's own
                 forward = Objective.forward(self.objective, self.network, batch)
             else:
                 forward = self.objective(self.network, batch)
             for part in parts:
                 forward = part.reweigh(forward)
+            # Only a static part, which a graph may record, gets the clock as a tensor.
             terms = [part.loss(forward, clock if is_static(type(part)) else clock_on_host) for part in parts]
         for part, term in zip(parts, terms, strict=True):
             if not (isinstance(term, Real) or (isinstance(term, Tensor) and term.ndim == 0)):

@@ -54,6 +54,7 @@ class Part(nn.Module):
     # A promise that a graph can record the step's hooks: they read no Python value that changes, and write
     # their state in place. `loss` then gets `step` as a tensor.
     static: ClassVar[bool] = False
+    warmup_steps = 0  # how many first steps the whole method takes with the plain loss
 
     def __init__(self, options: Any, run: RunOptions, domain_count: int) -> None:
         super().__init__()
@@ -62,7 +63,7 @@ class Part(nn.Module):
             if isinstance(getattr(type(self), name, None), Field):  # or `self.name` would be its declaration
                 vars(self).setdefault(name, getattr(options, name))
 
-    # The hooks of docs/extending.md. The first four are events: ordinary Python, outside the step.
+    # The hooks of docs/extending.md. The first four are ordinary Python, which no graph records.
 
     def prepare(self, network: Network) -> None:
         """Changes the network's structure, and makes modules and buffers of this part's own."""
@@ -89,7 +90,7 @@ class Part(nn.Module):
     def commit(self, forward: ForwardOutput) -> None:
         """Updates this part's state from the step's first pass, once a step."""
 
-    # All that follows is internal, and a first reading can skip to `Objective`. First, what a part declares.
+    # The rest of this class is internal. Few methods use it, so a first reading can skip to `Objective`.
 
     least_batch_size: ClassVar[int] = 1
     compilable: ClassVar[bool] = True  # not if it runs the network again before the first pass is done with
@@ -100,7 +101,6 @@ class Part(nn.Module):
     defaults_on: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     per_domain_options: ClassVar[tuple[str, ...]] = ()  # like batch_size, they shrink among many domains
 
-    warmup_steps = 0  # how many first steps the whole method takes with the plain loss
     stage_starts: tuple[int, ...] = ()  # the steps at which the optimisers and every schedule begin again
     draw_masks: Callable[[], Mapping[str, Tensor]] | None = None  # if each training pass has its own
     probe_options: Mapping[str, float] = {}  # for the history's `losses` columns

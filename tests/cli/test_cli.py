@@ -262,3 +262,21 @@ def test_inspect_draws_a_name_with_the_fonts_that_the_plots_find(monkeypatch):
             fonts, "_letters", lambda path: {ord("猫")} if path == bold.fname else {*range(128)}
         )
         assert (sheet("猫") == sheet("class 2")) == same
+
+
+def test_a_test_in_the_training_domains_says_so_and_likely_mistakes_are_refused(capsys):
+    images = sorted(image_folder(Path("pets")).rglob("*.png"))
+    rows = [
+        f"{path},{path.parts[2]},{path.parts[1]},{'train' if n % 4 else 'test'}"
+        for n, path in enumerate(images)
+    ]
+    Path("pets.csv").write_text("\n".join(["path,label,domain,split", *rows]), encoding="utf-8")
+    small = "--set network=small-cnn --set width=2 --set image_size=16 --steps 1"
+    assert evil(f"train --dataset pets.csv --method erm --out run {small}") == 0
+    assert "--test-domain" in capsys.readouterr().out
+    assert evil(f"train --dataset pets --method erm --out shifted {small}") == 0
+    assert "--test-domain" not in capsys.readouterr().out
+    assert evil("export run") == 2
+    assert "save_model" in capsys.readouterr().err
+    assert evil("predict run pets.csv") == 2
+    assert "is a table" in capsys.readouterr().err

@@ -116,10 +116,18 @@ def test_a_refusal_names_its_cause_and_keeps_the_file(runs, coloured, tmp_path, 
     (path := tmp_path / "model.pt2").write_bytes(b"earlier")
     evil_lib.register("moody")(lambda _: Moody(3, 4))
     with pytest.raises(InputError, match="cannot trace this network"):
-        tiny_run(coloured, "erm", network="moody", steps=1).save_model(path)
+        tiny_run(coloured, "erm", network="moody", steps=1).save_model(path, overwrite=True)
+    with pytest.raises(InputError, match="overwrite=True"):
+        runs["erm"].save_model(path)
     with pytest.raises(InputError, match=r"must end in \.pt2"):
         runs["erm"].save_model(tmp_path / "model.pth")
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(InputError, match=r"pip install .*\[onnx\]"):
         runs["erm"].save_model(tmp_path / "model.onnx")
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"earlier"
+
+
+def test_a_model_of_ours_is_replaced_wherever_it_was_saved(runs, folder, tmp_path):
+    (path := tmp_path / "moved.pt2").write_bytes((folder / "sfp.pt2").read_bytes())
+    runs["erm"].save_model(path)
+    assert path.read_bytes() != (folder / "sfp.pt2").read_bytes()

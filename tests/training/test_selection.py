@@ -147,3 +147,16 @@ def test_swad_averages_every_step_of_the_valley(coloured, method, losses, steps)
         [averaged.data.batch(40 + n, 8).images for n in range(4)],
     )
     torch.testing.assert_close(block.after[0].running_mean, block.conv(torch.cat(images)).mean((0, 2, 3)))
+
+
+def test_no_network_from_before_a_users_pruning_is_selected(coloured, registry):
+    @evil_lib.register("late")
+    class Late(evil_lib.Sparsifier):  # it does not say when it has settled
+        def before_step(self, trainer):
+            if trainer.step == 15:
+                featurizer = trainer.network.featurizer
+                featurizer.set_masks(evil_lib.sparsity.first_masks(featurizer.prunable(), 0.9))
+
+    result = tiny_run(coloured, "late", steps=20, lr=0.02, selection="validation", log_every=2).result
+    assert max(result["history"], key=lambda row: row["validation_accuracy"])["step"] <= 15
+    assert result["selected_step"] > 15 and result["density"] == pytest.approx(0.1, abs=0.01)

@@ -1,6 +1,9 @@
 """EVIL (Huang et al.): Algorithm 1, and the controls that change one of its ingredients.
 
 The warm-up and the first mask are in `first_mask.py`, and Eq. 2 and 3 in `evil_lib/sparsity/masks.py`.
+
+The paper's m is `masks`. Its θ_inv are the kept weights, θ_var the pruned ones, and h is the network's head.
+Eq. 1 is the objective's loss, T_pre is the warm-up, and the domain head g comes from `fit_head`.
 """
 
 from collections.abc import Mapping
@@ -52,17 +55,18 @@ class EVIL(ScoredMask):
         """Scores the kept weights by the task and the pruned ones by Eq. 2, and swaps by Eq. 3."""
         featurizer, before = trainer.network.featurizer, trainer.network.featurizer.masks
         generator = stream(trainer.seed, "swap", trainer.step)
+        # Two training batches with no image in common: one fits g, and the other gives both gradients.
         fitting, held_out = trainer.data.draw(self.score_samples, generator, batches=2)
         targets = self.targets(held_out, generator)
 
-        reject_scores = self.reject_scores(trainer, held_out)
+        reject_scores = self.reject_scores(trainer, held_out)  # from Eq. 1
         fitting_targets = self.targets(fitting, generator)
         variant = explore_variant(featurizer, (fitting.images, fitting_targets), (held_out.images, targets))
         recall_scores = {name: self.recall_score(g, generator) for name, g in variant.gradients.items()}
         share = swap_share(trainer.step, self.alpha, self.steps)
         featurizer.set_masks(swap(before, reject_scores, recall_scores, share, self.ranking))
 
-        settle_moments(trainer.optimizers.main, featurizer, before)
+        settle_moments(trainer.optimizers.main, featurizer, before)  # our addition, for Adam
         trainer.record(
             "swap",
             swapped=sum(int((mask & ~before[name]).sum()) for name, mask in featurizer.masks.items()),
