@@ -17,8 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_prep.benchmark import Benchmark, Split
-from data_prep.bias import Ratios, choose_attributes, describe_ratios, domain_names
+from data_prep.benchmark import Benchmark, Ratios, Split, choose_attributes, describe_ratios, domain_names
 from data_prep.download import download
 from data_prep.findings import BY_CLASS, Findings
 from data_prep.support.errors import InputError, file_errors, reading
@@ -192,6 +191,7 @@ def build_full_colored(options: FullColoredOptions) -> Benchmark:
     pool = torch.nonzero(~digits.reserved)[:, 0]
     pool = pool[torch.randperm(len(pool), generator=generator)]
     held_out = round(VALIDATION_SHARE * len(pool))
+    most = options.samples * count if options.samples else None
     tested = pool[:held_out] if options.test_on == "validation" else torch.nonzero(digits.reserved)[:, 0]
     return Benchmark(
         name="full-colored-mnist",
@@ -200,7 +200,7 @@ def build_full_colored(options: FullColoredOptions) -> Benchmark:
         recipe=_describe(options),
         classes=tuple("0123456789"),
         domains=domain_names(options.bias),
-        train=deal(pool[held_out:][: options.samples and options.samples * count]),
+        train=deal(pool[held_out:][:most]),
         validation=deal(pool[:held_out]),
         test=colour_domain(tested, count),
         has_shortcut=True,
@@ -273,13 +273,26 @@ def leave_one_out(
 
 
 def build_colored(options: ColoredOptions) -> Benchmark:
-    recipe = f"Two classes, 25% of labels flipped, red or green ink; tested on {options.test_domain}."
-    about = {"name": "colored-mnist", "classes": ("5 to 9", "0 to 4"), "has_shortcut": True}
-    findings = Findings(groups="class and colour")
-    return leave_one_out(options, tuple(COLOUR_FLIPS), colour, recipe=recipe, findings=findings, **about)
+    return leave_one_out(
+        options,
+        tuple(COLOUR_FLIPS),
+        colour,
+        name="colored-mnist",
+        recipe=f"Two classes, 25% of labels flipped, red or green ink; tested on {options.test_domain}.",
+        classes=("5 to 9", "0 to 4"),
+        has_shortcut=True,
+        findings=Findings(groups="class and colour"),
+    )
 
 
 def build_rotated(options: RotatedOptions) -> Benchmark:
-    recipe = f"Turned by 0 to 75 degrees; tested on {options.test_domain} degrees."
-    about = {"name": "rotated-mnist", "classes": tuple("0123456789"), "has_shortcut": False}
-    return leave_one_out(options, ANGLES, rotate, recipe=recipe, findings=Findings(groups=BY_CLASS), **about)
+    return leave_one_out(
+        options,
+        ANGLES,
+        rotate,
+        name="rotated-mnist",
+        recipe=f"Turned by 0 to 75 degrees; tested on {options.test_domain} degrees.",
+        classes=tuple("0123456789"),
+        has_shortcut=False,
+        findings=Findings(groups=BY_CLASS),
+    )

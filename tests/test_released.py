@@ -36,6 +36,7 @@ def test_a_released_dotted_name_leads_to_its_code(name):
     [
         (evil_lib.Objective, "evil_lib.parts"),
         (evil_lib.InputError, "data_prep.errors"),
+        (data_prep.choose_attributes, "data_prep.bias"),
         (evil_lib.penalties.irm, "evil_lib.penalties"),
         (evil_lib.sparsity.first_masks, "evil_lib.sparsity.first_mask"),
     ],

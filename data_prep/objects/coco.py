@@ -57,9 +57,7 @@ class Instance(NamedTuple):
         return f"{printable(self.photo)} image={self.image_id} annotation={self.annotation_id}"
 
 
-class Annotations(NamedTuple):
-    instances: list[Instance]
-    photo_count: int  # with objects of any category
+Annotations = tuple[list[Instance], int]  # and the number of photos, with objects of any category
 
 
 def read_annotations(path: Path, classes: Sequence[str]) -> Annotations:
@@ -67,12 +65,14 @@ def read_annotations(path: Path, classes: Sequence[str]) -> Annotations:
     kept = cache_entry("annotations-{}.json", path.absolute(), file_status(path), classes)
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads(kept.read_bytes())
-        return Annotations([Instance(*entry) for entry in stored["instances"]], stored["photo_count"])
+        return [Instance(*entry) for entry in stored["instances"]], stored["photo_count"]
     with reading(path, "Replace it with a whole copy of COCO's instance annotations."):
         content = json.loads(path.read_text(encoding="utf-8-sig"), object_hook=_compact)
-        found = _select(content, path.stem.removeprefix("instances_"), classes)
-    write_atomically(kept, json.dumps({"format": FORMAT, **found._asdict()}).encode())
-    return found
+        instances, count = _select(content, path.stem.removeprefix("instances_"), classes)
+    write_atomically(
+        kept, json.dumps({"format": FORMAT, "instances": instances, "photo_count": count}).encode()
+    )
+    return instances, count
 
 
 def _compact(entry: dict[str, Any]) -> dict[str, Any]:
@@ -108,7 +108,7 @@ def _select(content: dict[str, Any], part: str, classes: Sequence[str]) -> Annot
         )
 
     wanted = (entry for entry in content["annotations"] if entry["category_id"] in labels)
-    return Annotations([instance(entry) for entry in wanted], len(photos))
+    return [instance(entry) for entry in wanted], len(photos)
 
 
 @dataclass(frozen=True)
@@ -120,8 +120,7 @@ class Coco:
 
     def annotations(self, classes: Sequence[str]) -> Annotations:
         parts = [read_annotations(self.root / name, classes) for name in self.annotation_files]
-        instances = [instance for part in parts for instance in part.instances]
-        return Annotations(instances, sum(part.photo_count for part in parts))
+        return [each for instances, _ in parts for each in instances], sum(count for _, count in parts)
 
     def photos(self, names: Iterable[str]) -> dict[str, Path]:
         paths = {name: self._locate(name) for name in sorted(set(names))}

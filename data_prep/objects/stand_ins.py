@@ -180,7 +180,8 @@ def _draw_objects(folder: Path, count: int) -> None:
             chance, photo_id = random.Random(f"{name} {number}"), len(photos)
             photo = paint_clutter(SIDE, chance)
             # Some photos have a second, distant object, as COCO's do.
-            for scale in [0.2] * (chance.random() < 0.1) + [chance.uniform(0.75, 1.0)]:
+            distant = [0.2] if chance.random() < 0.1 else []
+            for scale in [*distant, chance.uniform(0.75, 1.0)]:
                 entry = {"id": len(annotations), "image_id": photo_id, "category_id": category}
                 annotations.append(entry | _draw_figure(photo, name, scale, chance))
             photos.append(

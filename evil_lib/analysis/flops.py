@@ -1,5 +1,6 @@
 """Counted cost. It says what a sparse kernel could save, not what a masked dense one does."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,25 +26,21 @@ def count_flops(model: nn.Module, inputs: Tensor) -> dict[str, float]:
     >>> count_flops(net, torch.zeros(5, 3))
     {'dense': 20.0, 'kept': 14.0}
     """
-    model, counter, saved = independent_copy(model), FlopCounterMode(display=False), [0.0]
+    model, counter, saved = independent_copy(model), FlopCounterMode(display=False), 0.0
 
-    def watch(layer: nn.Module, pruned_share: float) -> None:
-        # Registered last, so that a gate on the layer's input is not counted as the layer.
-        def before(*_: Any) -> None:
-            saved[0] -= pruned_share * counter.get_total_flops()
-
-        def after(*_: Any) -> None:
-            saved[0] += pruned_share * counter.get_total_flops()
-
-        layer.register_forward_pre_hook(before)
-        layer.register_forward_hook(after)
+    def add(share: float, *_: Any) -> None:
+        nonlocal saved
+        saved += share * counter.get_total_flops()
 
     for wrapper in (module for module in model.modules() if isinstance(module, Masked)):
         for name, mask in wrapper.masks.items():
-            layer, _, weight = name.rpartition(".")
+            place, _, weight = name.rpartition(".")
             if weight == "weight":
-                watch(wrapper.module.get_submodule(layer), 1 - mask.cpu().double().mean().item())
+                layer, pruned = wrapper.module.get_submodule(place), 1 - mask.cpu().double().mean().item()
+                # A layer costs the count after it, less the count before. A gate on its input comes earlier.
+                layer.register_forward_pre_hook(partial(add, -pruned))
+                layer.register_forward_hook(partial(add, pruned))
     with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), counter:  # fused attention is not counted
         model(inputs.to(next(model.parameters(), inputs).device))
     total = counter.get_total_flops()
-    return {"dense": total / len(inputs), "kept": (total - saved[0]) / len(inputs)}
+    return {"dense": total / len(inputs), "kept": (total - saved) / len(inputs)}

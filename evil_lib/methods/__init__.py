@@ -14,7 +14,7 @@ from data_prep.catalogue import OPTIONS
 from data_prep.support.errors import InputError, unknown
 from data_prep.support.options import option as option
 from evil_lib.methods import sam
-from evil_lib.methods.objectives import context, coral, invariance, mixing
+from evil_lib.methods.objectives import coral, forward, invariance
 from evil_lib.methods.objectives.coral import CORAL
 from evil_lib.methods.sampling import flagging, groups, rebalance
 from evil_lib.methods.sampling.bias_model import generalised, small_bias_model
@@ -35,16 +35,16 @@ BUILT_IN: dict[str, type[Part]] = {
     "dro": invariance.DRO,
     "coral": coral.CORAL,
     "mmd": coral.MMD,
-    "mixup": mixing.Mixup,
+    "mixup": forward.Mixup,
     "mldg": invariance.MLDG,
     "dann": coral.DANN,
     "cdann": coral.CDANN,
-    "mtl": context.MTL,
-    "sagnet": mixing.SagNet,
-    "arm": context.ARM,
-    "rsc": mixing.RSC,
-    "mixstyle": mixing.MixStyle,
-    "miro": context.MIRO,
+    "mtl": forward.MTL,
+    "sagnet": forward.SagNet,
+    "arm": forward.ARM,
+    "rsc": forward.RSC,
+    "mixstyle": forward.MixStyle,
+    "miro": forward.MIRO,
     "sam": sam.SAM,
     "swad": sam.SWAD,
     "evil": evil.EVIL,

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from data_prep.support.errors import InputError
-from evil_lib.networks.network import Block, Network
+from evil_lib.networks.network import Block, Network, hooked
 
 TRACED_SIDE = 128  # large enough that only a global pool leaves a single pixel
 
@@ -147,13 +147,9 @@ def _trace(module: nn.Module, image_shape: tuple[int, ...]) -> tuple[list[_Call]
             calls.append(_Call(names[layer], layer, output.grad_fn))
         return output
 
-    hooks = [layer.register_forward_hook(note) for layer in names]
-    try:
+    with hooked(names, note):
         images = next(module.parameters()).new_zeros(1, *image_shape, requires_grad=True).clone()
         start, end = images.grad_fn, module(images).grad_fn
-    finally:
-        for hook in hooks:
-            hook.remove()
     used = [call.name for call in calls]
     return [call for call in calls if used.count(call.name) == 1], start, end
 

@@ -1,6 +1,6 @@
 """The shape that every network has."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
@@ -79,6 +79,15 @@ class Network(nn.Module):
         with evaluating(self), self.stage_outputs() as outputs:
             self(next(self.parameters()).new_zeros(1, *self.image_shape))
         return {name: output.shape[1:] for name, output in outputs.items()}
+
+
+@contextmanager
+def hooked(layers: Iterable[nn.Module], hook: Callable[..., Tensor | None]) -> Iterator[None]:
+    """Passes in here call `hook(layer, inputs, output)` after each of the layers."""
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(hook))
+        yield
 
 
 def support_means(values: Tensor, support: int) -> Tensor:

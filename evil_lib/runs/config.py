@@ -57,7 +57,9 @@ def option_names(method: str) -> list[str]:
 def check_option_names(method: str, given: Iterable[str], dataset: Source | None = None) -> None:
     """Refuses what is not an option of the method or, if one is named, of the dataset."""
     known = option_names(method) + (find(dataset).options.names() if dataset else [])
-    for name in (name for name in given if name not in known):
+    for name in given:
+        if name in known:
+            continue
         if parts := [part for part in PARTS if name in PARTS[part].options_class.names()]:
             raise InputError(
                 f"{name} is not an option of {method_name(method)}. It belongs to: {', '.join(parts)}."
@@ -165,7 +167,9 @@ def suited(data: Benchmark, method: str, options: Mapping[str, Any]) -> dict[str
     """
     parts = [PARTS[name] for name in parse_method(method)]
     usual = Config.resolve(method, with_defaults(data.kind, method, options))
-    cases = [data.kind, data.name, *(["pretrained"] if usual.run.pretrained else [])]
+    cases = [data.kind, data.name]
+    if usual.run.pretrained:
+        cases.append("pretrained")
     found: dict[str, Any] = {}
     for case, part in product(cases, parts):
         found |= part.defaults_on.get(case, {})

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # The hash of a user's own part holds the module of each class or function of ours that it refers to. These
 # are the modules that stored hashes hold, so that moving our code makes no stored run look edited.
 RELEASED_MODULES = {
+    "data_prep.bias": ["choose_attributes"],
     "data_prep.errors": ["InputError"],
     "data_prep.options": ["option"],
     "evil_lib.parts": ["Part", "Objective", "Sparsifier"],
@@ -51,11 +52,9 @@ def released_module(definition: Any) -> str | None:
 def as_released(function: Callable[..., Any]) -> Callable[..., Any]:
     """Returns a function without the decorator `true_float32`, which ours gained after hashes were stored."""
     decorated = function.__code__.co_qualname.startswith("ContextDecorator.")
-    return (
-        vars(function)["__wrapped__"]
-        if decorated and function.__module__.startswith("evil_lib.")
-        else function
-    )
+    if decorated and function.__module__.startswith("evil_lib."):
+        return vars(function)["__wrapped__"]
+    return function
 
 
 def formerly(spec: "RunSpec") -> "RunSpec":

@@ -194,9 +194,15 @@ def _as_pt2(program: ExportedProgram, about: str) -> bytes:
 
 
 def _as_onnx(program: ExportedProgram, about: str) -> bytes:
-    names = {"input_names": ["images"], "output_names": ["logits"], "dynamic_shapes": ({0: "batch"},)}
     try:
-        converted = torch.onnx.export(program, dynamo=True, verbose=False, **names)  # type: ignore[arg-type]
+        converted = torch.onnx.export(
+            program,
+            input_names=["images"],
+            output_names=["logits"],
+            dynamic_shapes=({0: "batch"},),
+            dynamo=True,
+            verbose=False,
+        )
     except torch.onnx.OnnxExporterError as error:
         raise InputError("This network has an operation that ONNX lacks. Save a .pt2 instead.") from error
     assert converted is not None

@@ -128,6 +128,9 @@ class RunSpec:
             changes = ["its data was different"]
         if not changes and stored["provenance"].get("weights") != header["provenance"].get("weights"):
             changes = ["its file of pretrained weights was different"]
+        if not changes:
+            then, now = (each["provenance"].get("files", {}) for each in (stored, header))
+            changes = [f"{name} has changed" for name in then if now.get(name, then[name]) != then[name]]
         if not changes and stored.get("own_code") != header["own_code"]:
             changes = [f"the code of {' or '.join(header['own_code'])} has been edited since"]
         if changes:

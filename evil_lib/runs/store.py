@@ -75,6 +75,14 @@ def headers(folder: Path, alone: bool = False) -> Iterator[Record]:
                 yield record
 
 
+def refuse_foreign_files(folder: Path) -> None:
+    """Refuses a sound file that is somebody else's, and has a name that a run would take."""
+    for path in (folder / name for name in (CHECKPOINT, PREVIOUS, FLAGS)):
+        with suppress(OSError, SafetensorError), safe_open(path, "np") as file:
+            if "record" not in (file.metadata() or {}):
+                raise DamagedFileError(f"{path} is not ours. Move it, or choose another folder.")
+
+
 def write_checkpoint(folder: Path, tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
     """Writes a checkpoint. The one before stays, in case this one is never finished or is damaged later."""
     if (folder / CHECKPOINT).exists():
@@ -109,22 +117,19 @@ def _checksum(tensors: Mapping[str, Tensor], record: Mapping[str, Any]) -> str:
 def locked(folder: Path, wait: bool) -> Iterator[None]:
     """Holds the lock that lets only one process at a time train in a folder."""
     make_folder(folder)
-    lock = FileLock(folder / LOCK)
     try:
-        lock.acquire(timeout=-1 if wait else 0)
+        held = FileLock(folder / LOCK).acquire(timeout=-1 if wait else 0)
     except Timeout:
         raise InputError(
             f"Another process is training in {folder}. Wait for it, or choose another folder."
         ) from None
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
-    try:
+    with held:
         for name in (RESULT, MODEL, FLAGS, CHECKPOINT):  # what a killed writer left
             for partial in folder.glob(f".{name}.*.partial"):
                 partial.unlink()
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -1,30 +1,42 @@
-"""From data and a method's name to a finished run: reused, resumed or trained."""
+"""From data and a method's name to a finished run: reused, resumed or trained.
 
+`train` finds the run's folder. `execute` takes it from its last checkpoint, through the loop, to the stored
+result. Several seeds may share a device, and then take turns; a single run is the case of one.
+"""
+
+import copy
 import os
+import signal
+import threading
 import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from data_prep.benchmark import Benchmark
 from data_prep.support.errors import InputError as InputError
 from data_prep.support.files import cache_folder, user_path
-from evil_lib.devices import chunk_size
+from data_prep.support.progress import track
+from evil_lib.devices import chunk_size, true_float32
 from evil_lib.runs import store
-from evil_lib.runs.execution import execute
+from evil_lib.runs.fingerprint import own_code
 from evil_lib.runs.migration import as_begun, with_defaults_of
-from evil_lib.runs.run import Run, open_run, read_result
+from evil_lib.runs.run import Run, assemble, open_run, read_result
 from evil_lib.runs.spec import RunSpec, digest, resolve
-from evil_lib.training.history import OnLog
+from evil_lib.training.history import History, OnLog
+from evil_lib.training.loop import train_steps
 from evil_lib.training.options import MachineOptions
 
 MOST_AT_ONCE = 8
+LONG_RUN_SECONDS = 10
+SIGNALS = (signal.SIGINT, signal.SIGTERM)  # Ctrl-C and Jupyter's stop button; `kill` and schedulers
 
 
 def train(
@@ -63,27 +75,13 @@ def train(
 
 def train_in(folder: Path, spec: RunSpec, data: Benchmark, wait: bool, on_log: OnLog | None = None) -> Run:
     """Returns the run that `folder` holds, trained to its end. With `wait`, a busy folder is waited for."""
-    stored = list(store.headers(folder, alone=True))
-    spec = with_defaults_of(stored, spec)
-    for record in stored:
-        for name, content in record.get("provenance", {}).get("files", {}).items():
-            if spec.header["provenance"].get("files", {}).get(name, content) != content:
-                raise InputError(f"{folder} holds another run: {name} has changed. Choose another folder.")
+    spec = with_defaults_of(store.headers(folder, alone=True), spec)
     # A finished run needs no lock, so it also opens from a read-only folder.
     if not (folder / store.RESULT).exists():
         with store.locked(folder, wait):
             if not (folder / store.RESULT).exists():
-                _protect_others(folder)
                 return execute(data, [(spec, folder)], on_log)[0]
     return _open_finished(folder, spec, on_log)
-
-
-def _protect_others(folder: Path) -> None:
-    """Refuses a sound file that is somebody else's, and has a name that the run would take."""
-    for path in (folder / name for name in (store.CHECKPOINT, store.PREVIOUS, store.FLAGS)):
-        with suppress(OSError, SafetensorError), safe_open(path, "np") as file:
-            if "record" not in (file.metadata() or {}):
-                raise store.DamagedFileError(f"{path} is not ours. Move it, or choose another folder.")
 
 
 def cached_folder(spec: RunSpec) -> Path:
@@ -144,3 +142,159 @@ def train_together(data: Benchmark, specs: Sequence[RunSpec], out: Path | None) 
                 locks.enter_context(store.locked(folder, wait=False))
             if not any((folder / store.RESULT).exists() for _, folder in group):
                 execute(data, group)
+
+
+def execute(
+    data: Benchmark, runs: Sequence[tuple[RunSpec, Path | None]], on_log: OnLog | None = None
+) -> list[Run]:
+    """Trains each run, stores it if it has a folder, and returns them. The caller holds the locks."""
+    with runs[0][0].explaining_memory(), true_float32():
+        started = [(_start(spec, data, folder, on_log), folder) for spec, folder in runs]
+        _take_turns(started)
+        finished = [_finish(history, folder) for history, folder in started]
+    del started  # nothing refers back to these, so their tensors go now
+    torch.cuda.empty_cache()
+    return finished
+
+
+def _start(spec: RunSpec, data: Benchmark, folder: Path | None, on_log: OnLog | None) -> History:
+    """Returns the run's history, with its trainer, at the folder's last checkpoint if there is one."""
+    history = History(data, spec.new_trainer(data), on_log)
+    history.header = copy.deepcopy(spec.header)
+    if not folder:
+        return history
+    store.refuse_foreign_files(folder)
+    named = ("config", "data", "provenance")
+    if (folder / store.MODEL).exists():  # stopped just before its result, or somebody else's file
+        spec.refuse_other(store.read_tensors(folder / store.MODEL, named)[1], folder)
+    if checkpoint := store.read_checkpoint(folder, (*named, "events", "history", "seconds")):
+        tensors, record = checkpoint
+        spec.refuse_other(record, folder)
+        now, before = history.header["provenance"], record["provenance"]
+        earlier = before.pop("resumed_from", [])
+        if before != now:
+            message = f"The run in {folder} began with other code or hardware. Both are recorded."
+            warnings.warn(message, stacklevel=5)
+            earlier.append(before)
+        if earlier:
+            now["resumed_from"] = earlier
+        history.restore(tensors)
+        history.trainer.events, history.rows = record["events"], record["history"]
+        history.started -= record["seconds"]
+        history.announce(history.rows)
+    return history
+
+
+def _save(history: History, folder: Path | None) -> None:
+    if folder:
+        history.trainer.check_finite()
+        store.write_checkpoint(folder, history.checkpoint(), history.record())
+
+
+def _finish(history: History, folder: Path | None) -> Run:
+    trainer, header = history.trainer, history.header
+    if history.record()["seconds"] > LONG_RUN_SECONDS:  # its evaluation may be long too
+        _save(history, folder)
+    if own_code(header["config"]["method"], header["config"]["network"]) != header["own_code"]:
+        warnings.warn(
+            "Training changed a value that your own code refers to, such as a list that it logs to. "
+            "The next run will count as other code. Keep state in the part's buffers.",
+            stacklevel=5,
+        )
+    measures, labels = history.finish(), trainer.data.labels
+    flags = {name: column for part in trainer.parts for name, column in part.flag_columns(labels).items()}
+    if flags:
+        measures["flagged_share"] = len(flags["row"]) / len(labels)
+    result = store.as_json({"format": store.FORMAT, **measures, **history.record()})
+    weights = trainer.network.state_dict()
+    if folder:
+        store.write_tensors(folder / store.MODEL, weights, header)
+        if flags:
+            store.write_tensors(folder / store.FLAGS, flags, {})
+        store.write_record(folder / store.RESULT, result)  # last: it marks the run as finished
+        for name in (store.CHECKPOINT, store.PREVIOUS):
+            (folder / name).unlink(missing_ok=True)
+    return assemble(result, weights, flags)
+
+
+def _take_turns(runs: Sequence[tuple[History, Path | None]]) -> None:
+    """Runs the loops to their end, a step of each in turn. On a GPU each has a stream, so they overlap."""
+    histories = [history for history, _ in runs]
+    loops = [
+        train_steps(history.trainer, history, partial(_save, history, folder)) for history, folder in runs
+    ]
+    first = histories[0].trainer
+    shared = len(loops) > 1 and first.device.type == "cuda"
+    streams = [torch.cuda.stream(torch.cuda.Stream(first.device)) if shared else nullcontext() for _ in loops]
+
+    def join() -> None:
+        if shared:
+            torch.cuda.synchronize(first.device)
+
+    def save_all() -> None:
+        join()
+        for history, folder in runs:
+            _save(history, folder)
+
+    join()
+    seeds = ", ".join(str(history.trainer.seed) for history in histories)
+    label = f"{histories[0].header['config']['method']}, seed {seeds}"
+    start = min(history.trainer.step for history in histories)
+    try:
+        with _deferred_signals(save_all) as between_steps:
+            for step in track(label, start, first.options.steps, news=partial(_latest, histories)):
+                for history, loop, stream in zip(histories, loops, streams, strict=True):
+                    if history.trainer.step == step:  # a resumed one may be ahead
+                        with stream:
+                            next(loop)
+                between_steps()
+    finally:
+        join()
+
+
+def _latest(histories: Sequence[History]) -> str:
+    """Returns a few words on the last rows. Asking a GPU for this step's loss would make it wait."""
+    if not (rows := [history.rows[-1] for history in histories if history.rows]):
+        return ""
+    loss, validation = (fmean(row[name] for row in rows) for name in ("loss", "validation_accuracy"))
+    return f"loss {loss:.3f}, validation {validation:.1%}"
+
+
+@contextmanager
+def _deferred_signals(save: Callable[[], None]) -> Iterator[Callable[[], None]]:
+    """Yields a function to call between steps. If a signal has come, it saves and then lets the signal act.
+
+    A second signal acts at once.
+    """
+    main = threading.current_thread() is threading.main_thread()  # only it may handle signals
+    usual: dict[int, Any] = {number: signal.getsignal(number) for number in SIGNALS if main}
+    usual = {number: handler for number, handler in usual.items() if handler not in (None, signal.SIG_IGN)}
+    waiting: list[int] = []
+
+    def install(handlers: dict[int, Any]) -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def deliver() -> None:
+        install(usual)
+        while waiting:
+            signal.raise_signal(waiting.pop())
+
+    def hold(number: int, _: object) -> None:
+        if waiting:
+            waiting[:] = [number]
+            deliver()
+        else:
+            waiting.append(number)
+
+    def between_steps() -> None:
+        if waiting:
+            save()
+            deliver()
+            install(dict.fromkeys(usual, hold))  # the usual handler chose to go on
+
+    install(dict.fromkeys(usual, hold))
+    try:
+        yield between_steps
+    finally:
+        deliver()

@@ -3,7 +3,6 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -13,7 +12,7 @@ from data_prep.support.errors import InputError
 from evil_lib.networks.batch_norm import evaluating
 from evil_lib.networks.gates import Gate, gates_of, is_depthwise
 from evil_lib.networks.masked import zero_pruned
-from evil_lib.networks.network import Network
+from evil_lib.networks.network import Network, hooked
 from evil_lib.randomness import stream
 
 MOST_SHORTFALL = 0.05  # in sparsity, when even one channel a gate removes too few weights
@@ -42,9 +41,7 @@ def channel_responses(network: Network, batches: Iterable[Tensor]) -> list[Tenso
         totals[gate] += responses.cpu().sum(0, dtype=torch.float64)
 
     count = 0
-    with evaluating(network), ExitStack() as hooks:
-        for gate in gates:
-            hooks.enter_context(gate.register_forward_hook(add))
+    with evaluating(network), hooked(gates, add):
         for images in batches:
             network(images)
             count += len(images)
@@ -113,8 +110,9 @@ def export(model: Network) -> Network:
     small = without_masks(model)
     images = torch.rand(4, *model.image_shape, generator=stream("export")).to(next(small.parameters()))
     expected, order = _run_in_order(small, images)
-    for gate in (gate for gate in gates_of(small) if not gate.kept.all()):
-        _remove_channels(small, gate, order)
+    for gate in gates_of(small):
+        if not gate.kept.all():
+            _remove_channels(small, gate, order)
     small.to(memory_format=torch.channels_last)
     if not agree(small(images), expected):
         raise InputError("This network mixes its channels in a way that export cannot follow. Use run.model.")
@@ -138,15 +136,13 @@ def _run_in_order(network: Network, images: Tensor) -> tuple[Tensor, list[nn.Mod
     """Returns the logits, and the gates and layers that hold tensors in the order in which they finish."""
     order: list[nn.Module] = []
     scorers = {layer for gate in gates_of(network) for layer in gate.score.modules()}
-    hooks = [
-        layer.register_forward_hook(lambda layer, *_: order.append(layer))
+    holders = [
+        layer
         for layer in network.modules()
         if layer not in scorers and [*layer.parameters(recurse=False), *layer.buffers(recurse=False)]
     ]
-    logits = network(images)
-    for hook in hooks:
-        hook.remove()
-    return logits, order
+    with hooked(holders, lambda layer, *_: order.append(layer)):
+        return network(images), order
 
 
 def _remove_channels(network: Network, gate: Gate, order: list[nn.Module]) -> None:
@@ -190,5 +186,6 @@ def _keep_outputs(layer: Any, kept: Tensor) -> None:
     for tensor in (*layer.parameters(recurse=False), *layer.buffers(recurse=False)):
         if tensor.ndim:
             tensor.data = tensor.data[kept]
-    for size in (size for size in sizes if hasattr(layer, size)):
-        setattr(layer, size, len(kept))
+    for size in sizes:
+        if hasattr(layer, size):
+            setattr(layer, size, len(kept))

@@ -19,10 +19,9 @@ from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.masked import gradients_by_name
 from evil_lib.networks.network import Network
 from evil_lib.randomness import seeded
-from evil_lib.training.acceleration import Accelerator
+from evil_lib.training.acceleration import Accelerator, Graph
 from evil_lib.training.batches import Batch, Feed, TrainingSet
 from evil_lib.training.evaluation import mean_loss, predict
-from evil_lib.training.graph import Graph
 from evil_lib.training.history import History
 from evil_lib.training.optimizers import Optimizers
 from evil_lib.training.options import MachineOptions, RunOptions, Timeline

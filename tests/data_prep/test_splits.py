@@ -14,7 +14,7 @@ from torchvision.datasets import ImageFolder
 
 import data_prep
 from data_prep import InputError, from_arrays, from_dataset
-from data_prep.photos.splits import held_out
+from data_prep.photos.build import held_out
 
 
 def blocks(count, seed=0):

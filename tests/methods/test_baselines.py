@@ -13,7 +13,7 @@ from helpers import linear_trainer, objective_of, same, state, tiny_run, tiny_tr
 from torch.nn.functional import cross_entropy
 
 from evil_lib import InputError, penalties
-from evil_lib.methods.objectives.mixing import (
+from evil_lib.methods.objectives.forward import (
     challenge,
     mix_styles,
     separate,

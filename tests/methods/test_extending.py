@@ -8,7 +8,7 @@ from types import ModuleType
 import numpy as np
 import pytest
 import torch
-from helpers import same, tiny_run
+from helpers import TINY, same, tiny_run
 from safetensors.numpy import save_file
 from torch import nn
 
@@ -17,6 +17,8 @@ from evil_lib import InputError
 from evil_lib.cli import main
 from evil_lib.methods import PARTS
 from evil_lib.runs.fingerprint import fingerprint, own_code, own_files
+from evil_lib.runs.spec import resolve
+from evil_lib.runs.train import train_together
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -238,6 +240,28 @@ def test_a_run_is_not_reused_after_a_file_that_it_reads_has_changed(
     if named:
         with pytest.raises(InputError, match=r"scale\.txt has changed"):
             loss_with(2, out="run")
+
+
+def test_seeds_that_share_a_device_do_not_resume_after_their_file_has_changed(
+    coloured, tmp_path, monkeypatch
+):
+    def specs(scale):
+        (tmp_path / "scale.txt").write_text(str(scale), encoding="utf-8")
+        return [resolve(coloured, "reader", TINY | {"seed": seed, "checkpoint_every": 2}) for seed in (0, 1)]
+
+    def stop(row):
+        if row["step"] > 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.chdir(tmp_path)
+    define(READER % "Path('scale.txt').read_text()")
+    for spec in specs(1):
+        with pytest.raises(KeyboardInterrupt):
+            evil_lib.train(coloured, "reader", out=spec.name, on_log=stop, **spec.options)
+    train_together(coloured, specs(2), tmp_path)
+    assert not list(tmp_path.glob("*/result.json"))
+    train_together(coloured, specs(1), tmp_path)
+    assert len(list(tmp_path.glob("*/result.json"))) == 2
 
 
 @pytest.mark.parametrize(

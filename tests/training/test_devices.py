@@ -15,7 +15,7 @@ from evil_lib import InputError, devices
 from evil_lib.devices import chunk_size
 from evil_lib.lessons import Lesson
 from evil_lib.training import batches
-from evil_lib.training.graph import Obstacles
+from evil_lib.training.acceleration import Obstacles
 from evil_lib.training.options import MachineOptions
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"  # what PyTorch's usual build has kernels for

@@ -15,7 +15,7 @@ from evil_lib.methods.objectives.invariance import IRM
 from evil_lib.runs import train
 from evil_lib.sweeps.compare import run_all
 from evil_lib.training import batches
-from evil_lib.training.graph import WARM_UPS
+from evil_lib.training.acceleration import WARM_UPS
 from evil_lib.training.loop import Trainer
 
 STATIC = [name for name in BUILT_IN if PARTS[name].static]

@@ -5,7 +5,7 @@ the form with a truncated SVD, and the authors' released code.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import ClassVar, Literal
 
@@ -17,7 +17,7 @@ from data_prep.support.options import Count, Share, ShareBelowOne, Weight, optio
 from evil_lib.analysis.loss_tracking import threshold
 from evil_lib.networks.batch_norm import throwaway_buffers
 from evil_lib.networks.gates import add_gates, gates_of
-from evil_lib.networks.network import Network
+from evil_lib.networks.network import Network, hooked
 from evil_lib.randomness import seeded
 from evil_lib.sparsity.channels import (
     channel_counts,
@@ -187,11 +187,9 @@ class ReleasedAllSamples(Gated):
         def note(scorer: nn.Module, _: object, scores: Tensor) -> None:
             self.scores.setdefault(scorer, scores)  # of the task's pass, if the objective makes more
 
-        with ExitStack() as hooks:
-            hooks.callback(self.scores.clear)
-            for gate in gates_of(network):
-                hooks.enter_context(gate.score.register_forward_hook(note))
+        with hooked([gate.score for gate in gates_of(network)], note):
             yield
+        self.scores.clear()  # they hold on to the pass's graph
 
     def flag(self, losses: Tensor) -> Tensor:
         return torch.ones_like(losses, dtype=torch.bool)
