@@ -68,9 +68,9 @@ class Release:
         for place in places:
             present = {plain(folder.name): folder for folder in sorted(place.glob("[!.]*/"))}
             for name in self.folders:
-                for folder in (place / name, present.get(plain(name))):  # as it is spelt, or nearly so
-                    if folder and os.path.isdir(folder):  # noqa: PTH112 - pathlib raises if the place is closed
-                        return folder
+                for found in (place / name, present.get(plain(name))):  # as it is spelt, or nearly so
+                    if found and os.path.isdir(found):  # noqa: PTH112 - pathlib raises if the place is closed
+                        return found
         name = self.folders[0]
         usual = places[-1] / name if places else f"$EVIL_DATA/{name} (EVIL_DATA is unset)"
         where = f"Put it at {usual}" + ("" if near else ", or name its folder with root=DIR")
