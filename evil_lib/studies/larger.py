@@ -86,12 +86,8 @@ SEARCHES = {
 GENTLE_IRM: dict[str, Any] = {"irm_weight": 0.1}
 GENTLE_START = {"first_probabilities": "magnitude", "probability_pace": 3.0}
 DEFAULTS = [
-    Arm(PACS, method).search(candidates, "validation_accuracy")
-    for method, candidates in {
-        "erm": [{}],
-        "irm": [{"irm_weight": 100.0}, GENTLE_IRM],
-        "sparseirm": [{"irm_weight": 100.0}, GENTLE_IRM | GENTLE_START],
-    }.items()
+    Arm(PACS, method).search([{"irm_weight": 100.0}, ours], "validation_accuracy")
+    for method, ours in (("irm", GENTLE_IRM), ("sparseirm", GENTLE_IRM | GENTLE_START))
 ]
 PERIODS = Arm(PACS, "evil", [{"network": PACS_18.options["network"], "precision": "bf16"}]).search(
     each_value("swap_period", (18, 40, 75, 150)), "validation_accuracy"
