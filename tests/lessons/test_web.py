@@ -100,7 +100,7 @@ def test_ones_own_lesson_is_shown_as_saved_and_is_not_run(tmp_path, monkeypatch,
     files = {"README.md": b"# Home\n", "docs/claims.md": b"# Claims\n"}
     monkeypatch.setattr(web, "_carried_files", lambda: files)
     monkeypatch.setattr(web, "PUBLIC", ["data_prep.objects"])
-    monkeypatch.setattr(web.listing, "verdicts", lambda _: [])
+    monkeypatch.setattr(web, "weigh_claims", lambda _: [])
     bar, slider = {WIDGET: {"model_id": "a"}, "text/plain": "0%|"}, {WIDGET: {}, "image/png": "AAAA"}
     outputs = [new_output("display_data", data) for data in (bar, {}, slider, {"image/png": "BBBB"})]
     formulas = r"$$\mathbf m \qquad \frac12 \tag{3}$$" + "\n\n" + r"$$\left(a \qquad b\right)$$ $\wrong <b>$"

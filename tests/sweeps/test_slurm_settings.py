@@ -63,7 +63,8 @@ def test_pretrained_weights_are_fetched_before_any_job_is_submitted(tmp_path, mo
     monkeypatch.setattr(command, "run_on_slurm", lambda *_: events.append("submit"))
     (tmp_path / "plan.yaml").write_text(
         "format: 1\ndatasets: [{dataset: rotated-mnist, digits: sample}]\nmethods: [erm, evil]\nseeds: 2\n"
-        "options: {network: test_resnet.r160_in1k, pretrained: true}\n"
+        "options: {network: test_resnet.r160_in1k, pretrained: true}\n",
+        encoding="utf-8",
     )
     command.sweep(tmp_path / "plan.yaml", tmp_path / "runs", None, slurm=True, dry_run=False)
     assert events == ["download", "submit"]

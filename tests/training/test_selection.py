@@ -98,12 +98,13 @@ def test_a_trial_draws_what_is_not_set_and_the_same_for_every_method(coloured):
     def config(method, trial, **options):
         return resolve(coloured, method, {"trial": trial, **options}).header["config"]
 
-    assert (config("irm", 0)["lr"], config("irm", 0)["irm_weight"]) == (0.003, 100)
+    assert (config("irm", 0)["lr"], config("irm", 0)["irm_weight"]) == (0.003, 0.1)
     rates = [config("erm", trial)["lr"] for trial in range(1, 30)]
     assert 0.0006 <= min(rates) < 0.001 < 0.01 < max(rates) <= 0.015
     assert config("irm", 5).items() <= (config("evil+irm", 5) | {"method": "irm"}).items()
     assert config("irm", 5)["lr"] == rates[4]
-    assert config("irm", 5)["irm_weight"] != 100 == config("irm", 5, irm_weight=100)["irm_weight"]
+    assert config("irm", 5)["irm_weight"] != 0.1
+    assert config("irm", 5, irm_weight=100)["irm_weight"] == 100
     assert config("evil", 5)["sparsity"] == 0.6
 
 
