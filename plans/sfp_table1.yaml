@@ -1,7 +1,8 @@
 # SFP's Table 1. The paper gives no settings, so these are its released script's: 30 epochs on the digits
 # and 150 on the objects, whose backgrounds and number of images are our choice. They may not be the
 # settings behind the table. The script adds 0.1 times the squared norm of the parameters to the loss,
-# which is weight_decay 0.2, and then clips. Its SFP is `sfp-released`, and its MRM is
+# which is weight_decay 0.2, and then clips. ERM hardly learns the digits so; the script's siblings have
+# 0.002, which `evil study paper` uses. Its SFP is `sfp-released`, and its MRM is
 # `sfp-released-all-samples`. `sfp` and `mrm` follow their papers' text. IRM, REx and DRO are DomainBed's.
 format: 1
 datasets:

@@ -10,7 +10,6 @@ from evil_lib.studies.figures import TABLES, refreshed
 from evil_lib.studies.records import Records
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SHORTENED = ("README.md", "comparing.md")  # they train many runs, and nothing depends on how well
 AWAITING_RUNS = {"pacs-resnet50", "papers-scale"}
 
 
@@ -25,7 +24,7 @@ def test_python_examples_run(page, capsys, registry, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}  # a page is read from the top, so an example may build on the last
     for example in re.findall(r"```python\n(.*?)```", text_of(page), re.DOTALL):
-        exec(re.sub(r"steps=\d+", "steps=10", example) if page.name in SHORTENED else example, names)
+        exec(example.replace("steps=100", "steps=10") if page.name == "README.md" else example, names)
     expected = {"README.md": "| sfp | last step", "data.md": "validation", "analyses.md": "density 0.40"}
     expected |= {"comparing.md": "| evil+coral | last step; best of 2", "extending.md": "evil+above-average"}
     expected |= {"rebalance.md": "trust"}

@@ -69,7 +69,7 @@ def test_only_papermills_cell_is_checked_for_names():
     ("parameter", "message"),
     [
         (("sparsty", "0.5"), "Did you mean 'sparsity'"),
-        (("sparsity", "high"), "sparsity must be a finite number"),
+        pytest.param(("sparsity", "high"), "sparsity must be a finite number", marks=pytest.mark.slow),
     ],
 )
 def test_papermill_fails_on_a_misspelt_or_mistyped_parameter(tmp_path, parameter, message):
