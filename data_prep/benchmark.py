@@ -1,14 +1,11 @@
-"""What every dataset becomes: three splits of images, with their classes, domains and attributes.
-
-Where a colour or a scene is a shortcut, *bias ratios* say how strongly each domain ties it to the class.
-"""
+"""What every dataset becomes: three splits of images, with their classes and domains."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
 from html import escape
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import pandas as pd
 import torch
@@ -20,13 +17,10 @@ from data_prep.depth import DARKEST
 from data_prep.findings import Findings, Inventory
 from data_prep.image_files import Images, read
 from data_prep.preview import Caption, Cell, ContactSheet, grid_rows, strip
-from data_prep.support.options import Bounds, Share
 
 EARLIER_DEFAULTS = {"preparation": 1, "train_domains": 4}  # those that older runs had
 MOST_SHOWN = 8  # of training domains, and again of test domains
 PER_CLASS = 4  # samples in one cell of an inventory
-RATIOS = "2 to 100 ratios: one for each training domain and a last one for the test domain, as in 0.8,0.6,0.0"
-Ratios = Annotated[tuple[Share, ...], Bounds(RATIOS, lambda ratios: 2 <= len(ratios) <= 100)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -225,26 +219,3 @@ class Benchmark:
         ]
         sheet = ContactSheet([cells[start : start + 3] for start in range(0, len(cells), 3)])
         return f"<div><p>{escape(repr(self))}</p>{sheet.html()}</div>"
-
-
-def domain_names(bias: Sequence[float]) -> tuple[str, ...]:
-    return (*(f"train-{number}" for number in range(1, len(bias))), "test")
-
-
-def describe_ratios(bias: Sequence[float]) -> str:
-    return f"bias {', '.join(f'{ratio:g}' for ratio in bias[:-1])} in training and {bias[-1]:g} in the test."
-
-
-def choose_attributes(labels: Tensor, ratio: float, count: int, generator: torch.Generator) -> Tensor:
-    """Returns a colour or a scene for each label, as a number below `count`.
-
-    Exactly the share `ratio` gets the one of its own class, and the rest get any of them.
-
-    >>> import data_prep, torch
-    >>> data_prep.choose_attributes(torch.tensor([3, 1, 4]), 1.0, 10, torch.Generator())
-    tensor([3, 1, 4])
-    """
-    attributes = torch.randint(count, labels.shape, generator=generator)
-    biased = torch.randperm(len(labels), generator=generator)[: round(ratio * len(labels))]
-    attributes[biased] = labels[biased]
-    return attributes

@@ -17,7 +17,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_prep.benchmark import Benchmark, Ratios, Split, choose_attributes, describe_ratios, domain_names
+from data_prep.benchmark import Benchmark, Split
+from data_prep.bias import Ratios, choose_attributes, describe_ratios, domain_names
 from data_prep.download import download
 from data_prep.findings import BY_CLASS, Findings
 from data_prep.support.errors import InputError, file_errors, reading

@@ -24,11 +24,12 @@ methods.sampling.bias_model.small_bias_model methods.sampling.rebalance.Rebalanc
 methods.sampling.rebalance.contrast methods.sampling.rebalance.trust methods.sparsity.evil.swap_share
 methods.sparsity.first_mask.sensitivity theory.proposition.exact_error theory.proposition.proof_probabilities
 """
+SHOWN_DATA = ["data_prep.bias.choose_attributes", "data_prep.objects.build.paste"]
 
 
-@pytest.mark.parametrize("name", SHOWN.split())
+@pytest.mark.parametrize("name", [*(f"evil_lib.{name}" for name in SHOWN.split()), *SHOWN_DATA])
 def test_a_released_dotted_name_leads_to_its_code(name):
-    assert pkgutil.resolve_name(f"evil_lib.{name}").__name__ == name.rpartition(".")[2]
+    assert pkgutil.resolve_name(name).__name__ == name.rpartition(".")[2]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_prep.benchmark import Benchmark, Split, choose_attributes, describe_ratios, domain_names
+from data_prep.benchmark import Benchmark, Split
+from data_prep.bias import choose_attributes, describe_ratios, domain_names
 from data_prep.findings import Findings, Skipped
 from data_prep.objects import stand_ins
 from data_prep.objects.coco import Coco, Instance, cut_all, find_coco

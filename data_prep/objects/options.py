@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from data_prep.benchmark import Ratios
+from data_prep.bias import Ratios
 from data_prep.mnist import PALETTES
 from data_prep.support.errors import InputError
 from data_prep.support.options import ImageCount, ImageSize, Options, Seed, Weight, option

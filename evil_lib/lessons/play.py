@@ -14,7 +14,8 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from data_prep import mnist
-from data_prep.benchmark import Benchmark, choose_attributes
+from data_prep.benchmark import Benchmark
+from data_prep.bias import choose_attributes
 from data_prep.mnist import load_digits
 from data_prep.preview import grid_rows
 from data_prep.support.errors import InputError

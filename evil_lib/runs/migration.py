@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 # The hash of a user's own part holds the module of each class or function of ours that it refers to. These
 # are the modules that stored hashes hold, so that moving our code makes no stored run look edited.
 RELEASED_MODULES = {
-    "data_prep.bias": ["choose_attributes"],
     "data_prep.errors": ["InputError"],
     "data_prep.options": ["option"],
     "evil_lib.parts": ["Part", "Objective", "Sparsifier"],

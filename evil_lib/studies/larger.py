@@ -82,15 +82,14 @@ SEARCHES = {
         )
     ),
 }
-# These choose nothing. They set the published values beside the library's defaults for a pretrained network.
+# The trials behind the library's defaults for a pretrained network. The published values come first.
 GENTLE_IRM: dict[str, Any] = {"irm_weight": 0.1}
-GENTLE_START = {"first_probabilities": "magnitude", "probability_pace": 3.0}
-SLOW_START = GENTLE_START | {"probability_pace": 0.5}
+GENTLE_STARTS = [
+    GENTLE_IRM | {"first_probabilities": "magnitude", "probability_pace": pace} for pace in (3.0, 0.5)
+]
 DEFAULTS = [
     Arm(PACS, "irm").search([{"irm_weight": 100.0}, GENTLE_IRM], "validation_accuracy"),
-    Arm(PACS, "sparseirm").search(
-        [{"irm_weight": 100.0}, GENTLE_IRM | GENTLE_START, GENTLE_IRM | SLOW_START], "validation_accuracy"
-    ),
+    Arm(PACS, "sparseirm").search([{"irm_weight": 100.0}, *GENTLE_STARTS], "validation_accuracy"),
 ]
 PERIODS = Arm(PACS, "evil", [{"network": PACS_18.options["network"], "precision": "bf16"}]).search(
     each_value("swap_period", (18, 40, 75, 150)), "validation_accuracy"

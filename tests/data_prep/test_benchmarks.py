@@ -5,7 +5,7 @@ import torch
 
 import data_prep
 from data_prep import InputError
-from data_prep.benchmark import choose_attributes
+from data_prep.bias import choose_attributes
 from data_prep.catalogue import DATASETS
 from data_prep.mnist import PALETTES, colour, load_digits, paint
 from data_prep.preview import mosaic

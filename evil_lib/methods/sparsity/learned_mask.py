@@ -143,7 +143,7 @@ class SparseIRM(LearnedMask):
         "one", "All start at 1, as the authors' do, or the largest weights' near 1 and the others' near 0"
     )
     # Equal probabilities fall together, and dropping weights at random wrecks what a network has learned.
-    defaults_on: ClassVar = {"pretrained": {"first_probabilities": "magnitude", "probability_pace": 3.0}}
+    defaults_on: ClassVar = {"pretrained": {"first_probabilities": "magnitude", "probability_pace": 0.5}}
     usual_objective = "irm"
     first_score, even_score = 1.0, 0.5
 
