@@ -11,7 +11,7 @@ from itertools import islice
 
 import pandas as pd
 
-from data_prep.benchmark import Ratios, describe_ratios, domain_names
+from data_prep.bias import Ratios, describe_ratios, domain_names
 from data_prep.findings import Skipped
 from data_prep.photos.listing import Listing, as_rows
 from data_prep.published.domainbed import PACS, SUFFIXES
