@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 
 import pytest
 from helpers import ROOT
@@ -46,11 +47,13 @@ def test_the_lock_pins_every_requirement_and_names_no_registry():
     assert "://" not in LOCK
 
 
-def test_the_lock_has_the_torch_that_made_the_records_on_a_cpu():
+def test_the_lock_has_the_torch_that_made_the_records_and_the_manual_names_any_other():
     lines = (line for path in ROOT.glob("results/*.jsonl") for line in path.read_bytes().splitlines())
     made = [json.loads(line).get("provenance", {}) for line in lines]
-    (version,) = {each["torch"].partition("+")[0] for each in made if each.get("device") == "cpu"}
-    assert f"torch=={version}" in LOCK.splitlines()
+    versions = Counter(each["torch"].partition("+")[0] for each in made if each.get("device") == "cpu")
+    usual, *others = (version for version, _ in versions.most_common())
+    assert f"torch=={usual}" in LOCK.splitlines()
+    assert all(version in (ROOT / "docs/install.md").read_text(encoding="utf-8") for version in others)
 
 
 def test_a_command_without_its_extra_says_what_to_install(monkeypatch, capsys, tmp_path):
